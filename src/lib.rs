@@ -1,0 +1,1 @@
+//! Patch an installed Python package from declarative manifests.

@@ -1,0 +1,7 @@
+//! The `vllm-patch` command.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}
