@@ -1,0 +1,42 @@
+"""Fixtures for tests against real vLLM servers.
+
+A start takes about a minute, so use `shared_server` where its settings will do, and `lab.serve`
+otherwise. Both `shared_server` and `release` run a test once for each live release; narrow that
+with `@pytest.mark.parametrize("release", [NEWEST])`.
+"""
+
+import pytest
+from harness import CI_RELEASES, LIVE_RELEASES, Lab
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory) as lab:
+        yield lab
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(release, marks=[] if release in CI_RELEASES else [pytest.mark.full])
+        for release in LIVE_RELEASES
+    ]
+)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def shared_server(lab, release):
+    """A ready server with all three patches on. Other tests use it too: send your own prompts."""
+    return lab.shared(release)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Runs each shared server's tests together, so that it starts once."""
+
+    def shared_release(item):
+        uses_shared = "shared_server" in getattr(item, "fixturenames", ())
+        return LIVE_RELEASES.index(item.callspec.params["release"]) if uses_shared else -1
+
+    items.sort(key=shared_release)

@@ -1,0 +1,22 @@
+"""Runs official vLLM wheels, patched or not, as real servers on a machine with no GPU."""
+
+from .lab import PRECACHE_DATASET, Lab
+from .paths import CACHE, REPO, VPATCH_BIN
+from .releases import CI_RELEASES, LIVE_RELEASES, MODEL, NEWEST, OLDEST
+from .server import Reply, Server, ServerExited
+
+__all__ = [
+    "CACHE",
+    "CI_RELEASES",
+    "LIVE_RELEASES",
+    "MODEL",
+    "NEWEST",
+    "OLDEST",
+    "PRECACHE_DATASET",
+    "REPO",
+    "VPATCH_BIN",
+    "Lab",
+    "Reply",
+    "Server",
+    "ServerExited",
+]
