@@ -7,6 +7,7 @@ that the block manager hands out and computed blocks are skipped, so a wrong hit
 from __future__ import annotations
 
 import socket
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,21 +16,29 @@ import vllm
 from vllm.executor.gpu_executor import GPUExecutor
 from vllm.model_executor.layers.sampler import SamplerOutput
 from vllm.sequence import CompletionSequenceGroupOutput, Logprob, SequenceOutput
+from vllm.worker import worker_base
 
 
 def install() -> None:
     """The plugin's entry point."""
     print(f"cpushim: vLLM is {vllm.__file__}")
     GPUExecutor._get_worker_module_and_class = lambda self: ("cpushim", "Worker", None)
+    worker_base.get_pp_group = lambda: SimpleNamespace(is_first_rank=True, is_last_rank=True)
 
 
 class Worker:
     """Runs the model with transformers, one sequence at a time."""
 
+    # vLLM's own outer method, which step-timing hooks, runs over this class's parts.
+    execute_model = worker_base.LocalOrDistributedWorkerBase.execute_model
+    rank = 0
+    kv_cache = observability_config = None
+
     def __init__(self, model_config: Any, cache_config: Any, **_: Any) -> None:
         self.model_name = model_config.model
         self.block_size = cache_config.block_size
         self.blocks = cache_config.num_gpu_blocks_override or 512
+        self.model_runner = SimpleNamespace(execute_model=self._run_batch)
 
     def init_device(self) -> None:
         pass
@@ -49,12 +58,19 @@ class Worker:
         shape = (config.num_hidden_layers, 2, config.num_key_value_heads, slots, head_size)
         self.kv = torch.zeros(shape, dtype=torch.bfloat16)
 
-    @torch.no_grad()
-    def execute_model(self, request: Any) -> list[SamplerOutput]:
+    def prepare_input(self, request: Any) -> tuple[Any, Any, dict[str, Any]]:
+        groups = request.seq_group_metadata_list
+        copies = torch.tensor(request.blocks_to_copy)
+        return groups, worker_base.WorkerInput(len(groups), blocks_to_copy=copies), {}
+
+    def execute_worker(self, worker_input: Any) -> None:
         blocks = self.kv.unflatten(3, (-1, self.block_size))
-        for source, target in request.blocks_to_copy:
+        for source, target in worker_input.blocks_to_copy:
             blocks[:, :, :, target] = blocks[:, :, :, source]
-        return [SamplerOutput([self._run(group) for group in request.seq_group_metadata_list])]
+
+    @torch.no_grad()
+    def _run_batch(self, model_input: Any, **_: Any) -> list[SamplerOutput]:
+        return [SamplerOutput([self._run(group) for group in model_input])]
 
     def _run(self, group: Any) -> CompletionSequenceGroupOutput:
         samples = []
@@ -66,7 +82,8 @@ class Worker:
             tokens = list(data.get_token_ids()[:end])
             token, logprob = self._next_token(tokens, start, group.block_tables[seq_id])
             if group.do_sample:
-                samples.append(SequenceOutput(seq_id, token, {token: Logprob(logprob, 1)}))
+                sample = SequenceOutput(seq_id, token, {token: Logprob(logprob, 1)})
+                samples += [sample] * (group.sampling_params.n if group.is_prompt else 1)
         return CompletionSequenceGroupOutput(samples, None)
 
     def _next_token(self, tokens: list[int], start: int, table: list[int]) -> tuple[int, float]:
