@@ -1,0 +1,164 @@
+"""A JSON Lines log that costs the serving thread one list append for each row.
+
+A thread of the log's own formats the rows and writes them, so a slow or full disk never reaches
+the engine.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import io
+import os
+import threading
+from contextlib import suppress
+from itertools import takewhile
+from multiprocessing.util import Finalize
+from typing import Callable, Generic, Sequence, TypeVar
+
+from . import settings
+
+Row = TypeVar("Row")
+
+FLUSH_INTERVAL_S = 0.5
+#: How long shutdown waits for a disk that does not answer.
+CLOSE_TIMEOUT_S = 3.0
+#: The most rows that may wait for the writer. A large row counts as several.
+BACKLOG = 50_000
+
+
+class Sink:
+    """An open file that takes whole lines, each behind `prefix`."""
+
+    def __init__(self, file: io.FileIO, prefix: bytes = b"") -> None:
+        self._file = file
+        self._prefix = prefix
+
+    def write(self, lines: list[bytes]) -> None:
+        data = self._prefix + self._prefix.join(lines)
+        # An append to a local file is atomic. The lock extends that to pipes and to NFS, where
+        # the file system has locks at all.
+        with suppress(OSError):
+            fcntl.lockf(self._file, fcntl.LOCK_EX)
+        written = 0
+        try:
+            while written < len(data):
+                written += os.write(self._file.fileno(), memoryview(data)[written:])
+        except OSError:
+            self._take_back(written - (data.rfind(b"\n", 0, written) + 1))
+            raise
+        finally:
+            with suppress(OSError):
+                fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _take_back(self, count: int) -> None:
+        """Removes the half line that a full disk leaves."""
+        if count:
+            with suppress(OSError):  # a pipe cannot
+                self._file.truncate(self._file.tell() - count)
+
+
+def file_sinks(variable: str, path: str) -> list[Sink]:
+    """The file that `variable` names. A wrong path stops start-up; a full disk only warns."""
+    try:
+        return [Sink(io.FileIO(path, "a"))]
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise settings.SettingError(
+                variable, path, f"a file that can be written ({error.strerror})"
+            ) from None
+        settings.logger("log").warning("vllm-patch: %s is off: %s", variable, error)
+        return []
+
+
+class RowLog(Generic[Row]):
+    """Queues rows from one thread. With no sink it is off from the start.
+
+    `render` turns rows into lines, and `ready` holds a row back until it can be rendered. Both
+    run on the writer's thread.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sinks: Sequence[Sink],
+        render: Callable[[list[Row]], list[bytes]],
+        ready: Callable[[Row], bool] | None = None,
+    ) -> None:
+        self.on = bool(sinks)
+        self._name, self._sinks, self._render, self._ready = name, sinks, render, ready
+        self._rows: list[Row] = []
+        # Each counter has one writing thread, so neither thread takes a lock.
+        self._added = self._dropped = 0
+        self._allowed, self._reported = BACKLOG, 0
+        self._failed = False
+        self._closing = threading.Event()
+        self._writer = threading.Thread(target=self._run, name=f"vpatch {name}", daemon=True)
+        if sinks:
+            self._writer.start()
+            at_exit(self.close)
+
+    def add(self, row: Row, size: int = 1) -> None:
+        if self._added < self._allowed:
+            self._added += size
+            self._rows.append(row)
+        else:
+            self._dropped += 1
+
+    def fail(self, error: Exception) -> None:
+        """Turns the recorder off, with one warning. Rows already queued are still written."""
+        self.on = False
+        self._closing.set()
+        if not self._failed:
+            self._failed = True
+            settings.logger("log").warning(
+                "vllm-patch: %s is now off, and serving goes on: %r",
+                self._name,
+                error,
+                exc_info=None if isinstance(error, OSError) else error,
+            )
+
+    def close(self) -> None:
+        """Writes what is queued and stops."""
+        self.on = False
+        self._closing.set()
+        if self._sinks:
+            self._writer.join(CLOSE_TIMEOUT_S)
+
+    def _run(self) -> None:
+        try:
+            while not self._closing.wait(FLUSH_INTERVAL_S):
+                self._flush(self._ready)
+            self._flush(None)
+            for sink in self._sinks:
+                sink.close()
+        except Exception as error:
+            self.fail(error)
+
+    def _flush(self, ready: Callable[[Row], bool] | None) -> None:
+        rows = list(takewhile(ready, self._rows)) if ready else self._rows[:]
+        del self._rows[: len(rows)]
+        dropped = self._dropped - self._reported
+        self._allowed = self._added + BACKLOG - len(self._rows)
+        lines = self._render(rows)
+        if dropped:
+            if not self._reported:
+                settings.logger("log").warning(
+                    "vllm-patch: %s is dropping rows, as its file is too slow", self._name
+                )
+            self._reported += dropped
+            lines.append(b'{"version":1,"kind":"dropped","rows":%d}\n' % dropped)
+        if lines:
+            for sink in self._sinks:
+                sink.write(lines)
+
+
+def at_exit(action: Callable[[], None]) -> None:
+    """Runs `action` as this process ends, the latest registered first.
+
+    `atexit` would not do: vLLM's forked engines and workers end without running it.
+    """
+    Finalize(None, action, exitpriority=0)

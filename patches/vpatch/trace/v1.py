@@ -1,0 +1,193 @@
+"""The cache trace's hooks in the V1 engine.
+
+No hook runs once for each running request or once for each block, so a step that admits and ends
+nothing costs the same whatever the size of the batch or the cache.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ..compat import engine, v1
+from ..recording import Hooks, Method, session_of
+from ..rowlog import RowLog, at_exit
+from . import ENABLED, HASHES
+from .rows import Cache, Ledger, Record, open_log
+from .stops import tokens_until_stop
+
+
+class Tracer(Ledger):
+    """Follows the requests of one scheduler."""
+
+    def __init__(self, log: RowLog[Record], scheduler: Any) -> None:
+        super().__init__(log)
+        manager, pool = scheduler.kv_cache_manager, v1.block_pool(scheduler)
+        manager._vpatch_trace = pool._vpatch_trace = self
+        self._scheduler = scheduler
+        self._cache = Cache(
+            session=session_of(scheduler),
+            dp_rank=v1.dp_rank(scheduler),
+            vllm_version=engine.version(),
+            engine="v1",
+            block_size=scheduler.block_size,
+            capacity_blocks=pool.num_gpu_blocks,
+            ids_are_randomised=engine.ids_are_randomised(),
+        )
+        self._with_hashes = HASHES and manager.enable_caching
+        self._groups = v1.kv_groups(scheduler)
+        self._open: dict[str, tuple[Record, Any]] = {}
+        self._before_first_token: dict[str, tuple[Record, Any]] = {}
+        # A lookup is repeated while its request waits for room, so only the latest one is kept:
+        # the hit, and each group's own.
+        self._lookups: dict[str, tuple[int, dict[int, int]]] = {}
+        self._group_hits: dict[int, int] = {}
+        #: The evictions of each allocation that no request has claimed yet, by its first block.
+        self.evictions: dict[int, int] = {}
+        at_exit(self.close)
+
+    def queued(self, request: Any) -> None:
+        request_id = request.request_id
+        if request_id not in self._open:  # streamed input is added piece by piece
+            record = Record(self._cache, request_id, v1.arrival_time(request))
+            self._open[request_id] = record, request
+
+    def lookup_begins(self, *_: Any, **__: Any) -> None:
+        self._group_hits = {}
+
+    def group_looked_up(self, result: Any, group_ids: list[int]) -> None:
+        # The groups are asked again until they agree. The first answer is the group's own.
+        for group_id in group_ids:
+            hit = v1.group_hit_tokens(result, self._groups[group_id][1])
+            self._group_hits.setdefault(group_id, hit)
+
+    def looked_up(self, result: Any, request: Any, *_: Any, **__: Any) -> None:
+        hit = v1.hit_tokens(result, self._cache.block_size)
+        self._lookups[request.request_id] = hit, dict(self._group_hits)
+
+    def scheduled(self, output: Any, *_: Any, **__: Any) -> None:
+        if admissions := v1.admissions(output):
+            now_ns = time.monotonic_ns()
+            for request_id, found_cached in admissions:
+                self._admitted(request_id, found_cached, now_ns)
+        if self.evictions:
+            self._share_out_evictions(output)
+
+    def updated(self, *_: Any, **__: Any) -> None:
+        if self._before_first_token:
+            now_ns = time.monotonic_ns()
+            for request_id, (record, request) in list(self._before_first_token.items()):
+                if request.num_output_tokens:
+                    record.first_token_ns = now_ns
+                    del self._before_first_token[request_id]
+
+    def ending(self, request: Any, *_: Any, **__: Any) -> None:
+        request_id = request.request_id
+        record, _request = self._open.pop(request_id)
+        self._before_first_token.pop(request_id, None)
+        self._lookups.pop(request_id, None)
+        record.prompt_tokens = request.num_prompt_tokens
+        record.generated_tokens = generated = request.num_output_tokens
+        record.preemptions = v1.preemptions(request, record.times_admitted)
+        reason = request.get_finished_reason()
+        record.finish_reason = "abort" if reason is None else str(reason)
+        # The last token sampled is never stored, though async scheduling has counted it.
+        known_tokens = request.num_tokens - (generated > 0)
+        record.stored_tokens = min(request.num_computed_tokens, known_tokens)
+        if self._with_hashes:
+            count = record.stored_tokens // self._cache.block_size
+            record.hashes = v1.block_hashes(self._scheduler, request, count)
+        params = request.sampling_params
+        if params and params.stop and (tokenizer := v1.tokenizer(self._scheduler)) is not None:
+            count_at_stop = tokens_until_stop(tokenizer, params, request.output_token_ids)
+            if count_at_stop:
+                record.generated_tokens, record.finish_reason = count_at_stop, "stop"
+        self._end(record)
+
+    def close(self) -> None:
+        """Requests that shutdown cuts off get their rows too."""
+        try:
+            for _, request in list(self._open.values()) if self.log.on else ():
+                self.ending(request)
+        except Exception as fault:
+            self.log.fail(fault)
+        self.log.close()
+
+    def _admitted(self, request_id: str, found_cached: int, now_ns: int) -> None:
+        record, request = self._open[request_id]
+        cached_tokens = v1.reported_cached_tokens(request, found_cached)
+        local_hit, group_hits = self._lookups.pop(request_id, (0, {}))
+        if not record.times_admitted:
+            self._before_first_token[request_id] = record, request
+            if len(self._groups) > 1:
+                record.kv_groups = [
+                    {"kind": kind, "block_size": size, "hit_tokens": group_hits.get(group_id)}
+                    for group_id, (kind, size) in enumerate(self._groups)
+                ]
+        self._admit(record, now_ns, cached_tokens, min(local_hit, found_cached))
+
+    def _share_out_evictions(self, output: Any) -> None:
+        """The pool is not told whom it allocates for, but the batch shows where the blocks went."""
+        evictions = self.evictions
+        for request_id, groups in v1.new_block_ids(output):
+            for block_ids in groups:
+                for block_id in evictions.keys() & block_ids:
+                    self._open[request_id][0].evicted_blocks += evictions.pop(block_id)
+        # Blocks that a connector is filling are claimed when their request joins a later batch.
+        if evictions and v1.kv_connector(self._scheduler) is None:
+            evictions.clear()
+
+
+HOOKS = Hooks(ENABLED, "_vpatch_trace")
+
+attach = HOOKS.attach(open_log, Tracer)
+add_request = HOOKS.observe(before=Tracer.queued)
+lookup = HOOKS.observe(before=Tracer.lookup_begins, after=Tracer.looked_up)
+schedule = HOOKS.observe(after=Tracer.scheduled)
+update = HOOKS.observe(after=Tracer.updated)
+free_request = HOOKS.observe(before=Tracer.ending)
+reset = HOOKS.observe(after=Tracer.cache_was_reset)
+shutdown = HOOKS.close(lambda core: getattr(core, "scheduler", None))
+stop_engines = HOOKS.grace()
+
+
+@HOOKS.custom
+def allocate(get_new_blocks: Method) -> Method:
+    """Counts evictions by how much the cache shrinks, at one cost for any number of blocks."""
+
+    def counted(pool: Any, *args: Any, **kwargs: Any) -> Any:
+        tracer = getattr(pool, "_vpatch_trace", None)
+        if tracer is None or not tracer.log.on:
+            return get_new_blocks(pool, *args, **kwargs)
+        try:
+            before = len(pool.cached_block_hash_to_block)
+        except Exception as fault:
+            tracer.log.fail(fault)
+            return get_new_blocks(pool, *args, **kwargs)
+        blocks = get_new_blocks(pool, *args, **kwargs)
+        try:
+            evicted = before - len(pool.cached_block_hash_to_block)
+            if evicted > 0:
+                tracer.evictions[blocks[0].block_id] = evicted
+        except Exception as fault:
+            tracer.log.fail(fault)
+        return blocks
+
+    return counted
+
+
+@HOOKS.custom
+def group_lookup(find_longest_cache_hit: Method) -> Method:
+    """For a class method, which reaches the tracer only through the pool that it is given."""
+
+    def observed(*args: Any, **kwargs: Any) -> Any:
+        result = find_longest_cache_hit(*args, **kwargs)
+        tracer = getattr(kwargs.get("block_pool"), "_vpatch_trace", None)
+        if tracer is not None and tracer.log.on:
+            try:
+                tracer.group_looked_up(result, kwargs["kv_cache_group_ids"])
+            except Exception as fault:
+                tracer.log.fail(fault)
+        return result
+
+    return observed
