@@ -1,0 +1,125 @@
+"""The CPU time that step timing adds to a step, beside `json.dumps` and a line-buffered write.
+
+    python benches/step_cost.py
+
+The hooks wrap a scheduler that does nothing, so no vLLM is needed. The time is the process's, with
+the writer's thread in it. With torch and a CUDA GPU, the worker's hooks are timed as well.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Callable
+
+STEPS = 40_000
+ROUNDS = 15
+
+
+class Batch:
+    scheduled_new_reqs = ()
+    num_scheduled_tokens = dict.fromkeys(map(str, range(64)), 1)
+    total_num_scheduled_tokens = 64
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        cached = dict.fromkeys(range(50_000))
+        pool = SimpleNamespace(num_gpu_blocks=100_000, cached_block_hash_to_block=cached)
+        self.kv_cache_manager = SimpleNamespace(block_pool=pool)
+        self.running, self.waiting = [None] * 64, [None] * 3
+
+    def schedule(self) -> Batch:
+        return Batch()
+
+    def update_from_output(self, batch: Batch, output: None) -> None:
+        pass
+
+
+def cpu_us(work: Callable[[], object], steps: int = STEPS) -> float:
+    began = time.process_time()
+    work()
+    return (time.process_time() - began) / steps * 1e6
+
+
+def run_steps(scheduler: Any) -> None:
+    for _ in range(STEPS):
+        scheduler.update_from_output(scheduler.schedule(), None)
+
+
+def time_engine(hooks: Any, folder: Path) -> None:
+    class Hooked(Scheduler):
+        __init__ = hooks.attach(Scheduler.__init__)
+        schedule = hooks.schedule(Scheduler.schedule)
+        update_from_output = hooks.update(Scheduler.update_from_output)
+
+    def ours(scheduler: Any) -> None:
+        run_steps(scheduler)
+        scheduler._vpatch_timer.close()
+
+    def plain(row: dict[str, Any]) -> None:
+        with open(folder / "plain.jsonl", "a", buffering=1) as file:
+            for _ in range(STEPS):
+                file.write(json.dumps(dict(row)) + "\n")
+
+    def one_round() -> tuple[float, float]:
+        bare, hooked = Scheduler(), Hooked()
+        added = cpu_us(lambda: ours(hooked)) - cpu_us(lambda: run_steps(bare))
+        log = folder / "steps.jsonl"
+        lines = log.read_text().splitlines()
+        log.unlink()
+        if len(lines) != STEPS:
+            sys.exit(f"{len(lines)} rows for {STEPS} steps")
+        return added, cpu_us(lambda: plain(json.loads(lines[-1])))
+
+    rounds = [one_round() for _ in range(ROUNDS)]
+    added, peer = map(statistics.median, zip(*rounds))
+    ratios = sorted(a / b for a, b in rounds)
+    print(f"step timing, all told        {added:6.2f} us a step")
+    print(f"json.dumps and write, alone  {peer:6.2f} us a step")
+    print(f"ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+
+
+def time_worker(hooks: Any, device: Any) -> None:
+    class Worker:
+        __init__ = hooks.worker_attach(lambda self: setattr(self, "device", device))
+        execute_model = hooks.execute_model(lambda self, batch: None)
+        sample_tokens = hooks.sample_tokens(lambda self: None)
+        shutdown = hooks.worker_shutdown(lambda self: None)
+
+    worker: Any = Worker()
+    batch = SimpleNamespace(_vpatch_batch=(("0" * 16, 0, 1), 1, 64))
+
+    def work() -> None:
+        for _ in range(STEPS):
+            worker.execute_model(batch)
+            worker.sample_tokens()
+        worker.shutdown()
+
+    print(f"worker timing on {device or 'the CPU'!s:12}{cpu_us(work):6.2f} us a step")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["VPATCH_STEP_LOG"] = f"{folder}/steps.jsonl"
+        os.environ["VPATCH_WORKER_STEP_LOG"] = f"{folder}/worker.jsonl"
+        sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "patches"))
+        hooks = importlib.import_module("vpatch.timing.v1")
+        time_engine(hooks, Path(folder))
+        time_worker(hooks, None)
+        if importlib.util.find_spec("torch"):
+            torch = importlib.import_module("torch")
+            if torch.cuda.is_available():
+                time_worker(hooks, torch.zeros(1, device="cuda").device)
+
+
+if __name__ == "__main__":
+    main()
