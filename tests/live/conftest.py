@@ -5,6 +5,8 @@ otherwise. Both `shared_server` and `release` run a test once for each live rele
 with `@pytest.mark.parametrize("release", [NEWEST])`.
 """
 
+import inspect
+
 import pytest
 from harness import CI_RELEASES, LIVE_RELEASES, Lab
 
@@ -35,8 +37,10 @@ def shared_server(lab, release):
 def pytest_collection_modifyitems(items):
     """Runs each shared server's tests together, so that it starts once."""
 
-    def shared_release(item):
-        uses_shared = "shared_server" in getattr(item, "fixturenames", ())
-        return LIVE_RELEASES.index(item.callspec.params["release"]) if uses_shared else -1
+    def turn(item):
+        if "shared_server" not in getattr(item, "fixturenames", ()):
+            return -1, False
+        ends_it = "lab" in inspect.signature(item.function).parameters  # by starting another
+        return LIVE_RELEASES.index(item.callspec.params["release"]), ends_it
 
-    items.sort(key=shared_release)
+    items.sort(key=turn)

@@ -16,19 +16,19 @@ class Recipe:
     module: str  # run with `python -m` in place of the `vllm` command
     flags: list[str]
     env: dict[str, str] = field(default_factory=dict)
-    pins: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()  # besides the wheel's own
 
 
 def _v0() -> Recipe:
     return Recipe(
         shim=REPO / "tests/live/cpu/v0",
         module="cpushim",
-        flags=["--device=cuda", "--dtype=bfloat16", "--guided-decoding-backend=lm-format-enforcer"],
-        pins=("transformers==4.45.2", "setuptools", "cloudpickle"),
+        flags=["--device=cuda", "--guided-decoding-backend=lm-format-enforcer"],
+        requirements=("transformers==4.45.2", "setuptools", "cloudpickle"),
     )
 
 
-def _v1(*pins: str, **env: str) -> Recipe:
+def _v1(*requirements: str, **env: str) -> Recipe:
     return Recipe(
         shim=REPO / "tests/live/cpu/v1",
         module="vllm.entrypoints.cli.main",
@@ -45,7 +45,7 @@ def _v1(*pins: str, **env: str) -> Recipe:
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
             **env,
         },
-        pins=pins,
+        requirements=requirements,
     )
 
 
@@ -54,7 +54,7 @@ RECIPES = {
     "0.11.0": _v1("transformers<5", VLLM_CPU_OMP_THREADS_BIND="all"),
     "0.19.1": _v1("transformers<5"),
     "0.26.0": _v1(VLLM_USE_V2_MODEL_RUNNER="0"),
-    "0.35.0": _v1(),
+    "0.35.0": _v1("smg-grpc-servicer"),
 }
 LIVE_RELEASES = list(RECIPES)
 OLDEST, NEWEST = LIVE_RELEASES[0], LIVE_RELEASES[-1]

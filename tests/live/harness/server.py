@@ -31,7 +31,13 @@ ENV = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "",  # without bytecode every start takes minutes
 }
-FLAGS = ["--host=127.0.0.1", "--enforce-eager", "--max-model-len=2048", "--enable-prefix-caching"]
+FLAGS = [
+    "--host=127.0.0.1",
+    "--enforce-eager",
+    "--max-model-len=2048",
+    "--enable-prefix-caching",
+    "--dtype=float32",  # most CPUs emulate bfloat16, and prefill many times slower with it
+]
 
 
 class ServerExited(Exception):

@@ -30,10 +30,11 @@ class Venv:
         self.python = self.root / "bin/python"
         self.site_packages = self.root / f"lib/python{PYTHON}/site-packages"
         complete = self.root / "complete"
+        recipe = "\n".join([UNWANTED.pattern, *RECIPES[release].requirements])
         with locks.hold(f"venv-{release}"):
-            if not complete.exists():
+            if not complete.exists() or complete.read_text() != recipe:
                 self._build()
-                complete.touch()
+                complete.write_text(recipe)
 
     def _build(self) -> None:
         _uv("venv", "--clear", "--no-project", "--python", PYTHON, self.root)
@@ -41,7 +42,7 @@ class Venv:
         _uv(*install, "--no-deps", f"vllm=={self.release}")
         (vllm,) = distributions(name="vllm", path=[str(self.site_packages)])
         wanted = [line for line in vllm.requires or () if not UNWANTED.match(line)]
-        _uv(*install, *wanted, *RECIPES[self.release].pins)
+        _uv(*install, *wanted, *RECIPES[self.release].requirements)
         # The dependencies' bytecode is written by the first start, but vLLM's own would be written
         # to that start's overlay, and lost with it.
         package = self.site_packages / "vllm"

@@ -44,9 +44,7 @@ class Worker:
         pass
 
     def load_model(self) -> None:
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(
-            self.model_name, torch_dtype=torch.bfloat16
-        )
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(self.model_name)
 
     def determine_num_available_blocks(self) -> tuple[int, int]:
         return self.blocks, 0
@@ -56,7 +54,7 @@ class Worker:
         head_size = config.hidden_size // config.num_attention_heads
         slots = gpu_blocks * self.block_size
         shape = (config.num_hidden_layers, 2, config.num_key_value_heads, slots, head_size)
-        self.kv = torch.zeros(shape, dtype=torch.bfloat16)
+        self.kv = torch.empty(shape)
 
     def prepare_input(self, request: Any) -> tuple[Any, Any, dict[str, Any]]:
         groups = request.seq_group_metadata_list
