@@ -1,7 +1,5 @@
-//! The `vllm-patch` command.
-
-mod cli;
+//! The `vllm-patch` command. It lives in the library, so that the engine's parts need not be public.
 
 fn main() -> std::process::ExitCode {
-    cli::run()
+    vllm_patch::main()
 }

@@ -1,14 +1,78 @@
-//! Arguments, rendering and exit codes.
+//! The command line: arguments, rendering and exit codes.
+
+mod args;
+mod commands;
+mod matrix;
+mod output;
+mod render;
+mod stock;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+
+use crate::error::Result;
+use output::{Output, Status};
 
 #[derive(Parser)]
-#[command(version, about)]
-struct Cli {}
+#[command(
+    version,
+    about,
+    arg_required_else_help = true,
+    after_help = "\
+Examples:
+  vllm-patch diff                      Preview the three built-in patches
+  vllm-patch apply cache-trace fix.toml
+  vllm-patch verify
+  vllm-patch rollback
 
-pub fn run() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+Exit codes:
+  0  done, or nothing to do
+  1  the tree does not fit or verify; nothing was written
+  2  bad usage or a bad manifest
+  3  an I/O failure; the tree is as it was"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Apply(commands::Apply),
+    Diff(stock::Diff),
+    Check(stock::Check),
+    Status(commands::ShowStatus),
+    Verify(commands::Verify),
+    Rollback(commands::Rollback),
+    List(commands::List),
+    Lock(stock::WriteLock),
+    Schema(commands::Schema),
+    Completions(commands::Completions),
+}
+
+/// A command's arguments.
+trait Run {
+    fn output(&self) -> Output;
+    fn run(&self) -> Result<Status>;
+
+    fn exit_code(&self) -> ExitCode {
+        self.run().unwrap_or_else(|error| self.output().error(&error)).into()
+    }
+}
+
+/// Runs the command line. It is public only so that the binary can call it.
+pub fn main() -> ExitCode {
+    match Cli::parse().command {
+        Command::Apply(command) => command.exit_code(),
+        Command::Diff(command) => command.exit_code(),
+        Command::Check(command) => command.exit_code(),
+        Command::Status(command) => command.exit_code(),
+        Command::Verify(command) => command.exit_code(),
+        Command::Rollback(command) => command.exit_code(),
+        Command::List(command) => command.exit_code(),
+        Command::Lock(command) => command.exit_code(),
+        Command::Schema(command) => command.exit_code(),
+        Command::Completions(command) => command.exit_code(),
+    }
 }

@@ -1,0 +1,118 @@
+//! Flags that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::environment::Environment;
+use crate::error::Result;
+use crate::lockfile::Lock;
+use crate::manifest::{Loader, builtin_names};
+use crate::patch::{DiffOptions, Patch};
+use crate::path::package_name;
+use crate::version::Version;
+
+/// Which install to work on.
+#[derive(Args)]
+#[command(next_help_heading = "Target")]
+pub struct Target {
+    /// The package's folder, or its parent
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// The interpreter that serves [default: the active virtualenv's, else python3]
+    #[arg(long, value_name = "EXE")]
+    pub python: Option<PathBuf>,
+    /// The package, where no manifest names one [default: vllm]
+    #[arg(long, value_name = "NAME", value_parser = package_name)]
+    pub package: Option<String>,
+    /// The release to take the package for, if it states none or a wrong one
+    #[arg(long, value_name = "VERSION")]
+    assume_version: Option<Version>,
+}
+
+impl Target {
+    pub fn environment(&self) -> Environment {
+        Environment {
+            root: self.root.clone(),
+            python: self.python.clone(),
+            package: self.package.clone(),
+            assumed_version: self.assume_version.clone(),
+            ..Environment::default()
+        }
+    }
+
+    /// The interpreter to use where there is no install to go by.
+    pub fn interpreter(&self) -> &Path {
+        self.python.as_deref().unwrap_or(Path::new("python3"))
+    }
+}
+
+/// How to take the diffs that are named directly.
+#[derive(Args)]
+#[command(next_help_heading = "Diffs")]
+pub struct Diffs {
+    /// Drop N leading components from a diff's paths [default: work it out]
+    #[arg(short = 'p', long, value_name = "N")]
+    strip: Option<usize>,
+    /// Let N context lines at each end of a hunk differ; each use is reported
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    fuzz: usize,
+    /// Leave out a diff's files that match, such as 'csrc/**' (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| DiffOptions::glob(glob.to_owned()))]
+    exclude: Vec<String>,
+}
+
+impl Diffs {
+    pub fn load(
+        &self,
+        names: impl IntoIterator<Item = impl AsRef<Path>>,
+        target: &Target,
+    ) -> Result<Vec<Patch>> {
+        let options =
+            DiffOptions { strip: self.strip, fuzz: self.fuzz, exclude: self.exclude.clone() };
+        Loader::new(options, target.package.clone()).load(names)
+    }
+}
+
+/// The patches to plan, and the install to plan them on.
+#[derive(Args)]
+pub struct Planned {
+    /// A built-in's name, a .toml manifest, a .patch or .diff file, or a folder of them
+    /// [default: the built-ins]
+    #[arg(value_name = "PATCH")]
+    patches: Vec<PathBuf>,
+    /// Do not compile the changed files or look for undefined names
+    #[arg(long)]
+    pub no_python_check: bool,
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    diffs: Diffs,
+}
+
+impl Planned {
+    pub fn patches(&self) -> Result<Vec<Patch>> {
+        if self.patches.is_empty() {
+            return self.diffs.load(builtin_names(), &self.target);
+        }
+        self.diffs.load(&self.patches, &self.target)
+    }
+
+    pub fn environment(&self) -> Environment {
+        self.target.environment().python_check(!self.no_python_check)
+    }
+}
+
+/// `--locked`.
+#[derive(Args)]
+pub struct Locked {
+    /// Refuse any patch, release or file that is not as this lock file has it
+    #[arg(long, value_name = "FILE")]
+    locked: Option<PathBuf>,
+}
+
+impl Locked {
+    pub fn read(&self) -> Result<Option<Lock>> {
+        self.locked.as_deref().map(Lock::read).transpose()
+    }
+}

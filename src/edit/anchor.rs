@@ -1,0 +1,338 @@
+//! Edits that find their place by a text, a pattern or a def's name.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use memchr::memmem;
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::lines::whole_lines;
+use super::splice::common_lines;
+use super::{Fit, Outline, Splice};
+use crate::limits;
+
+/// An edit to the text of one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TextOp {
+    Replace { one_of: Vec<Alternative>, pick: Pick },
+    Regex { pattern: String, new: String, pick: Pick },
+    Insert { side: Side, anchor: String, text: String, pick: Pick },
+    Decorate { target: Vec<String>, decorator: String },
+}
+
+/// A text, and what to put in its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alternative {
+    pub old: String,
+    pub new: String,
+    /// Where this alternative looks, in place of the edit's own `within`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<String>,
+}
+
+/// Which matches to edit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pick {
+    Once,
+    /// Counted from 1.
+    Occurrence(usize),
+    Count(usize),
+    All,
+}
+
+/// Where an insertion goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    Before,
+    After,
+}
+
+/// Why an edit has no place in a text.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// There is no class or def by any of these names.
+    NoScope(Vec<String>),
+    NoAnchor,
+    TooFew {
+        found: usize,
+        wanted: usize,
+    },
+    /// The offset of every match.
+    TooMany {
+        found: Vec<usize>,
+        wanted: usize,
+    },
+    /// A limit or a pattern is at fault.
+    Unworkable(String),
+}
+
+/// The lines that a run's edits insert, by anchor. An insertion that is made already may have
+/// these between itself and its anchor.
+#[derive(Default)]
+pub struct Neighbours<'a>(HashMap<(Side, &'a str), HashSet<&'a str>>);
+
+impl<'a> Neighbours<'a> {
+    pub fn add(&mut self, op: &'a TextOp) {
+        if let TextOp::Insert { side, anchor, text, .. } = op {
+            self.0.entry((*side, anchor.trim())).or_default().extend(text.split_inclusive('\n'));
+        }
+    }
+
+    /// The run of such lines on one side of `lines`.
+    fn run(&self, text: &str, lines: &Range<usize>, side: Side, anchor: &str) -> Range<usize> {
+        let known = self.0.get(&(side, anchor.trim()));
+        let is_known = |line: &&str| known.is_some_and(|known| known.contains(line));
+        match side {
+            Side::Before => {
+                let above = text[..lines.start].split_inclusive('\n').rev();
+                lines.start - above.take_while(is_known).map(str::len).sum::<usize>()..lines.start
+            }
+            Side::After => {
+                let below = text[lines.end..].split_inclusive('\n');
+                lines.end..lines.end + below.take_while(is_known).map(str::len).sum::<usize>()
+            }
+        }
+    }
+}
+
+/// One match, and what would replace it.
+struct Site<'a> {
+    range: Range<usize>,
+    new: Cow<'a, str>,
+    /// The text around the match, if it reads as the replacement already.
+    done: Option<Range<usize>>,
+}
+
+impl<'a> Site<'a> {
+    fn new(text: &str, range: Range<usize>, new: impl Into<Cow<'a, str>>) -> Self {
+        let new = new.into();
+        let done = new
+            .match_indices(&text[range.clone()])
+            .filter_map(|(lead, _)| range.start.checked_sub(lead))
+            .find(|&start| text.as_bytes()[start..].starts_with(new.as_bytes()))
+            .map(|start| start..start + new.len());
+        Self { range, new, done }
+    }
+}
+
+impl TextOp {
+    /// Finds the edit's place in `text`.
+    pub fn fit(&self, text: &str, within: &[String], neighbours: &Neighbours) -> Result<Fit, Miss> {
+        match self {
+            Self::Replace { one_of, pick } => replace(text, within, one_of, *pick),
+            Self::Regex { pattern, new, pick } => {
+                let regex = compile_regex(pattern).map_err(Miss::Unworkable)?;
+                let sites = regions(text, within)?.into_iter().flat_map(|region| {
+                    regex.captures_iter(&text[region.clone()]).map(move |groups| {
+                        let (found, mut expanded) = (groups.get_match(), String::new());
+                        groups.expand(new, &mut expanded);
+                        let start = region.start + found.start();
+                        Site::new(text, start..start + found.len(), expanded)
+                    })
+                });
+                choose(text, sites, *pick)
+            }
+            Self::Insert { side, anchor, text: new, pick } => {
+                let found = occurrences(text, regions(text, within)?, anchor, *pick);
+                let sites = found.map(|at| insertion(text, at, *side, new, neighbours));
+                choose(text, sites, *pick)
+            }
+            Self::Decorate { target, decorator } => decorate(text, within, target, decorator),
+        }
+    }
+
+    /// The texts that it looks for, to search for elsewhere when it does not fit.
+    pub fn anchors(&self) -> Vec<Cow<'_, str>> {
+        match self {
+            Self::Replace { one_of, .. } => one_of.iter().map(|one| (&one.old).into()).collect(),
+            Self::Regex { pattern, .. } => vec![pattern.replace('\\', "").into()],
+            Self::Insert { anchor, .. } => vec![anchor.into()],
+            Self::Decorate { target, .. } => {
+                let header =
+                    |name: &String| format!("def {}(", name.rsplit('.').next().unwrap_or(name));
+                target.iter().map(|name| header(name).into()).collect()
+            }
+        }
+    }
+}
+
+/// Compiles a manifest's pattern, in which `^` and `$` match at every line.
+pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > limits::REGEX {
+        return Err(format!("the pattern is longer than the limit of {} bytes", limits::REGEX));
+    }
+    let regex =
+        RegexBuilder::new(pattern).multi_line(true).size_limit(limits::REGEX_COMPILED).build();
+    regex.map_err(|error| match error {
+        regex::Error::CompiledTooBig(limit) => limits::exceeded("the compiled pattern", limit),
+        error => error.to_string(),
+    })
+}
+
+/// The parts of `text` that `within` names; all of it if there are no names.
+pub fn regions(text: &str, within: &[String]) -> Result<Vec<Range<usize>>, Miss> {
+    if within.is_empty() {
+        return Ok(std::iter::once(0..text.len()).collect());
+    }
+    let mut regions: Vec<_> =
+        Outline::of(text).find(within).iter().map(|s| s.range.clone()).collect();
+    regions.dedup_by(|inner, outer| inner.start < outer.end);
+    if regions.is_empty() { Err(Miss::NoScope(within.to_vec())) } else { Ok(regions) }
+}
+
+/// Matches that overlap make an anchor ambiguous, but cannot both be replaced.
+fn occurrences(
+    text: &str,
+    regions: Vec<Range<usize>>,
+    anchor: &str,
+    pick: Pick,
+) -> impl Iterator<Item = Range<usize>> {
+    let step = if pick == Pick::Once { 1 } else { anchor.len().max(1) };
+    regions.into_iter().flat_map(move |mut rest| {
+        let finder = memmem::Finder::new(anchor);
+        std::iter::from_fn(move || {
+            let start = rest.start + finder.find(text.as_bytes().get(rest.clone())?)?;
+            rest.start = start + step;
+            Some(start..start + anchor.len())
+        })
+    })
+}
+
+fn choose<'a>(text: &str, found: impl Iterator<Item = Site<'a>>, pick: Pick) -> Result<Fit, Miss> {
+    let mut sites: Vec<Site> = Vec::new();
+    let mut growth = 0;
+    for site in found {
+        // A finished edit may repeat its own anchor, and those repeats are no places of their own.
+        if sites.last().and_then(|s| s.done.as_ref()).is_some_and(|d| site.range.start < d.end) {
+            continue;
+        }
+        if let Some(done) = &site.done {
+            while sites.pop_if(|earlier| earlier.range.start >= done.start).is_some() {}
+        }
+        growth += site.new.len();
+        sites.push(site);
+        if pick == Pick::Occurrence(sites.len() - 1) {
+            break;
+        } else if sites.len() > limits::EDITS {
+            return Err(Miss::Unworkable(format!(
+                "it matches more than the limit of {} times",
+                limits::EDITS
+            )));
+        } else if growth > limits::FILE {
+            return Err(Miss::Unworkable(limits::exceeded("the new text", limits::FILE)));
+        }
+    }
+    let (found, wanted) = match pick {
+        Pick::Once => (sites.len(), 1),
+        Pick::Occurrence(wanted) => (sites.len().min(wanted), wanted),
+        Pick::Count(wanted) => (sites.len(), wanted),
+        Pick::All => (sites.len(), sites.len()),
+    };
+    if found == 0 {
+        return Err(Miss::NoAnchor);
+    } else if found < wanted {
+        return Err(Miss::TooFew { found, wanted });
+    } else if found > wanted {
+        return Err(Miss::TooMany { found: sites.iter().map(|s| s.range.start).collect(), wanted });
+    }
+    let chosen = &sites[if let Pick::Occurrence(n) = pick { n - 1 } else { 0 }..wanted];
+    let to_do = chosen.iter().filter(|site| site.done.is_none());
+    let splices = Splice::of_lines(text, to_do.map(|site| (site.range.clone(), &*site.new)));
+    Ok(Fit { anchor: chosen[0].range.clone(), splices })
+}
+
+fn replace(text: &str, within: &[String], one_of: &[Alternative], pick: Pick) -> Result<Fit, Miss> {
+    let mut miss = None;
+    let mut present = None;
+    for Alternative { old, new, within: own } in one_of {
+        let regions = match regions(text, if own.is_empty() { within } else { own }) {
+            Ok(regions) => regions,
+            Err(no_scope) => {
+                miss.get_or_insert(no_scope);
+                continue;
+            }
+        };
+        let found = occurrences(text, regions.clone(), old, pick);
+        match choose(text, found.map(|at| Site::new(text, at, new)), pick) {
+            Err(Miss::NoAnchor) => miss = Some(Miss::NoAnchor),
+            result => return result,
+        }
+        if present.is_none() && pins_its_place(old, new) {
+            let mut found = occurrences(text, regions, new, pick);
+            present = found.next().filter(|_| pick != Pick::Once || found.next().is_none());
+        }
+    }
+    present.map(|anchor| Fit { anchor, splices: Vec::new() }).ok_or(miss.unwrap_or(Miss::NoAnchor))
+}
+
+/// Whether finding `new` shows that the edit was made. It does only if `new` repeats whole lines
+/// of `old` around the change: a bare `new` may stand in the file for any other reason.
+fn pins_its_place(old: &str, new: &str) -> bool {
+    let (head, tail) = common_lines(old, new);
+    let context = [&old[..head], &old[old.len() - tail..]];
+    context.iter().any(|lines| !lines.trim().is_empty()) && !old.contains(new)
+}
+
+fn insertion<'a>(
+    text: &str,
+    at: Range<usize>,
+    side: Side,
+    new: &str,
+    neighbours: &Neighbours,
+) -> Site<'a> {
+    let anchor = &text[at.clone()];
+    let continues_the_line =
+        side == Side::After && new.starts_with('\n') && !anchor.ends_with('\n');
+    if !new.ends_with('\n') || continues_the_line {
+        let parts = if side == Side::Before { [new, anchor] } else { [anchor, new] };
+        return Site::new(text, at, parts.concat());
+    }
+    // A newline that leads the anchor ends the line before, which is not the anchor's.
+    let lead = usize::from(side == Side::Before && anchor.starts_with('\n') && anchor.len() > 1);
+    let lines = whole_lines(text, &(at.start + lead..at.end));
+    let run = neighbours.run(text, &lines, side, anchor);
+    let made =
+        text[run.clone()].starts_with(new) || text[run.clone()].contains(&format!("\n{new}"));
+    let done = made.then(|| run.start.min(lines.start)..run.end.max(lines.end));
+    // The site is on the anchor's own line, which is the one that messages should name.
+    let (range, new) = match side {
+        Side::Before => (lines.start..lines.start, new.to_owned()),
+        Side::After => {
+            let newline = usize::from(text[lines.clone()].ends_with('\n'));
+            (lines.end - newline..lines.end, format!("\n{new}"))
+        }
+    };
+    Site { range, new: new.into(), done }
+}
+
+fn decorate(
+    text: &str,
+    within: &[String],
+    target: &[String],
+    decorator: &str,
+) -> Result<Fit, Miss> {
+    let regions = regions(text, within)?;
+    let outline = Outline::of(text);
+    let mut defs = outline.find(target);
+    defs.retain(|def| regions.iter().any(|region| region.contains(&def.header)));
+    let def = match defs[..] {
+        [def] => def,
+        [] => return Err(Miss::NoScope(target.to_vec())),
+        _ => {
+            return Err(Miss::TooMany { found: defs.iter().map(|d| d.header).collect(), wanted: 1 });
+        }
+    };
+    let made = text[def.range.start..def.header].lines().any(|line| line.trim() == decorator);
+    let line =
+        Splice { range: def.header..def.header, text: format!("{}{decorator}\n", def.indent) };
+    let anchor = whole_lines(text, &line.range);
+    Ok(Fit { anchor, splices: if made { Vec::new() } else { vec![line] } })
+}
+
+#[cfg(test)]
+mod tests;

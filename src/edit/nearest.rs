@@ -1,0 +1,83 @@
+//! The text most like an anchor that is missing.
+//!
+//! A window of the anchor's height slides down the file, and counts the three-byte runs that it
+//! shares with the anchor. That is one pass whatever the anchor's size; an edit distance for each
+//! window would make a run with many failures take minutes.
+
+use std::ops::Range;
+
+const BUCKETS: usize = 1 << 12;
+/// Below this score, the best window is noise.
+const LIKENESS: f32 = 0.3;
+/// What a run that the anchor lacks costs. It is low because an anchor may be part of a line.
+const EXCESS_WEIGHT: f32 = 0.15;
+
+/// The whole lines of `text` that are most like `anchor`, if any are alike at all, after their
+/// likeness, which is at most 1.
+pub fn nearest(text: &str, anchor: &str) -> Option<(f32, Range<usize>)> {
+    let height = anchor.trim_end_matches('\n').split('\n').count();
+    // For each kind of run, how many more the anchor has than the window.
+    let mut lacking = [0_i32; BUCKETS];
+    anchor.lines().flat_map(runs).for_each(|run| lacking[run] += 1);
+    let wanted = lacking.iter().sum::<i32>() as f32;
+
+    let mut leaving = text.split_inclusive('\n');
+    let (mut window, mut shared, mut total) = (0..0, 0, 0);
+    let mut best = (LIKENESS, None);
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        window.end += line.len();
+        for run in runs(line) {
+            shared += i32::from(lacking[run] > 0);
+            lacking[run] -= 1;
+            total += 1;
+        }
+        if index >= height {
+            let line = leaving.next()?;
+            window.start += line.len();
+            for run in runs(line) {
+                lacking[run] += 1;
+                shared -= i32::from(lacking[run] > 0);
+                total -= 1;
+            }
+        }
+        let score = shared as f32 / (wanted + EXCESS_WEIGHT * (total - shared) as f32);
+        if score > best.0 && (index + 1 >= height || window.end == text.len()) {
+            best = (score, Some(window.clone()));
+        }
+    }
+    Some((best.0, best.1?))
+}
+
+/// The bucket of each three-byte run of a line. White space is left out, since it drifts most.
+fn runs(line: &str) -> impl Iterator<Item = usize> {
+    let bytes = line.trim_ascii_start().bytes().filter(|byte| !byte.is_ascii_whitespace());
+    bytes.scan(0_u32, |run, byte| {
+        *run = (*run << 8 | u32::from(byte)) & 0xff_ffff;
+        Some((run.wrapping_mul(0x9e37_79b1) >> 20) as usize)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "import time\n\ndef poll(queue):\n    item = queue.get(block=True, timeout=7)\n    return item\n";
+
+    #[test]
+    fn finds_a_drifted_part_of_a_line() {
+        let (_, found) = nearest(TEXT, "timeout=5").unwrap();
+        assert_eq!(&TEXT[found], "    item = queue.get(block=True, timeout=7)\n");
+    }
+
+    #[test]
+    fn finds_drifted_lines() {
+        let (_, found) = nearest(TEXT, "def poll(q):\n  item = q.get(block=True)\n").unwrap();
+        assert_eq!(TEXT[found].lines().next(), Some("def poll(queue):"));
+    }
+
+    #[test]
+    fn offers_nothing_unlike() {
+        assert_eq!(nearest(TEXT, "self.scheduler.abort()"), None);
+        assert_eq!(nearest("", "x"), None);
+    }
+}

@@ -1,0 +1,370 @@
+//! Plans a unified diff, section by section.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use globset::{Glob, GlobSet};
+
+use super::draft::{Author, Body};
+use super::explain;
+use super::layout::{Layout, Place, is_native};
+use super::planner::Planner;
+use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_hunks};
+use crate::error::{Error, Result};
+use crate::outcome::{EditReport, Outcome};
+use crate::patch::{Diff, Edit, Section, SectionKind};
+use crate::path::RelPath;
+
+/// What a section does to the package.
+enum Action {
+    Create(RelPath),
+    Delete(RelPath),
+    Modify(RelPath),
+    /// A rename or a copy.
+    Move(RelPath, RelPath),
+    /// It is left out, or refused.
+    Nothing(Box<EditReport>),
+}
+
+impl Action {
+    fn paths(&self) -> Vec<&RelPath> {
+        match self {
+            Self::Create(path) | Self::Delete(path) | Self::Modify(path) => vec![path],
+            Self::Move(from, to) => vec![from, to],
+            Self::Nothing(_) => Vec::new(),
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn diff(&mut self, edit: &Edit, diff: &Diff) -> Result<()> {
+        let Some(actions) = self.actions(diff)? else {
+            let reason = format!(
+                "no file of this diff is in the package `{}`; is -p needed?",
+                self.tree.package()
+            );
+            self.edits.push(EditReport::because(Outcome::FileMissing, reason));
+            return Ok(());
+        };
+        let paths: BTreeSet<_> = actions.iter().flat_map(Action::paths).collect();
+        for path in &paths {
+            self.draft(path)?;
+        }
+        let guarded = self
+            .first_existing(&edit.file)?
+            .map_or_else(|| Vec::from_iter(paths.clone()), |path| vec![path]);
+        if let Some(report) = self.guard(edit, &guarded) {
+            self.record(report, guarded[0], self.files[guarded[0]].sha256());
+            return Ok(());
+        }
+
+        let first = self.edits.len();
+        let untouched: Vec<_> = paths
+            .iter()
+            .filter(|_| edit.optional)
+            .map(|&p| (p.clone(), self.files[p].clone()))
+            .collect();
+        let made = self.made_already(diff, &actions);
+        for (index, (section, action)) in diff.sections.iter().zip(&actions).enumerate() {
+            let start = self.edits.len();
+            match action {
+                Action::Nothing(report) => self.edits.push((**report).clone()),
+                _ if made.contains(&index) => {
+                    self.unaltered(EditReport::new(Outcome::AlreadyPresent), action.paths()[0])
+                }
+                Action::Create(path) => self.create(path, section)?,
+                Action::Delete(path) => self.delete(path, section)?,
+                Action::Modify(path) => self.modify(path, section, diff.options.fuzz)?,
+                Action::Move(from, to) => self.relocate(from, to, section, diff.options.fuzz)?,
+            }
+            for report in &mut self.edits[start..] {
+                report.at = report.at.take().or_else(|| section.at.clone());
+            }
+        }
+        // A diff that is not required is taken whole or not at all.
+        if edit.optional && self.edits[first..].iter().any(|report| report.outcome.is_failure()) {
+            self.files.extend(untouched);
+            for report in self.edits[first..].iter_mut().filter(|r| r.outcome == Outcome::Applied) {
+                report.reason = Some("not required, and another part does not fit".into());
+                (report.outcome, report.after) = (Outcome::Skipped, report.before);
+            }
+        }
+        Ok(())
+    }
+
+    /// One action for each section; `None` if the diff has nothing to do with the package.
+    fn actions(&self, diff: &Diff) -> Result<Option<Vec<Action>>> {
+        let layout = Layout::of(diff, self.tree);
+        let globs = diff.options.exclude.iter().map(|glob| Glob::new(glob.trim_end_matches('/')));
+        let excluded =
+            globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Error::invalid)?;
+        // A glob may name a folder, and may start at the repository or at the package.
+        let matches =
+            |path: &str| std::path::Path::new(path).ancestors().any(|part| excluded.is_match(part));
+        let mut relevant = false;
+        let mut actions = Vec::new();
+        for section in &diff.sections {
+            let place =
+                |name: &Option<String>| name.as_deref().map(|name| layout.place(name)).transpose();
+            let blame = |error: Error| section.at.clone().into_iter().fold(error, Error::at);
+            let (from, to) =
+                (place(&section.from).map_err(blame)?, place(&section.to).map_err(blame)?);
+            let (name, is_excluded) = match to.as_ref().or(from.as_ref()) {
+                Some(Place::Inside(path)) => {
+                    let name = format!("{}/{path}", self.tree.package());
+                    (name.clone(), matches(&name) || matches(path.as_str()))
+                }
+                Some(Place::Outside(path)) => (path.clone(), matches(path)),
+                None => continue,
+            };
+            let action = match action(section, from, to, &layout) {
+                _ if is_excluded => Err((Outcome::Skipped, "is excluded")),
+                Ok(None) if is_native(&name) => Err((
+                    Outcome::Unsupported,
+                    "is a native source, which cannot take effect without a build; if the rest works without it, leave it out with --exclude",
+                )),
+                Ok(None) => Err((Outcome::Skipped, "is outside the package")),
+                Ok(Some(action)) => Ok(action),
+                Err(why) => Err((Outcome::Unsupported, why)),
+            };
+            relevant |= !matches!(action, Err((Outcome::Skipped, _)))
+                || (is_excluded && name.starts_with(self.tree.package()));
+            actions.push(action.unwrap_or_else(|(outcome, why)| {
+                let report = EditReport::because(outcome, format!("{name} {why}"));
+                Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
+            }));
+        }
+        Ok(relevant.then_some(actions))
+    }
+
+    /// The sections that the tree has already, of files that a series changes more than once. A
+    /// later mail may have rewritten an earlier one's lines, so they are recognised only by
+    /// undoing them, last first.
+    fn made_already(&self, diff: &Diff, actions: &[Action]) -> HashSet<usize> {
+        let mut series: BTreeMap<&RelPath, Vec<usize>> = BTreeMap::new();
+        for (index, action) in actions.iter().enumerate() {
+            if let Action::Create(path) | Action::Modify(path) = action {
+                series.entry(path).or_default().push(index);
+            }
+        }
+        let mut made = HashSet::new();
+        for (path, sections) in series {
+            let Some(text) = self.files[path].text() else { continue };
+            let undoes = |sections: &[usize]| {
+                let mut hunks = sections.iter().rev().map(|&index| &diff.sections[index].hunks);
+                hunks
+                    .try_fold(Document::new(text.to_owned()), |document, hunks| {
+                        undo(document, hunks)
+                    })
+                    .is_some()
+            };
+            made.extend(
+                (2..=sections.len())
+                    .rev()
+                    .map(|count| &sections[..count])
+                    .find(|s| undoes(s))
+                    .unwrap_or(&[]),
+            );
+        }
+        made
+    }
+
+    fn unaltered(&mut self, report: EditReport, path: &RelPath) {
+        self.record(report, path, self.files[path].sha256());
+    }
+
+    fn create(&mut self, path: &RelPath, section: &Section) -> Result<()> {
+        let before = self.files[path].sha256();
+        let text = section.hunks.iter().map(Hunk::new_text).collect();
+        let report = self.add(path, Body::Text(Document::new(text)))?;
+        if before.is_none() && section.executable == Some(true) {
+            self.draft(path)?.executable = Some(true);
+        }
+        self.record(report, path, before);
+        Ok(())
+    }
+
+    fn delete(&mut self, path: &RelPath, section: &Section) -> Result<()> {
+        let expected: String = section.hunks.iter().map(Hunk::old_text).collect();
+        let (before, text) = (self.files[path].sha256(), self.files[path].text());
+        let report = if before.is_none() {
+            EditReport::new(Outcome::AlreadyPresent)
+        } else if text == Some(&expected) {
+            self.replace(path, Body::Absent)?;
+            EditReport::new(Outcome::Applied)
+        } else {
+            let reason = format!("{path} is not the file that the diff deletes");
+            self.file_conflict(path).unwrap_or(EditReport::because(Outcome::AnchorMissing, reason))
+        };
+        self.record(report, path, before);
+        Ok(())
+    }
+
+    fn relocate(
+        &mut self,
+        from: &RelPath,
+        to: &RelPath,
+        section: &Section,
+        fuzz: usize,
+    ) -> Result<()> {
+        let (source, before) = (self.files[from].clone(), self.files[to].sha256());
+        let renames = section.kind == SectionKind::Rename;
+        let report = match (source.sha256(), before) {
+            (None, None) => {
+                self.absent(std::slice::from_ref(from), section.hunks.first().map(Hunk::old_text))
+            }
+            (Some(_), None) => self.add(to, source.body().clone())?,
+            (Some(_), Some(_))
+                if renames || (section.hunks.is_empty() && source.sha256() != before) =>
+            {
+                EditReport::because(
+                    Outcome::Conflict,
+                    format!("{to} exists already, beside {from}"),
+                )
+            }
+            (_, Some(_)) => EditReport::new(Outcome::AlreadyPresent),
+        };
+        let outcome = report.outcome;
+        self.record(report, to, before);
+        if outcome == Outcome::Applied {
+            self.draft(to)?.executable = source.is_executable().then_some(true);
+            if renames {
+                self.replace(from, Body::Absent)?;
+                self.record(EditReport::new(outcome), from, source.sha256());
+            }
+        }
+        if outcome.is_failure() { Ok(()) } else { self.modify(to, section, fuzz) }
+    }
+
+    fn modify(&mut self, path: &RelPath, section: &Section, fuzz: usize) -> Result<()> {
+        let before = self.files[path].sha256();
+        if before.is_none() {
+            let report =
+                self.absent(std::slice::from_ref(path), section.hunks.iter().map(Hunk::old_text));
+            self.unaltered(report, path);
+            return Ok(());
+        }
+        if let Some(executable) = section.executable {
+            let draft = self.draft(path)?;
+            let outcome = if draft.is_executable() == executable {
+                Outcome::AlreadyPresent
+            } else {
+                Outcome::Applied
+            };
+            draft.executable = Some(executable);
+            self.unaltered(EditReport::new(outcome), path);
+        }
+        if section.hunks.is_empty() {
+            return Ok(());
+        }
+        let Some(text) = self.files[path].text() else {
+            self.unaltered(explain::not_text(path), path);
+            return Ok(());
+        };
+        let placements = place_hunks(text, &section.hunks, fuzz);
+        let in_original = std::cell::OnceCell::new();
+        let mut reports = Vec::new();
+        let mut splices: Vec<(Splice, Author)> = Vec::new();
+        for (index, (hunk, placement)) in section.hunks.iter().zip(placements).enumerate() {
+            let conflict = self.collision(
+                path,
+                placement.as_ref().ok().map(|placed| &placed.fit),
+                |original| {
+                    let placed = &in_original
+                        .get_or_init(|| place_hunks(original, &section.hunks, fuzz))[index];
+                    placed.as_ref().ok().map(|placed| placed.fit.clone())
+                },
+            );
+            let report = match (conflict, placement) {
+                (Some(conflict), _) => conflict,
+                (None, Err(miss)) => missed_hunk(path, text, hunk, miss),
+                (None, Ok(Placement { fit, offset, fuzz })) => {
+                    let outcome = if fit.splices.is_empty() {
+                        Outcome::AlreadyPresent
+                    } else {
+                        Outcome::Applied
+                    };
+                    let author = Author { edit: self.author().edit + index, ..self.author() };
+                    splices.extend(fit.splices.into_iter().map(|splice| (splice, author)));
+                    EditReport { offset, fuzz, ..EditReport::new(outcome) }
+                }
+            };
+            reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
+        }
+        splices.sort_by_key(|(splice, _)| splice.range.start);
+        match splices.windows(2).find(|pair| overlap(&pair[0].0, &pair[1].0)) {
+            Some(pair) => {
+                let report = &mut reports[pair[1].1.edit - self.author().edit];
+                report.outcome = Outcome::Ambiguous;
+                report.reason = Some(format!("another hunk fits the same lines of {path}"));
+            }
+            None => self.splice(path, splices)?,
+        }
+        reports.into_iter().for_each(|report| self.record(report, path, before));
+        Ok(())
+    }
+}
+
+/// `None` if the section is outside the package; an error if it is inside and cannot be made.
+fn action(
+    section: &Section,
+    from: Option<Place>,
+    to: Option<Place>,
+    layout: &Layout,
+) -> Result<Option<Action>, &'static str> {
+    use Place::{Inside, Outside};
+    let moves = matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
+    Ok(Some(match (from, to) {
+        (None | Some(Outside(_)), None | Some(Outside(_))) => return Ok(None),
+        _ if section.kind == SectionKind::Binary => {
+            return Err("has a binary change, which cannot be applied; leave it out with --exclude");
+        }
+        _ if section.kind == SectionKind::Link => {
+            return Err("is a link or a submodule; leave it out with --exclude");
+        }
+        (None, Some(Inside(path))) => Action::Create(path),
+        (Some(Inside(path)), None) => Action::Delete(path),
+        (Some(Inside(from)), Some(Inside(to))) if moves => Action::Move(from, to),
+        _ if moves => {
+            return Err("moves into or out of the package; make the diff with --no-renames");
+        }
+        // `diff -u x.py.orig x.py` names one file in two ways, in either order.
+        (Some(Inside(from)), Some(Inside(to))) => {
+            let is_backup = |copy: &RelPath, of: &RelPath| copy.as_str().starts_with(of.as_str());
+            let takes_from =
+                from != to && (is_backup(&to, &from) || (!layout.has(&to) && layout.has(&from)));
+            Action::Modify(if takes_from { from } else { to })
+        }
+        (Some(Inside(path)), _) | (_, Some(Inside(path))) => Action::Modify(path),
+    }))
+}
+
+fn missed_hunk(path: &RelPath, text: &str, hunk: &Hunk, miss: Miss) -> EditReport {
+    let mut report = explain::missed(path, text, &[hunk.old_text().into()], &[], miss);
+    if let Some(closest) = report.closest.as_ref().filter(|closest| closest.text == closest.anchor)
+    {
+        let line = closest.line;
+        report.reason = Some(format!(
+            "the hunk has context on one side only, so it belongs at an end of {path}, but its text is at line {line}; --fuzz 1 takes it there"
+        ));
+        report.closest = None;
+    }
+    report
+}
+
+/// Whether `later`, which starts no earlier, has no place of its own.
+fn overlap(earlier: &Splice, later: &Splice) -> bool {
+    later.range.start < earlier.range.end || later.range.start == earlier.range.start
+}
+
+/// The text before these hunks were made, if every one of them is there to undo.
+fn undo(mut document: Document, hunks: &[Hunk]) -> Option<Document> {
+    let reversed: Vec<_> = hunks.iter().map(Hunk::reversed).collect();
+    let mut splices = Vec::new();
+    for placement in place_hunks(document.text(), &reversed, 0) {
+        splices.extend(Some(placement.ok()?.fit.splices).filter(|splices| !splices.is_empty())?);
+    }
+    splices.sort_by_key(|splice| splice.range.start);
+    let apart = !splices.is_empty() && !splices.windows(2).any(|pair| overlap(&pair[0], &pair[1]));
+    apart.then(|| document.splice(&splices.iter().collect::<Vec<_>>()))?;
+    Some(document)
+}

@@ -1,0 +1,387 @@
+//! Works through the edits in order, and gives each its outcome.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::draft::{Author, Body, Draft};
+use super::{Plan, explain, order};
+use crate::edit::{Document, Fit, Neighbours, TextOp, regions};
+use crate::error::{Error, Result};
+use crate::hash::Sha256;
+use crate::limits;
+use crate::outcome::{EditReport, Outcome, PatchReport};
+use crate::patch::{Edit, Op, Patch};
+use crate::path::RelPath;
+use crate::target::Tree;
+use crate::version::Versions;
+
+pub struct Planner<'a> {
+    pub tree: &'a dyn Tree,
+    /// This package's patches.
+    patches: Vec<&'a Patch>,
+    /// The names of every package's patches.
+    names: HashSet<&'a str>,
+    neighbours: Neighbours<'a>,
+    pub files: BTreeMap<RelPath, Draft>,
+    /// Bytes read and written so far.
+    weight: usize,
+    finished: Vec<PatchReport>,
+    /// The reports of the patch in hand.
+    pub edits: Vec<EditReport>,
+    pub missing: Vec<explain::Missing>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(tree: &'a dyn Tree, all: &[&'a Patch]) -> Self {
+        let patches: Vec<_> = all.iter().copied().filter(|p| p.package == tree.package()).collect();
+        let mut neighbours = Neighbours::default();
+        for edit in patches.iter().flat_map(|patch| &patch.edits) {
+            if let Op::Text(op) = &edit.op {
+                neighbours.add(op);
+            }
+        }
+        Self {
+            tree,
+            patches,
+            names: all.iter().map(|patch| patch.name.as_str()).collect(),
+            neighbours,
+            files: BTreeMap::new(),
+            weight: 0,
+            finished: Vec::new(),
+            edits: Vec::new(),
+            missing: Vec::new(),
+        }
+    }
+
+    pub fn run(mut self) -> Result<Plan> {
+        let mut notes = Vec::new();
+        for patch in self.patches.clone() {
+            let wrong_version =
+                self.outside(&patch.versions).map(|why| (Outcome::WrongVersion, why));
+            let objection = wrong_version.or_else(|| order::objection(patch, &self.names));
+            if objection.is_none() {
+                for (index, edit) in patch.edits.iter().enumerate() {
+                    self.edit(index + 1, edit)?;
+                }
+                if let (Some(tested), Some(_)) = (&patch.tested, self.outside(&patch.tested)) {
+                    notes.push(format!(
+                        "`{}` is untested on this release; it was tested on {tested}",
+                        patch.name
+                    ));
+                }
+            }
+            let mut report =
+                PatchReport::new(&patch.name, patch.revision(), std::mem::take(&mut self.edits));
+            if let Some((outcome, reason)) = objection {
+                (report.outcome, report.reason, report.at) =
+                    (outcome, Some(reason), patch.at.clone());
+            }
+            self.finished.push(report);
+        }
+        explain::suggest_files(self.tree, &self.missing, &mut self.finished)?;
+        Ok(Plan { files: self.files, patches: self.finished, notes })
+    }
+
+    /// Why the tree's version is not among `versions`, if it isn't.
+    fn outside(&self, versions: &Option<Versions>) -> Option<String> {
+        let (versions, package) = (versions.as_ref()?, self.tree.package());
+        match self.tree.version() {
+            Some(version) if versions.contains(version) => None,
+            Some(version) => Some(format!("it is for {package} {versions}, and this is {version}")),
+            None => Some(format!(
+                "it is for {package} {versions}, and this copy states no version; give --assume-version"
+            )),
+        }
+    }
+
+    fn edit(&mut self, number: usize, edit: &Edit) -> Result<()> {
+        let first = self.edits.len();
+        match (self.outside(&edit.versions), &edit.op) {
+            (Some(why), _) => {
+                let known = self.tree.version().is_some();
+                self.edits.push(EditReport::because(
+                    if known { Outcome::Skipped } else { Outcome::WrongVersion },
+                    why,
+                ));
+            }
+            (None, Op::Diff(diff)) => self.diff(edit, diff)?,
+            (None, _) => self.file_edit(edit)?,
+        }
+        for report in &mut self.edits[first..] {
+            (report.edit, report.id) = (number, edit.id.clone());
+            report.at = report.at.take().or_else(|| edit.at.clone());
+            if edit.optional && report.outcome.is_failure() {
+                let reason = report.reason.take().unwrap_or_default();
+                report.reason = Some(format!("not required; {}: {reason}", report.outcome.label()));
+                report.outcome = Outcome::Skipped;
+            }
+        }
+        Ok(())
+    }
+
+    fn file_edit(&mut self, edit: &Edit) -> Result<()> {
+        let Some(path) = self.first_existing(&edit.file)?.or(edit.file.first()) else {
+            return Err(Error::invalid("an edit names no file"));
+        };
+        let before = self.files[path].sha256();
+        let report = match (self.guard(edit, &[path]), &edit.op) {
+            (Some(report), _) => report,
+            (None, Op::AddFile { text }) => {
+                self.add(path, Body::Text(Document::new(text.clone())))?
+            }
+            (None, Op::Text(op)) if before.is_none() => self.absent(&edit.file, op.anchors()),
+            (None, _) if before.is_none() => self.absent(&edit.file, None::<String>),
+            (None, Op::Text(op)) => self.text(path, op, &edit.within)?,
+            (None, Op::ReplaceFile { sha256, text }) => self.swap(path, sha256, Some(text))?,
+            (None, Op::DeleteFile { sha256 }) => self.swap(path, sha256, None)?,
+            (None, Op::Diff(_)) => unreachable!("a diff is planned by sections"),
+        };
+        self.record(report, path, before);
+        Ok(())
+    }
+
+    /// The edit whose report comes next.
+    pub fn author(&self) -> Author {
+        Author { patch: self.finished.len(), edit: self.edits.len() }
+    }
+
+    pub fn record(&mut self, report: EditReport, path: &RelPath, before: Option<Sha256>) {
+        let after = self.files[path].sha256();
+        self.edits.push(EditReport { file: Some(path.clone()), before, after, ..report });
+    }
+
+    /// The file, read from the tree on first use.
+    pub fn draft(&mut self, path: &RelPath) -> Result<&mut Draft> {
+        if !self.files.contains_key(path) {
+            let original = self.tree.read(path)?;
+            self.weigh(original.as_ref().map_or(0, |content| content.bytes.len()))?;
+            self.files.insert(path.clone(), Draft::new(original));
+        }
+        Ok(self.files.get_mut(path).expect("it was just put there"))
+    }
+
+    fn weigh(&mut self, bytes: usize) -> Result<()> {
+        self.weight += bytes;
+        if self.weight > limits::ALL_FILES {
+            return Err(Error::refused(limits::exceeded(
+                "the sum of the files to edit",
+                limits::ALL_FILES,
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn first_existing<'p>(&mut self, paths: &'p [RelPath]) -> Result<Option<&'p RelPath>> {
+        for path in paths {
+            if self.draft(path)?.sha256().is_some() {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The outcome that `already-contains` or `must-contain` decides, if either does.
+    pub fn guard(&self, edit: &Edit, paths: &[&RelPath]) -> Option<EditReport> {
+        let texts: Vec<_> = paths.iter().filter_map(|&path| self.files[path].text()).collect();
+        let is_there = |guard: &String| {
+            texts.iter().any(|text| {
+                let scopes = || regions(text, &edit.within).into_iter().flatten();
+                text.contains(guard) && scopes().any(|scope| text[scope].contains(guard))
+            })
+        };
+        if edit.already_contains.iter().any(is_there) {
+            return Some(EditReport::new(Outcome::AlreadyPresent));
+        }
+        let first = texts.first()?;
+        let lacking = edit
+            .must_contain
+            .iter()
+            .find(|&guard| !texts.iter().any(|text| text.contains(guard)))?;
+        let reason = format!("the `must-contain` text is not in {}", paths[0]);
+        let closest = explain::closest(first, &[], &[lacking.into()]);
+        Some(EditReport { closest, ..EditReport::because(Outcome::AnchorMissing, reason) })
+    }
+
+    fn text(&mut self, path: &RelPath, op: &TextOp, within: &[String]) -> Result<EditReport> {
+        let Some(text) = self.files[path].text() else { return Ok(explain::not_text(path)) };
+        let fit_in = |text: &str| op.fit(text, within, &self.neighbours);
+        let fit = fit_in(text);
+        if let Some(conflict) = self.collision(path, fit.as_ref().ok(), |text| fit_in(text).ok()) {
+            return Ok(conflict);
+        }
+        match fit {
+            Err(miss) => Ok(explain::missed_edit(path, text, op, within, miss)),
+            Ok(fit) if fit.splices.is_empty() => Ok(EditReport::new(Outcome::AlreadyPresent)),
+            Ok(fit) => {
+                let author = self.author();
+                self.splice(
+                    path,
+                    fit.splices.into_iter().map(|splice| (splice, author)).collect(),
+                )?;
+                Ok(EditReport::new(Outcome::Applied))
+            }
+        }
+    }
+
+    pub fn splice(
+        &mut self,
+        path: &RelPath,
+        splices: Vec<(crate::edit::Splice, Author)>,
+    ) -> Result<()> {
+        self.weigh(
+            splices
+                .iter()
+                .map(|(splice, _)| splice.text.len().saturating_sub(splice.range.len()))
+                .sum(),
+        )?;
+        self.draft(path)?.splice(&splices);
+        self.check_size(path)
+    }
+
+    pub fn replace(&mut self, path: &RelPath, body: Body) -> Result<()> {
+        let author = self.author();
+        self.draft(path)?.replace(body, author);
+        self.weigh(self.files[path].text().map_or(0, str::len))?;
+        self.check_size(path)
+    }
+
+    fn check_size(&self, path: &RelPath) -> Result<()> {
+        if self.files[path].bytes().is_some_and(|bytes| bytes.len() > limits::FILE) {
+            return Err(Error::refused(limits::exceeded(
+                format_args!("{path}, once edited,"),
+                limits::FILE,
+            )));
+        }
+        Ok(())
+    }
+
+    /// The conflict, if this edit was written for lines that another patch has changed: it fits
+    /// the original there, and now misses or would rewrite the other's work. An edit that fits
+    /// only the changed text was written to build on it, and is let through.
+    pub fn collision(
+        &self,
+        path: &RelPath,
+        now: Option<&Fit>,
+        fit_in: impl FnOnce(&str) -> Option<Fit>,
+    ) -> Option<EditReport> {
+        let draft = &self.files[path];
+        let in_original = || {
+            let original = Draft::new(draft.original.clone());
+            fit_in(original.text()?).filter(|fit| !fit.splices.is_empty())
+        };
+        let rival = match now {
+            Some(fit) => {
+                let mut authors =
+                    fit.splices.iter().flat_map(|splice| draft.authors_of(splice.range.clone()));
+                authors.find(|author| self.is_rival(author)).filter(|_| in_original().is_some())
+            }
+            None => {
+                let is_other = |author: &Author| author.patch != self.finished.len();
+                draft.authors().find(is_other)?;
+                draft.rewriters_of(in_original()?.anchor).find(is_other)
+            }
+        };
+        Some(self.conflict(rival?, &format!("the same lines of {path}")))
+    }
+
+    /// A patch may rewrite its own lines, and those of the patches that it requires.
+    fn is_rival(&self, author: &Author) -> bool {
+        let this = self.finished.len();
+        author.patch != this
+            && !self.patches[this].requires.contains(&self.patches[author.patch].name)
+    }
+
+    fn conflict(&self, rival: Author, what: &str) -> EditReport {
+        let [this, other] =
+            [self.finished.len(), rival.patch].map(|index| &self.patches[index].name);
+        let reason = if this == other {
+            format!("an earlier edit of `{this}` changes {what} too")
+        } else {
+            format!("`{this}` and `{other}` both change {what}")
+        };
+        EditReport::because(Outcome::Conflict, reason)
+    }
+
+    /// The conflict with the last edit to change this file, if there was one.
+    pub fn file_conflict(&self, path: &RelPath) -> Option<EditReport> {
+        Some(self.conflict(self.files[path].authors().next()?, path.as_str()))
+    }
+
+    pub fn add(&mut self, path: &RelPath, body: Body) -> Result<EditReport> {
+        let draft = self.draft(path)?;
+        let same = match (draft.body(), &body) {
+            (Body::Absent, _) => {
+                if let Some(other) = self.file_in_the_way(path) {
+                    let reason = format!("{path} and {other} cannot both be files");
+                    return Ok(EditReport::because(Outcome::Conflict, reason));
+                }
+                self.replace(path, body)?;
+                return Ok(EditReport::new(Outcome::Applied));
+            }
+            (Body::Text(there), Body::Text(wanted)) => there.text() == wanted.text(),
+            _ => false,
+        };
+        Ok(match (same, draft.is_changed()) {
+            (true, true) => EditReport::new(Outcome::Applied),
+            (true, false) => EditReport::new(Outcome::AlreadyPresent),
+            (false, _) => self.file_conflict(path).unwrap_or_else(|| {
+                EditReport::because(
+                    Outcome::Conflict,
+                    format!("{path} exists already, with other content"),
+                )
+            }),
+        })
+    }
+
+    /// A planned file that is where `path` needs a folder, or the other way round.
+    fn file_in_the_way(&self, path: &RelPath) -> Option<RelPath> {
+        let exists =
+            |path: &RelPath| self.files.get(path).is_some_and(|draft| draft.sha256().is_some());
+        let later = self.files.range(path..).map(|(path, _)| path);
+        let alike = later.take_while(|other| other.as_str().starts_with(path.as_str()));
+        let below = alike.filter(|other| other.as_str()[path.as_str().len()..].starts_with('/'));
+        path.folders().chain(below.cloned()).find(exists)
+    }
+
+    /// `replace-file`, or with no text `delete-file`.
+    fn swap(
+        &mut self,
+        path: &RelPath,
+        expected: &[Sha256],
+        text: Option<&String>,
+    ) -> Result<EditReport> {
+        let draft = &self.files[path];
+        if text.is_some() && draft.text() == text.map(String::as_str) {
+            return Ok(EditReport::new(Outcome::AlreadyPresent));
+        }
+        if let Some(found) = draft.sha256().filter(|found| !expected.contains(found)) {
+            let reason = format!("{path} has the SHA-256 {found}, which `sha256` does not list");
+            return Ok(self
+                .file_conflict(path)
+                .unwrap_or(EditReport::because(Outcome::AnchorMissing, reason)));
+        }
+        self.replace(
+            path,
+            text.map_or(Body::Absent, |text| Body::Text(Document::new(text.clone()))),
+        )?;
+        Ok(EditReport::new(Outcome::Applied))
+    }
+
+    /// The report for an edit none of whose `paths` exist.
+    pub fn absent(
+        &mut self,
+        paths: &[RelPath],
+        anchors: impl IntoIterator<Item = impl Into<String>>,
+    ) -> EditReport {
+        if let Some(conflict) = paths.iter().find_map(|path| self.file_conflict(path)) {
+            return conflict;
+        }
+        let anchors = anchors.into_iter().map(Into::into).collect();
+        self.missing.push(explain::Missing {
+            author: self.author(),
+            paths: paths.to_vec(),
+            anchors,
+        });
+        let paths: Vec<_> = paths.iter().map(RelPath::as_str).collect();
+        EditReport::because(Outcome::FileMissing, format!("there is no {}", paths.join(" or ")))
+    }
+}

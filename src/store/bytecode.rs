@@ -1,0 +1,38 @@
+//! Cached bytecode, which Python may prefer to a source file that has changed.
+
+use crate::error::{Error, Result};
+use crate::path::RelPath;
+use crate::target::{Install, if_exists};
+
+/// The `.pyc` files of `sources`, for every interpreter and optimisation level.
+pub fn of<'a>(
+    install: &Install,
+    sources: impl Iterator<Item = &'a RelPath>,
+) -> Result<Vec<RelPath>> {
+    let mut stems = std::collections::BTreeMap::<_, std::collections::HashSet<_>>::new();
+    for source in sources {
+        if let Some(stem) = source.name().strip_suffix(".py") {
+            stems
+                .entry(source.sibling("__pycache__").map_err(Error::refused)?)
+                .or_default()
+                .insert(stem);
+        }
+    }
+    let mut found = Vec::new();
+    for (cache, stems) in stems {
+        let folder = install.inside(&cache)?;
+        if !install.has_folder(cache.as_str())? {
+            continue;
+        }
+        for entry in if_exists(fs_err::read_dir(folder))?.into_iter().flatten() {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name.ends_with(".pyc")
+                && name.split_once('.').is_some_and(|(stem, _)| stems.contains(stem))
+            {
+                found.extend(RelPath::parse(&format!("{cache}/{name}")));
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}

@@ -1,0 +1,15 @@
+//! The only code that writes to a package: saved state, and the transaction that changes files.
+
+mod bytecode;
+mod journal;
+mod package;
+mod record_rows;
+mod sealed;
+mod state;
+mod transaction;
+mod update;
+
+pub use journal::{is_interrupted, recover};
+pub use package::Package;
+pub use transaction::commit;
+pub use update::{FileChange, Update};

@@ -1,0 +1,268 @@
+//! An install with its saved state, and what the bytes on disk say about that state.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+use std::rc::Rc;
+
+use super::sealed;
+use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State, Touched};
+use crate::error::Result;
+use crate::hash::Sha256;
+use crate::limits;
+use crate::path::{RESERVED, RelPath};
+use crate::report::{FileReport, FileState};
+use crate::target::{Content, Install, Record, Tree, hash_of, if_exists};
+use crate::version::Version;
+
+/// A package that may be patched. As a [`Tree`] it reads as it would with no patch applied.
+pub struct Package {
+    pub install: Install,
+    pub record: Option<Record>,
+    pub(super) state: State,
+    /// Given by the user, in place of the version that the package states.
+    pub(super) assumed_version: Option<Version>,
+    conditions: BTreeMap<RelPath, FileState>,
+    /// The saved originals that match their hashes.
+    originals: HashMap<RelPath, Rc<Content>>,
+    /// Every file that was read, so that all of a run's decisions rest on one view of the disk.
+    disk: RefCell<HashMap<RelPath, Option<Rc<Content>>>>,
+}
+
+impl Package {
+    pub fn open(install: Install, assumed_version: Option<Version>) -> Result<Self> {
+        let state_path = install.root().join(STATE_FILE);
+        let saved = if install.has_folder(RESERVED)? { read_saved(&state_path)? } else { None };
+        let mut package = Self {
+            record: install.record()?,
+            state: saved
+                .map(|bytes| sealed::open(&state_path, &bytes))
+                .transpose()?
+                .unwrap_or_default(),
+            install,
+            assumed_version,
+            conditions: BTreeMap::new(),
+            originals: HashMap::new(),
+            disk: RefCell::default(),
+        };
+        if package.state.files.is_empty() {
+            if package.install.root().join(ORIGINALS_FILE).exists() {
+                return Err(sealed::damaged(&state_path, &"it is missing"));
+            }
+            return Ok(package);
+        }
+        if package.assumed_version.is_none() && !package.was_upgraded() {
+            package.assumed_version = package.state.assumed_version.clone();
+        }
+        package.originals = package.read_originals()?;
+        package.conditions = package.inspect()?;
+        Ok(package)
+    }
+
+    fn read_originals(&self) -> Result<HashMap<RelPath, Rc<Content>>> {
+        let all = read_saved(&self.install.root().join(ORIGINALS_FILE))?.unwrap_or_default();
+        let mut rest = &all[..];
+        let mut originals = HashMap::new();
+        for (path, saved) in
+            self.state.files.iter().filter_map(|(path, file)| Some((path, file.before.as_ref()?)))
+        {
+            let Some(bytes) = rest.split_off(..saved.size) else { break };
+            let content = Content {
+                owner: saved.owner,
+                link: saved.link.clone(),
+                ..Content::new(bytes.to_vec(), saved.mode)
+            };
+            if content.sha256 == saved.sha256 {
+                originals.insert(path.clone(), Rc::new(content));
+            }
+        }
+        Ok(originals)
+    }
+
+    fn inspect(&self) -> Result<BTreeMap<RelPath, FileState>> {
+        let (upgraded, reinstalled) = (self.was_upgraded(), self.was_reinstalled());
+        // A RECORD that an installer has written since vouches for the files that it put there.
+        let rows = self.record.iter().filter(|_| reinstalled).flat_map(Record::rows);
+        let installed: HashMap<_, _> = rows.map(|row| (row.path, row.hash)).collect();
+        let condition = |path: &RelPath, file: &Touched| -> Result<FileState> {
+            let found = hash_of(&self.on_disk(path)?);
+            let listed = installed.get(format!("{}/{path}", self.package()).as_str()).copied();
+            let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
+            Ok(match found {
+                _ if found == file.after && !vouched && (found.is_some() || !upgraded) => {
+                    FileState::Patched
+                }
+                Some(_) if found == file.before.as_ref().map(|before| before.sha256) => {
+                    FileState::Original
+                }
+                _ if upgraded || vouched => FileState::Replaced,
+                None => FileState::Missing,
+                Some(_) => FileState::Edited,
+            })
+        };
+        self.state
+            .files
+            .iter()
+            .map(|(path, file)| Ok((path.clone(), condition(path, file)?)))
+            .collect()
+    }
+
+    /// The file as it is now, patched or not.
+    pub fn on_disk(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        if let Some(known) = self.disk.borrow().get(path) {
+            return Ok(known.clone());
+        }
+        let content = self.install.read(path)?;
+        self.disk.borrow_mut().insert(path.clone(), content.clone());
+        Ok(content)
+    }
+
+    pub fn has_state(&self) -> bool {
+        !self.state.files.is_empty()
+    }
+
+    fn was_upgraded(&self) -> bool {
+        self.has_state() && self.state.version.as_ref() != self.install.version()
+    }
+
+    /// Whether an installer has replaced RECORD, which then no longer lists our state.
+    pub(super) fn was_reinstalled(&self) -> bool {
+        let state_row = format!("{}/{STATE_FILE},", self.package());
+        self.has_state()
+            && self.record.as_ref().is_some_and(|record| record.starting_with(&state_row).is_none())
+    }
+
+    /// The recorded patches. Those of another version are not carried over to this one.
+    pub fn applied(&self) -> &[Applied] {
+        if self.was_upgraded() { &[] } else { &self.state.patches }
+    }
+
+    /// Whether planning the recorded patches again is sure to change nothing.
+    pub fn is_settled(&self) -> bool {
+        self.drift().is_empty()
+            && self.damage().is_empty()
+            && self.assumed_version == self.state.assumed_version
+            && self
+                .applied()
+                .iter()
+                .flat_map(Applied::files)
+                .all(|path| self.state.files.contains_key(path))
+    }
+
+    /// What has happened to the package since it was patched.
+    pub fn drift(&self) -> Vec<String> {
+        let name = self.package();
+        let show =
+            |version: Option<&Version>| version.map_or("no version".into(), Version::to_string);
+        if self.was_upgraded() {
+            let patches: Vec<_> =
+                self.state.patches.iter().map(|patch| patch.name.as_str()).collect();
+            let (from, to) = (show(self.state.version.as_ref()), show(self.install.version()));
+            return vec![format!(
+                "{name} was upgraded or downgraded from {from} to {to}, which undid {}",
+                patches.join(", ")
+            )];
+        }
+        let reinstalled =
+            self.was_reinstalled().then(|| format!("{name} was reinstalled after it was patched"));
+        let files = self.conditions.iter().filter_map(|(path, condition)| {
+            let what = match condition {
+                FileState::Patched => return None,
+                FileState::Original => "is the original again: it was reinstalled or put back",
+                FileState::Replaced => "was replaced by an installer",
+                FileState::Edited => "was edited after it was patched",
+                FileState::Missing => "was deleted after it was patched",
+            };
+            Some(format!("{name}/{path} {what}"))
+        });
+        reinstalled.into_iter().chain(files).collect()
+    }
+
+    /// Saved originals that are needed and do not match their hashes.
+    pub fn damage(&self) -> Vec<String> {
+        let is_lost = |path: &&RelPath| {
+            self.is_ours(path)
+                && self.state.files[*path].before.is_some()
+                && !self.originals.contains_key(*path)
+        };
+        let name = self.package();
+        let describe = |path| {
+            format!(
+                "the saved original of {name}/{path} is damaged, and will not be restored; reinstall the package"
+            )
+        };
+        self.conditions.keys().filter(is_lost).map(describe).collect()
+    }
+
+    /// Patched files that someone has edited.
+    pub fn edited(&self) -> impl Iterator<Item = &RelPath> {
+        self.conditions
+            .iter()
+            .filter(|(_, state)| **state == FileState::Edited)
+            .map(|(path, _)| path)
+    }
+
+    /// Whether the file on disk comes from our work, so that the saved original stands in for it.
+    pub fn is_ours(&self, path: &RelPath) -> bool {
+        self.conditions
+            .get(path)
+            .is_some_and(|state| !matches!(state, FileState::Original | FileState::Replaced))
+    }
+
+    /// Whether we changed this file, and it is no longer as we left it.
+    pub fn has_drifted(&self, path: &RelPath) -> bool {
+        self.conditions.get(path).is_some_and(|state| *state != FileState::Patched)
+    }
+
+    /// Whether an earlier run gave this file this hash, which it still has.
+    pub fn is_patched_to(&self, path: &RelPath, sha256: Sha256) -> bool {
+        !self.has_drifted(path)
+            && self.state.files.get(path).is_some_and(|file| file.after == Some(sha256))
+    }
+
+    pub fn file_reports(&self) -> Vec<FileReport> {
+        let report = |(path, file): (&RelPath, &Touched)| FileReport {
+            path: path.clone(),
+            state: self.conditions.get(path).copied(),
+            before: file.before.as_ref().map(|before| before.sha256),
+            after: file.after,
+        };
+        self.state.files.iter().map(report).collect()
+    }
+}
+
+impl Tree for Package {
+    fn package(&self) -> &str {
+        self.install.package()
+    }
+
+    fn version(&self) -> Option<&Version> {
+        self.assumed_version.as_ref().or(self.install.version())
+    }
+
+    fn location(&self) -> &Path {
+        self.install.root()
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        if self.is_ours(path) {
+            return Ok(self.originals.get(path).cloned());
+        }
+        // Files are not kept from here: a search for a moved file reads all of them.
+        let known = self.disk.borrow().get(path).cloned();
+        known.map_or_else(|| self.install.read(path), Ok)
+    }
+
+    fn files(&self) -> Result<Vec<RelPath>> {
+        let mut files: BTreeSet<_> =
+            self.install.files()?.into_iter().filter(|path| !self.is_ours(path)).collect();
+        files.extend(self.originals.keys().filter(|path| self.is_ours(path)).cloned());
+        Ok(files.into_iter().collect())
+    }
+}
+
+pub(super) fn read_saved(path: &Path) -> Result<Option<Vec<u8>>> {
+    let Some(file) = if_exists(fs_err::File::open(path))? else { return Ok(None) };
+    let bytes = limits::read(&file, file.metadata()?.len(), limits::SAVED)?;
+    bytes.map(Some).ok_or_else(|| sealed::damaged(path, &"it is too large"))
+}

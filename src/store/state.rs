@@ -1,0 +1,140 @@
+//! What is saved in a patched package: format 1.
+//!
+//! `.vllm-patch/state.json` holds a [`State`]. `.vllm-patch/originals` holds the bytes of each
+//! file that has a `before`, end to end and in the order of their paths. Neither has a time or
+//! the package's own path in it, so equal inputs give equal bytes and a moved package still opens.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::error::{Error, Result};
+use crate::hash::Sha256;
+use crate::outcome::{EditReport, Outcome, PatchReport};
+use crate::patch::Patch;
+use crate::path::RelPath;
+use crate::version::Version;
+
+pub const STATE_FILE: &str = ".vllm-patch/state.json";
+pub const ORIGINALS_FILE: &str = ".vllm-patch/originals";
+
+/// A claim about a package. The bytes on disk decide whether it still holds.
+#[derive(Default, Serialize, Deserialize)]
+pub struct State {
+    /// The version that the package stated when it was patched.
+    pub version: Option<Version>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assumed_version: Option<Version>,
+    pub files: BTreeMap<RelPath, Touched>,
+    /// Folders that were empty before a file was added to them, and that a rollback must leave.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub empty_folders: BTreeSet<RelPath>,
+    /// In the order in which they are planned.
+    pub patches: Vec<Applied>,
+}
+
+/// A file that the patches change.
+#[derive(Serialize, Deserialize)]
+pub struct Touched {
+    /// `None` if they add it.
+    pub before: Option<Original>,
+    /// `None` if they delete it.
+    pub after: Option<Sha256>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executable: Option<bool>,
+    /// The installer's row for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<SavedRow>,
+}
+
+/// What it takes, besides its bytes, to put a file back.
+#[derive(Serialize, Deserialize)]
+pub struct Original {
+    pub sha256: Sha256,
+    pub size: usize,
+    pub mode: u32,
+    /// Kept for a deleted file whose owner is not the package folder's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<(u32, u32)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<PathBuf>,
+}
+
+/// A row of RECORD as the installer wrote it.
+#[derive(Serialize, Deserialize)]
+pub struct SavedRow {
+    pub text: String,
+    /// Its line, from 0, if the row was taken out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+}
+
+/// A patch, with all that is needed to plan it again.
+#[derive(Serialize, Deserialize)]
+pub struct Applied {
+    pub name: String,
+    pub revision: Sha256,
+    edits: Vec<AppliedEdit>,
+    /// Parsed only when it is planned: a run with nothing to do needs just the revision.
+    patch: Box<RawValue>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct AppliedEdit {
+    edit: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hunk: Option<usize>,
+    file: Option<RelPath>,
+    outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    before: Option<Sha256>,
+    after: Option<Sha256>,
+}
+
+impl Applied {
+    pub fn new(patch: &Patch, report: &PatchReport) -> Result<Self> {
+        let edits =
+            report.edits.iter().cloned().map(
+                |EditReport { edit, id, hunk, file, outcome, reason, before, after, .. }| {
+                    AppliedEdit { edit, id, hunk, file, outcome, reason, before, after }
+                },
+            );
+        Ok(Self {
+            name: patch.name.clone(),
+            revision: report.revision,
+            edits: edits.collect(),
+            patch: serde_json::value::to_raw_value(patch).map_err(Error::refused)?,
+        })
+    }
+
+    pub fn patch(&self) -> Result<Patch> {
+        serde_json::from_str(self.patch.get()).map_err(|error| {
+            Error::refused(format!("the saved copy of `{}` cannot be read: {error}", self.name))
+        })
+    }
+
+    /// The outcomes of the run that applied it.
+    pub fn report(&self) -> PatchReport {
+        let edits = self.edits.iter().map(|edit| EditReport {
+            edit: edit.edit,
+            id: edit.id.clone(),
+            hunk: edit.hunk,
+            file: edit.file.clone(),
+            reason: edit.reason.clone(),
+            before: edit.before,
+            after: edit.after,
+            ..EditReport::new(edit.outcome)
+        });
+        PatchReport::new(&self.name, self.revision, edits.collect())
+    }
+
+    /// Files whose text decided an outcome, whether or not it was changed.
+    pub fn files(&self) -> impl Iterator<Item = &RelPath> {
+        self.edits.iter().filter_map(|edit| edit.file.as_ref())
+    }
+}

@@ -1,0 +1,255 @@
+//! Everything that must change on disk for a package to match a plan.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::journal::Entry;
+use super::package::Package;
+use super::record_rows::Rows;
+use super::state::{Applied, ORIGINALS_FILE, Original, STATE_FILE, State, Touched};
+use super::{bytecode, sealed};
+use crate::error::{Error, Result};
+use crate::hash::Sha256;
+use crate::limits;
+use crate::patch::Patch;
+use crate::path::RelPath;
+use crate::plan::{Draft, Plan};
+use crate::target::{Content, Install, Tree, hash_of};
+
+/// A file to put in place.
+pub struct Wanted<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub sha256: Sha256,
+    pub mode: u32,
+    pub(super) owner: (u32, u32),
+    /// Set if it is to be a symbolic link that leads to those bytes.
+    pub(super) link: Option<PathBuf>,
+}
+
+/// A change to one of the package's own files.
+pub struct FileChange<'a> {
+    pub path: RelPath,
+    pub before: Option<Rc<Content>>,
+    pub after: Option<Wanted<'a>>,
+}
+
+/// One rename or unlink of a transaction.
+pub(super) struct Step<'a> {
+    pub entry: Entry,
+    pub before: Option<Sha256>,
+    pub after: Option<&'a Wanted<'a>>,
+}
+
+/// The changes to one package.
+pub struct Update<'a> {
+    pub(super) install: &'a Install,
+    pub files: Vec<FileChange<'a>>,
+    /// Changes to saved state, RECORD and bytecode.
+    bookkeeping: Vec<(Entry, Option<Sha256>, Option<Wanted<'a>>)>,
+    /// Folders to leave even if they become empty.
+    pub(super) empty_folders: BTreeSet<RelPath>,
+    /// The mode and owner of the package's folder, which new files and folders take after.
+    pub(super) folder: (u32, (u32, u32)),
+}
+
+impl<'a> Update<'a> {
+    /// `patches` must include those that `plan` was made from.
+    pub fn new(package: &'a Package, plan: &'a Plan, patches: &[&Patch]) -> Result<Self> {
+        let folder = fs_err::metadata(package.install.root())?;
+        let mut update = Self {
+            install: &package.install,
+            files: Vec::new(),
+            bookkeeping: Vec::new(),
+            empty_folders: package.state.empty_folders.clone(),
+            folder: (folder.mode() & 0o7777, (folder.uid(), folder.gid())),
+        };
+        let touched: BTreeMap<_, _> =
+            plan.files.iter().filter(|(_, draft)| draft.is_changed()).collect();
+        for path in
+            touched.keys().copied().chain(package.state.files.keys()).collect::<BTreeSet<_>>()
+        {
+            update.file(package, path, touched.get(path).copied())?;
+        }
+        for path in bytecode::of(update.install, update.files.iter().map(|file| &file.path))? {
+            update.keep_books(Entry::File(path), None)?;
+        }
+        if package.has_state() || !touched.is_empty() {
+            let patches = patches.iter().filter(|patch| patch.package == package.package());
+            let applied =
+                patches.zip(&plan.patches).map(|(patch, report)| Applied::new(patch, report));
+            update.save(package, &touched, applied.collect::<Result<_>>()?)?;
+        }
+        Ok(update)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.bookkeeping.is_empty()
+    }
+
+    /// Adds the change, if any, that makes a file its draft, or with no draft its original.
+    fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&'a Draft>) -> Result<()> {
+        let (before, original) = match draft {
+            Some(draft) if !package.is_ours(path) => {
+                (draft.original.clone(), draft.original.clone())
+            }
+            _ => (package.on_disk(path)?, package.read(path)?),
+        };
+        let content = match draft {
+            Some(draft) => draft.bytes().zip(draft.sha256()),
+            None => original.as_ref().map(|file| (file.bytes.clone().into(), file.sha256)),
+        };
+        let mut after = content.map(|(bytes, sha256)| {
+            self.wanted(bytes, sha256, before.as_deref().or(original.as_deref()))
+        });
+        if let Some(after) = &mut after {
+            // A mode that a diff has changed goes back once no diff asks for it.
+            let ours = package.state.files.get(path).is_some_and(|file| file.executable.is_some());
+            let restored = ours.then(|| original.as_ref().is_some_and(|file| file.is_executable()));
+            match draft.and_then(|draft| draft.executable).or(restored) {
+                Some(executable) if executable == (after.mode & 0o100 != 0) => {}
+                Some(true) => after.mode |= (after.mode & 0o444) >> 2,
+                Some(false) => after.mode &= !0o111,
+                None => {}
+            }
+            // The link is put back only while it still leads to the original: a cache may be gone.
+            let link =
+                original.as_ref().filter(|_| draft.is_none()).and_then(|file| file.link.clone());
+            after.link = link.filter(|link| {
+                let destination = self.install.root().join(path).with_file_name(link);
+                matches!(Install::read_path(&destination, limits::FILE), Ok(Some(file)) if file.sha256 == after.sha256)
+            });
+        }
+        if before.as_ref().map(|file| (file.sha256, file.mode))
+            != after.as_ref().map(|file| (file.sha256, file.mode))
+        {
+            self.files.push(FileChange { path: path.clone(), before, after });
+        }
+        Ok(())
+    }
+
+    /// A file with the mode and owner of the one that it replaces, or else of the package.
+    fn wanted(&self, bytes: Cow<'a, [u8]>, sha256: Sha256, like: Option<&Content>) -> Wanted<'a> {
+        let mode = like.map_or(self.folder.0 & 0o666, |file| file.mode);
+        let owner = like.and_then(|file| file.owner).unwrap_or(self.folder.1);
+        Wanted { bytes, sha256, mode, owner, link: None }
+    }
+
+    /// Makes `entry` hold `bytes`, or removes it, and returns the new hash and size.
+    fn keep_books(
+        &mut self,
+        entry: Entry,
+        bytes: Option<Vec<u8>>,
+    ) -> Result<Option<(Sha256, usize)>> {
+        let path = entry.path(self.install)?.ok_or_else(|| Error::refused("RECORD has gone"))?;
+        let before = Install::read_path(&path, limits::SAVED)?;
+        let after = bytes.map(|bytes| (Sha256::of(&bytes), bytes));
+        let after = after.map(|(sha256, bytes)| self.wanted(bytes.into(), sha256, before.as_ref()));
+        let summary = after.as_ref().map(|file| (file.sha256, file.bytes.len()));
+        let before = before.map(|file| file.sha256);
+        if before != summary.map(|(sha256, _)| sha256) {
+            self.bookkeeping.push((entry, before, after));
+        }
+        Ok(summary)
+    }
+
+    /// Brings saved state and RECORD into line. With no file touched, no trace is left of either.
+    fn save(
+        &mut self,
+        package: &Package,
+        touched: &BTreeMap<&RelPath, &Draft>,
+        patches: Vec<Applied>,
+    ) -> Result<()> {
+        let ours = Some(&package.state.files)
+            .filter(|_| package.has_state() && !package.was_reinstalled());
+        let paths: Vec<_> = touched.keys().copied().collect();
+        let mut rows = package
+            .record
+            .as_ref()
+            .map(|record| Rows::original(record, package.package(), ours, &paths));
+        let mut list = |path: &str, file| rows.as_mut().and_then(|rows| rows.set(path, file));
+
+        let mut originals = Vec::new();
+        let mut files = BTreeMap::new();
+        for (&path, draft) in touched {
+            let before = draft.original.as_ref().map(|file| {
+                originals.extend_from_slice(&file.bytes);
+                let owner =
+                    file.owner.filter(|&owner| draft.sha256().is_none() && owner != self.folder.1);
+                Original {
+                    sha256: file.sha256,
+                    size: file.bytes.len(),
+                    mode: file.mode,
+                    owner,
+                    link: file.link.clone(),
+                }
+            });
+            let record =
+                list(path.as_str(), draft.sha256().zip(draft.bytes().map(|bytes| bytes.len())));
+            files.insert(
+                path.clone(),
+                Touched { before, after: draft.sha256(), executable: draft.executable, record },
+            );
+        }
+        let state = State {
+            version: package.install.version().cloned(),
+            assumed_version: package.assumed_version.clone(),
+            empty_folders: self.empty_folders_of(&paths),
+            files,
+            patches,
+        };
+        let saved = [
+            (Entry::Originals, ORIGINALS_FILE, originals),
+            (Entry::State, STATE_FILE, sealed::seal(&state)?),
+        ];
+        for (entry, path, bytes) in saved {
+            list(path, self.keep_books(entry, Some(bytes).filter(|_| !touched.is_empty()))?);
+        }
+        if let Some(rows) = rows {
+            self.keep_books(Entry::Record, Some(rows.into_bytes()))?;
+        }
+        Ok(())
+    }
+
+    /// The folders on the way to `paths` that were there, and empty, before any patch.
+    fn empty_folders_of(&self, paths: &[&RelPath]) -> BTreeSet<RelPath> {
+        let added = self
+            .files
+            .iter()
+            .filter(|file| file.before.is_none())
+            .flat_map(|file| file.path.folders());
+        let is_empty = |folder: &RelPath| {
+            self.install.root().join(folder).read_dir().is_ok_and(|mut all| all.next().is_none())
+        };
+        let found: BTreeSet<_> =
+            added.collect::<BTreeSet<_>>().into_iter().filter(is_empty).collect();
+        let in_use = paths.iter().flat_map(|path| path.folders());
+        in_use
+            .filter(|folder| found.contains(folder) || self.empty_folders.contains(folder))
+            .collect()
+    }
+
+    /// The order suits a server that starts meanwhile: stale bytecode goes first, and a module is
+    /// added before, and deleted after, the files that import it change.
+    pub(super) fn steps(&self) -> Vec<Step<'_>> {
+        let files = self
+            .files
+            .iter()
+            .map(|file| (Entry::File(file.path.clone()), hash_of(&file.before), &file.after));
+        let books =
+            self.bookkeeping.iter().map(|(entry, before, after)| (entry.clone(), *before, after));
+        let mut steps: Vec<_> = books
+            .chain(files)
+            .map(|(entry, before, after)| Step { entry, before, after: after.as_ref() })
+            .collect();
+        steps.sort_by_key(|step| match &step.entry {
+            Entry::File(path) if path.as_str().ends_with(".pyc") => 0,
+            _ if step.before.is_none() => 1,
+            _ if step.after.is_some() => 2,
+            _ => 3,
+        });
+        steps
+    }
+}

@@ -1,0 +1,71 @@
+"""Prints where this interpreter would import packages from, importing none of them.
+
+Arguments: the name prefix of vllm-patch's own folders, then the packages wanted. Packages that
+hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder, and
+the dist-info of an editable install of it.
+"""
+
+import sys
+
+# `-c` puts the current folder first, where a checkout would hide the install that serves.
+if sys.path and not sys.path[0]:
+    del sys.path[0]
+
+import os
+from importlib.util import find_spec
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8") as file:
+            return file.read()
+    except (OSError, ValueError):
+        return ""
+
+
+def names_in(folder: str) -> "list[str]":
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def editable_project(dist_info: str) -> str:
+    """The source folder of an editable install, or nothing."""
+    origin = read(os.path.join(dist_info, "direct_url.json"))
+    if '"editable"' not in origin:
+        return ""
+    import json
+    from urllib.parse import unquote, urlparse
+
+    return os.path.realpath(unquote(urlparse(str(json.loads(origin)["url"])).path))
+
+
+def is_patched(folder: str, prefix: str) -> bool:
+    return any(os.path.lexists(os.path.join(folder, prefix + end)) for end in ("", "-txn"))
+
+
+def main(prefix: str, wanted: "list[str]") -> None:
+    names = set(wanted)
+    projects = {}
+    for site in sys.path:
+        for name in names_in(site):
+            path = os.path.join(site, name)
+            if not name.endswith(".dist-info"):
+                if is_patched(path, prefix):
+                    names.add(name)
+            elif project := editable_project(path):
+                projects[project] = path
+                names.add(name.split("-")[0])
+                names.update(read(os.path.join(path, "top_level.txt")).split())
+    for name in sorted(filter(str.isidentifier, names)):
+        spec = find_spec(name)
+        for folder in list(spec.submodule_search_locations or [])[:1] if spec else []:
+            if name in wanted or is_patched(folder, prefix):
+                real = os.path.realpath(folder)
+                owners = [info for root, info in projects.items() if real.startswith(root + os.sep)]
+                fields = [name, os.path.abspath(folder), owners[0] if owners else ""]
+                sys.stdout.buffer.write(b"".join(b"\0" + os.fsencode(field) for field in fields))
+
+
+main(sys.argv[1], sys.argv[2:])

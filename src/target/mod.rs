@@ -1,0 +1,71 @@
+//! Trees to read: an install, or a wheel. Nothing here writes to one.
+
+mod install;
+mod locate;
+mod record;
+mod release;
+mod wheel;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use install::{Install, if_exists};
+pub use locate::{Site, other_vllm_on_path};
+pub use record::{Record, Row};
+pub use release::{ReleaseCache, Selector};
+pub use wheel::Wheel;
+
+use crate::error::Result;
+use crate::hash::Sha256;
+use crate::path::RelPath;
+use crate::version::Version;
+
+/// The files of one package.
+pub trait Tree {
+    /// The name that it is imported by.
+    fn package(&self) -> &str;
+
+    fn version(&self) -> Option<&Version>;
+
+    /// The folder or the wheel, for messages.
+    fn location(&self) -> &Path;
+
+    /// `None` if there is no such file.
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>>;
+
+    /// Every file, in order, without bytecode and our own state.
+    fn files(&self) -> Result<Vec<RelPath>>;
+}
+
+/// A file as it was read.
+#[derive(Debug)]
+pub struct Content {
+    pub bytes: Vec<u8>,
+    pub sha256: Sha256,
+    pub mode: u32,
+    /// User and group, where the file is on disk.
+    pub owner: Option<(u32, u32)>,
+    /// Where it points, if it was read through a symbolic link.
+    pub link: Option<PathBuf>,
+}
+
+impl Content {
+    pub fn new(bytes: Vec<u8>, mode: u32) -> Self {
+        Self { sha256: Sha256::of(&bytes), bytes, mode, owner: None, link: None }
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.mode & 0o100 != 0
+    }
+}
+
+/// The hash of a file that may not be there.
+pub fn hash_of(content: &Option<Rc<Content>>) -> Option<Sha256> {
+    content.as_ref().map(|content| content.sha256)
+}
+
+/// The distribution and version in the name of a folder like `vllm-0.35.0.dist-info`.
+fn dist_info_name(folder: &str) -> Option<(&str, Version)> {
+    let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
+    Some((name, version.parse().ok()?))
+}

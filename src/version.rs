@@ -1,0 +1,99 @@
+//! Package versions, and the ranges that manifests state.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A PEP 440 version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version(pep440_rs::Version);
+
+impl Version {
+    /// The release that this is a build, candidate or post-release of.
+    pub fn base(&self) -> Self {
+        Self(self.0.only_release())
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("`{text}` is not a version, such as 0.35.0"))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.to_string())
+    }
+}
+
+/// PEP 440 specifiers, such as `>=0.11,<0.36`. They keep the spelling they were given, which is
+/// part of a patch's revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Versions {
+    text: String,
+    specifiers: pep440_rs::VersionSpecifiers,
+}
+
+impl Versions {
+    /// A version counts as its base release: plain PEP 440 puts `0.35.0rc1` in neither `>=0.35.0`
+    /// nor `<0.35.0`. Only a bound that has a suffix itself, like `>=0.6.3.post1`, sees suffixes.
+    pub fn contains(&self, version: &Version) -> bool {
+        self.specifiers.iter().all(|bound| {
+            let plain = *bound.version() == bound.version().only_release();
+            if plain { bound.contains(&version.base().0) } else { bound.contains(&version.0) }
+        })
+    }
+}
+
+impl TryFrom<String> for Versions {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse() {
+            Ok(specifiers) if !text.trim().is_empty() => Ok(Self { text, specifiers }),
+            _ => Err(format!(
+                "`{text}` is not a version range, such as `>=0.11,<0.36` or `==0.35.0`"
+            )),
+        }
+    }
+}
+
+impl From<Versions> for String {
+    fn from(versions: Versions) -> Self {
+        versions.text
+    }
+}
+
+impl fmt::Display for Versions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(range: &str, version: &str) -> bool {
+        Versions::try_from(range.to_owned()).unwrap().contains(&version.parse().unwrap())
+    }
+
+    #[test]
+    fn builds_count_as_their_base_release() {
+        for version in ["0.35.0", "0.35.0+cu129", "0.35.0rc1", "0.35.0.dev4+gabc", "0.35.0.post1"] {
+            assert!(holds("==0.35.0", version) && holds(">=0.35,<=0.35.0", version), "{version}");
+            assert!(!holds("<0.35.0", version) && !holds(">0.35.0", version), "{version}");
+        }
+    }
+
+    #[test]
+    fn a_bound_with_a_suffix_sees_suffixes() {
+        assert!(holds("==0.6.3.post1", "0.6.3.post1+cu118"));
+        assert!(holds("<0.6.3.post1", "0.6.3") && !holds("<0.6.3.post1", "0.6.3.post1"));
+    }
+}
