@@ -23,6 +23,7 @@ mod hash;
 mod limits;
 mod lockfile;
 mod manifest;
+mod measure;
 mod outcome;
 mod patch;
 mod path;

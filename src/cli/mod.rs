@@ -47,6 +47,8 @@ enum Command {
     Rollback(commands::Rollback),
     List(commands::List),
     Lock(stock::WriteLock),
+    #[command(flatten)]
+    Measure(crate::measure::Command),
     Schema(commands::Schema),
     Completions(commands::Completions),
 }
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Rollback(command) => command.exit_code(),
         Command::List(command) => command.exit_code(),
         Command::Lock(command) => command.exit_code(),
+        Command::Measure(command) => command.run(),
         Command::Schema(command) => command.exit_code(),
         Command::Completions(command) => command.exit_code(),
     }

@@ -1,0 +1,113 @@
+//! The user's text, as documents that can be shuffled.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::measure::digest::sha256;
+use crate::measure::error::{Error, Result};
+use crate::measure::{console, files};
+
+/// The corpus is held in memory. The longest prompt needs about a hundredth of this.
+const MAX_BYTES: u64 = 256 << 20;
+
+/// What stands between two documents in a prompt.
+const SEPARATOR: &str = "\n\n";
+
+/// The distinct documents of all the corpus files.
+pub struct Corpus {
+    /// By their hashes, so that a document given twice is never repeated in a prompt.
+    documents: BTreeMap<String, String>,
+    /// Where they came from.
+    pub files: Vec<CorpusFile>,
+}
+
+/// A corpus file, as the identity row describes it.
+#[derive(Clone, Serialize)]
+pub struct CorpusFile {
+    name: String,
+    documents: usize,
+    /// Of the documents and not the bytes, so that line ends and encoding do not change it.
+    sha256: String,
+}
+
+impl Corpus {
+    /// Reads every file, or says which line of which file is wrong.
+    pub fn read(paths: &[PathBuf]) -> Result<Self> {
+        let sizes = paths.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
+        if sizes.sum::<u64>() > MAX_BYTES {
+            return Err(Error::Input(format!(
+                "the corpus is over the limit of {} MiB; a few MiB fill the longest prompt",
+                MAX_BYTES >> 20
+            )));
+        }
+        let mut corpus = Self { documents: BTreeMap::new(), files: Vec::new() };
+        for path in paths {
+            let documents = read_documents(path)?;
+            corpus.files.push(CorpusFile {
+                name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                documents: documents.len(),
+                sha256: sha256(documents.join(SEPARATOR)),
+            });
+            corpus.documents.extend(documents.into_iter().map(|text| (sha256(&text), text)));
+        }
+        let read: usize = corpus.files.iter().map(|file| file.documents).sum();
+        if read == 0 {
+            return Err(Error::Input("the corpus has no text".to_owned()));
+        }
+        if read > corpus.documents.len() {
+            let repeats = read - corpus.documents.len();
+            console::note(format_args!("left out {repeats} of {read} documents as repeats"));
+        }
+        Ok(corpus)
+    }
+
+    /// All the documents, in the order that `seed` gives repetition `rep`.
+    ///
+    /// Sorting by a hash is a shuffle that no release of a random number library can change, so an
+    /// old run's cuts stay reusable.
+    pub fn shuffled(&self, seed: u64, rep: u64) -> String {
+        let mut documents: Vec<_> = self.documents.iter().collect();
+        documents.sort_by_cached_key(|(hash, _)| sha256(format!("{seed}:{rep}:{hash}")));
+        let texts: Vec<&str> = documents.into_iter().map(|(_, text)| text.as_str()).collect();
+        texts.join(SEPARATOR)
+    }
+}
+
+/// The rows of a JSON Lines file, or the whole of any other.
+fn read_documents(path: &Path) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Row {
+        text: String,
+    }
+
+    let content = files::read_text(path)?;
+    if content.contains('\0') {
+        return Err(Error::Input(format!(
+            "{} has NUL bytes; save it as UTF-8 text",
+            path.display()
+        )));
+    }
+    let content = content.replace("\r\n", "\n").replace('\r', "\n");
+    let mut lines =
+        (1..).zip(content.lines()).filter(|(_, line)| !line.trim().is_empty()).peekable();
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_json_lines = ["jsonl", "ndjson", "json"].iter().any(|json| extension == *json)
+        || lines.peek().is_some_and(|(_, line)| serde_json::from_str::<Row>(line).is_ok());
+    let texts = if is_json_lines {
+        let text = |(number, line): (usize, &str)| match serde_json::from_str::<Row>(line) {
+            Ok(row) => Ok(row.text),
+            Err(error) => Err(Error::Input(format!(
+                r#"{}:{number}: {}; each line must be an object such as {{"text": "..."}}"#,
+                path.display(),
+                files::line_error(&error)
+            ))),
+        };
+        lines.map(text).collect::<Result<_>>()?
+    } else {
+        vec![content.clone()]
+    };
+    let trimmed = texts.iter().map(|text: &String| text.trim());
+    Ok(trimmed.filter(|text| !text.is_empty()).map(str::to_owned).collect())
+}

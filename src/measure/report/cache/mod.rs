@@ -1,0 +1,149 @@
+//! What did the prefix cache give, and what would another size give?
+
+mod pool;
+mod replay;
+mod workload;
+
+use serde::Serialize;
+
+use self::replay::Curve;
+pub use self::workload::Budget;
+use self::workload::Workload;
+use super::read::Trace;
+use super::stats::{Histogram, Quantiles, share};
+
+/// The bands of a prompt's cached share, by which TTFT is grouped.
+pub const HIT_SHARES: [&str; 5] = ["0%", "0-25%", "25-50%", "50-75%", "75-100%"];
+
+/// One engine's cache.
+#[derive(Serialize)]
+pub struct Summary {
+    /// Tokens in a block.
+    pub block_size: u32,
+    /// The size of the cache.
+    pub capacity_blocks: u32,
+    /// Requests that ended in the queue, and so never met the cache.
+    pub never_admitted: u64,
+    /// Clients' requests.
+    pub live: Traffic,
+    /// The readiness gate's requests, which would distort the others' figures.
+    pub replayed: Traffic,
+    /// Hit rate against capacity.
+    pub capacity_curve: Option<Curve>,
+    /// Why there is no curve.
+    pub no_curve_because: Option<&'static str>,
+}
+
+/// What some requests found in the cache.
+#[derive(Default, Serialize)]
+pub struct Traffic {
+    /// How many.
+    pub requests: u64,
+    /// Their prompts' tokens.
+    pub prompt_tokens: u64,
+    /// Those that were cached, a KV connector's share included.
+    pub cached_tokens: u64,
+    /// Cached tokens over prompt tokens.
+    pub hit_rate: Option<f64>,
+    /// Cached blocks evicted to make room for them.
+    pub evicted_blocks: u64,
+    /// Times that one of them lost its blocks.
+    pub preemptions: u64,
+    /// One for each of [`HIT_SHARES`].
+    pub by_hit_share: Vec<Band>,
+}
+
+/// The requests with about the same share of their prompt cached.
+#[derive(Serialize)]
+pub struct Band {
+    /// One of [`HIT_SHARES`].
+    pub hit_share: &'static str,
+    /// How many.
+    pub requests: u64,
+    /// Their lengths, without which their TTFTs cannot be compared.
+    pub prompt_tokens: Option<Quantiles>,
+    /// Time to the first token.
+    pub ttft_us: Option<Quantiles>,
+}
+
+/// One engine's trace so far.
+#[derive(Default)]
+pub struct Tally {
+    block_size: u32,
+    capacity_blocks: u32,
+    never_admitted: u64,
+    live: TrafficTally,
+    replayed: TrafficTally,
+    workload: Workload,
+}
+
+#[derive(Default)]
+struct TrafficTally {
+    totals: Traffic,
+    prompt_tokens: [Histogram; HIT_SHARES.len()],
+    ttft_us: [Histogram; HIT_SHARES.len()],
+}
+
+impl Tally {
+    /// Takes one request.
+    pub fn add(&mut self, row: &Trace, budget: &mut Budget) {
+        (self.block_size, self.capacity_blocks) = (row.block_size.get(), row.capacity_blocks);
+        match row.admitted_unix_ns {
+            None => self.never_admitted += 1,
+            Some(_) if row.replay => self.replayed.add(row),
+            Some(_) => self.live.add(row),
+        }
+        self.workload.add(row, budget);
+    }
+
+    /// Works out the rates, and replays the trace at a spread of capacities and at `extra` ones.
+    pub fn summary(self, extra: &[u64]) -> Summary {
+        let curve = Curve::predict(
+            &self.workload,
+            self.capacity_blocks.into(),
+            self.block_size.into(),
+            extra,
+        );
+        Summary {
+            block_size: self.block_size,
+            capacity_blocks: self.capacity_blocks,
+            never_admitted: self.never_admitted,
+            live: self.live.summary(),
+            replayed: self.replayed.summary(),
+            no_curve_because: curve.as_ref().err().copied(),
+            capacity_curve: curve.ok(),
+        }
+    }
+}
+
+impl TrafficTally {
+    fn add(&mut self, row: &Trace) {
+        let prompt = u64::from(row.prompt_tokens);
+        let cached = u64::from(row.observed_effective_cached_tokens);
+        self.totals.requests += 1;
+        self.totals.prompt_tokens += prompt;
+        self.totals.cached_tokens += cached;
+        self.totals.evicted_blocks += u64::from(row.evicted_blocks);
+        self.totals.preemptions += u64::from(row.preemptions);
+        let band = (4 * cached).div_ceil(prompt.max(1)) as usize;
+        self.prompt_tokens[band].add(prompt);
+        if let Some(seconds) = row.ttft_s {
+            self.ttft_us[band].add((seconds * 1e6) as u64);
+        }
+    }
+
+    fn summary(self) -> Traffic {
+        let bands = HIT_SHARES.iter().zip(&self.prompt_tokens).zip(&self.ttft_us);
+        let by_hit_share = bands.map(|((hit_share, lengths), times)| Band {
+            hit_share,
+            requests: lengths.len(),
+            prompt_tokens: lengths.quantiles(),
+            ttft_us: times.quantiles(),
+        });
+        Traffic {
+            hit_rate: share(self.totals.cached_tokens, self.totals.prompt_tokens),
+            by_hit_share: by_hit_share.collect(),
+            ..self.totals
+        }
+    }
+}

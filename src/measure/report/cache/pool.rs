@@ -1,0 +1,159 @@
+//! A model of vLLM's block pool.
+//!
+//! Blocks that no request holds wait in one queue, still cached. New blocks come from its front,
+//! which evicts what they held; released ones join its back, and a hit takes one out again.
+
+/// A block's content: its number among a trace's distinct hashes.
+pub type Content = u32;
+
+/// A block's place in the pool.
+pub type BlockId = u32;
+
+/// The queue is a ring through block 0, which also stands for "no block".
+const HEAD: BlockId = 0;
+
+/// Where releases of vLLM differ.
+#[derive(Clone, Copy, Default)]
+pub struct Rules {
+    /// V1 keeps one block back as a placeholder.
+    pub reserved_blocks: u64,
+    /// Whether a released block with nothing cached is reused before any is evicted. In V1 before
+    /// 0.24 it waited its turn, and so took up room.
+    reuses_empty_first: bool,
+}
+
+impl Rules {
+    /// The rules of a trace row's `vllm_version` and `engine`. An odd version counts as new.
+    pub fn of(version: &str, engine: &str) -> Self {
+        let minor =
+            version.strip_prefix("0.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        let is_v1 = engine != "v0";
+        Self {
+            reserved_blocks: is_v1.into(),
+            reuses_empty_first: !is_v1 || !minor.is_some_and(|minor: u32| (1..24).contains(&minor)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    content: Content,
+    holders: u32,
+    previous: BlockId,
+    next: BlockId,
+}
+
+impl Block {
+    const NOTHING: Content = Content::MAX;
+    const NEW: Self = Self { content: Self::NOTHING, holders: 0, previous: HEAD, next: HEAD };
+}
+
+/// The blocks of one cache.
+pub struct Pool {
+    rules: Rules,
+    /// Made on first use, so that a huge capacity costs only what the trace fills.
+    blocks: Vec<Block>,
+    never_used: u64,
+    queued: u64,
+    /// Which block holds each content.
+    cached: Vec<BlockId>,
+    /// How many cached blocks have been reused.
+    pub evictions: u64,
+}
+
+impl Pool {
+    /// An empty cache of `capacity` blocks, for contents below `distinct`.
+    pub fn new(capacity: u64, distinct: usize, rules: Rules) -> Self {
+        Self {
+            rules,
+            blocks: vec![Block::NEW],
+            never_used: capacity - rules.reserved_blocks,
+            queued: 0,
+            cached: vec![HEAD; distinct],
+            evictions: 0,
+        }
+    }
+
+    /// How many blocks [`allocate`](Self::allocate) can give.
+    pub fn available(&self) -> u64 {
+        self.never_used + self.queued
+    }
+
+    /// Takes hold of the block with this content, if it is cached.
+    pub fn hit(&mut self, content: Content) -> Option<BlockId> {
+        let id = Some(self.cached[content as usize]).filter(|&id| id != HEAD)?;
+        if self.block(id).holders == 0 {
+            self.dequeue(id);
+        }
+        self.block(id).holders += 1;
+        Some(id)
+    }
+
+    /// Takes hold of an empty block, unless every block is held.
+    pub fn allocate(&mut self) -> Option<BlockId> {
+        let id = if self.never_used > 0 {
+            self.never_used -= 1;
+            self.blocks.push(Block::NEW);
+            (self.blocks.len() - 1) as BlockId
+        } else {
+            let id = Some(self.block(HEAD).next).filter(|&id| id != HEAD)?;
+            self.dequeue(id);
+            self.evictions += u64::from(self.forget(id));
+            id
+        };
+        self.block(id).holders = 1;
+        Some(id)
+    }
+
+    /// Caches a held block. If another has the same content, this newer one is the one to hit.
+    pub fn fill(&mut self, id: BlockId, content: Content) {
+        self.block(id).content = content;
+        self.cached[content as usize] = id;
+    }
+
+    /// Lets go of a block.
+    pub fn release(&mut self, id: BlockId) {
+        self.block(id).holders -= 1;
+        if self.block(id).holders > 0 {
+            return;
+        }
+        let goes_first = self.rules.reuses_empty_first && self.block(id).content == Block::NOTHING;
+        let previous = if goes_first { HEAD } else { self.block(HEAD).previous };
+        let next = self.block(previous).next;
+        self.link(previous, id);
+        self.link(id, next);
+        self.queued += 1;
+    }
+
+    /// Empties the cache, as `/reset_prefix_cache` does.
+    pub fn reset(&mut self) {
+        for id in 1..self.blocks.len() {
+            self.forget(id as BlockId);
+        }
+    }
+
+    /// Drops a block's content, and says whether it had any.
+    fn forget(&mut self, id: BlockId) -> bool {
+        let content = std::mem::replace(&mut self.block(id).content, Block::NOTHING);
+        if let Some(holder) = self.cached.get_mut(content as usize).filter(|holder| **holder == id)
+        {
+            *holder = HEAD;
+        }
+        content != Block::NOTHING
+    }
+
+    fn dequeue(&mut self, id: BlockId) {
+        let Block { previous, next, .. } = *self.block(id);
+        self.link(previous, next);
+        self.queued -= 1;
+    }
+
+    fn link(&mut self, first: BlockId, second: BlockId) {
+        self.block(first).next = second;
+        self.block(second).previous = first;
+    }
+
+    fn block(&mut self, id: BlockId) -> &mut Block {
+        &mut self.blocks[id as usize]
+    }
+}

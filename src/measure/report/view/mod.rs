@@ -1,0 +1,73 @@
+//! A report for people. It is laid out once, as sections, and then drawn as text or as a page.
+
+mod cache;
+mod drivers;
+mod page;
+mod plot;
+mod terminal;
+mod timing;
+
+pub use self::page::{PAGE_START, Page};
+use self::plot::Plot;
+pub use self::terminal::Terminal;
+use super::stats::Quantiles;
+use super::tally::Report;
+use crate::measure::table::{Table, duration};
+
+/// One question and its answer.
+pub struct Section {
+    title: &'static str,
+    blocks: Vec<Block>,
+}
+
+/// A part of a section.
+enum Block {
+    /// A sentence or two.
+    Text(String),
+    /// Figures.
+    Table(Table),
+    /// Plots side by side. The terminal leaves them out.
+    Plots(Vec<Plot>),
+    /// Plots under a heading that opens on a click. The terminal leaves them out.
+    FoldedPlots(String, Vec<Plot>),
+}
+
+/// The sections that this report has rows for.
+pub fn sections(report: &Report) -> Vec<Section> {
+    [
+        ("Step time against cache size", timing::engines(&report.engines)),
+        ("Workers", timing::workers(&report.workers)),
+        ("Cache hits", cache::hits(&report.caches)),
+        ("Hit rate against cache capacity", cache::capacity(&report.caches)),
+        ("Probe: what a hit saves", drivers::probes(&report.probes)),
+        ("Probe ledger", drivers::ledgers(&report.ledgers)),
+        ("Sweep", drivers::sweeps(&report.sweeps)),
+    ]
+    .into_iter()
+    .filter(|(_, blocks)| blocks.iter().any(Block::has_content))
+    .map(|(title, mut blocks)| {
+        blocks.retain(Block::has_content);
+        Section { title, blocks }
+    })
+    .collect()
+}
+
+impl Block {
+    fn has_content(&self) -> bool {
+        match self {
+            Self::Text(_) => true,
+            Self::Table(table) => !table.rows.is_empty(),
+            Self::Plots(plots) | Self::FoldedPlots(_, plots) => plots.iter().any(Plot::has_data),
+        }
+    }
+}
+
+/// The cells for p50, p90 and p99 of a time in microseconds.
+fn time_cells(quantiles: Option<Quantiles>) -> [String; 3] {
+    [0, 1, 2].map(|index| duration(quantiles.map(|times| times.values()[index] as f64 / 1e6)))
+}
+
+/// The cell for p50 of a time in microseconds.
+fn median_cell(quantiles: Option<Quantiles>) -> String {
+    duration(quantiles.map(|times| times.p50 as f64 / 1e6))
+}

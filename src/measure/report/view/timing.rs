@@ -1,0 +1,134 @@
+//! The sections made from step logs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::plot::{Mark, Plot};
+use super::{Block, median_cell, time_cells};
+use crate::measure::report::stats::{Quantiles, Slope};
+use crate::measure::report::steps::{self, Batch, PHASES};
+use crate::measure::report::tally::Series;
+use crate::measure::report::workers;
+use crate::measure::table::{NONE, Table, count, duration, figure};
+
+/// Each engine's phases and batch sizes, then plots with the engines overlaid.
+pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    let mut steps_by_batch = BTreeMap::<Batch, u64>::new();
+    for Series { label, data: engine, .. } in engines {
+        blocks.push(Block::Text(format!(
+            "{label}: {} steps, with {} to {} of {} blocks cached.",
+            count(engine.all.steps),
+            count(engine.cache_size_min),
+            count(engine.cache_size_max),
+            count(engine.capacity_blocks),
+        )));
+        blocks.extend([phase_table(engine), batch_table(engine)].map(Block::Table));
+        for summary in &engine.batches {
+            *steps_by_batch.entry(summary.batch).or_default() += summary.all.steps;
+        }
+    }
+    if !engines.is_empty() {
+        blocks.push(Block::Text(
+            "A slope is microseconds per 1,000 cached blocks, between steps with the same batch."
+                .to_owned(),
+        ));
+    }
+    let mut commonest = Vec::from_iter(steps_by_batch);
+    commonest.sort_by_key(|&(_, steps)| Reverse(steps));
+    blocks.extend(commonest.into_iter().enumerate().map(|(place, (batch, steps))| {
+        let plots = (0..PHASES.len()).map(|phase| phase_plot(engines, batch, phase)).collect();
+        match place {
+            0 => Block::Plots(plots),
+            _ => Block::FoldedPlots(format!("{batch}: {} steps", count(steps)), plots),
+        }
+    }));
+    blocks
+}
+
+fn phase_table(engine: &steps::Summary) -> Table {
+    let mut table =
+        Table::new(&["phase"], &["p50", "p90", "p99", "slope", "95% interval", "over this range"]);
+    let thousands = (engine.cache_size_max - engine.cache_size_min) as f64 / 1000.0;
+    let phases = PHASES.iter().zip(engine.all.time_us.0).zip(engine.all.slope_us_per_1000_blocks.0);
+    for ((phase, times), slope) in phases {
+        let interval = |slope: Slope| format!("{} to {}", figure(slope.low), figure(slope.high));
+        let trend = [
+            slope_cell(slope),
+            slope.map_or(NONE.to_owned(), interval),
+            duration(slope.map(|slope| slope.estimate * thousands / 1e6)),
+        ];
+        table.push([phase.to_string()].into_iter().chain(time_cells(times)).chain(trend));
+    }
+    table
+}
+
+fn batch_table(engine: &steps::Summary) -> Table {
+    let mut table = Table::new(
+        &["batch"],
+        &["steps", "step p50", "p90", "p99", "slope", "schedule p50", "slope"],
+    );
+    for steps::BatchSummary { batch, all, .. } in &engine.batches {
+        let ([step, schedule, ..], [step_slope, schedule_slope, ..]) =
+            (all.time_us.0, all.slope_us_per_1000_blocks.0);
+        let rest = [slope_cell(step_slope), median_cell(schedule), slope_cell(schedule_slope)];
+        table.push(
+            [batch.to_string(), count(all.steps)].into_iter().chain(time_cells(step)).chain(rest),
+        );
+    }
+    table
+}
+
+fn slope_cell(slope: Option<Slope>) -> String {
+    slope.map_or(NONE.to_owned(), |slope| figure(slope.estimate))
+}
+
+fn phase_plot(engines: &[Series<steps::Summary>], batch: Batch, phase: usize) -> Plot {
+    let mut plot = Plot::new(format!("{} time ({batch})", PHASES[phase]), "cached blocks", "ms");
+    for (index, engine) in engines.iter().enumerate() {
+        let summaries = engine.data.batches.iter().filter(|summary| summary.batch == batch);
+        let bins = summaries.flat_map(|summary| &summary.bins).filter_map(|bin| {
+            Some((
+                (bin.cache_size_from as f64).midpoint(bin.cache_size_to as f64),
+                bin.time_us.0[phase]?,
+            ))
+        });
+        plot.draw_quantiles((index, &engine.label), bins);
+    }
+    plot
+}
+
+/// Every worker in one table, and as bars side by side.
+pub fn workers(workers: &[Series<workers::Summary>]) -> Vec<Block> {
+    let mut table = Table::new(
+        &["worker"],
+        &["rank", "steps", "execute p50", "p90", "p99", "sample p50", "device p50", "p90", "p99"],
+    );
+    for worker in workers {
+        let workers::Summary { steps, execute_us, sample_us, device_us } = worker.data;
+        let cells = [worker.label.clone(), worker.rank().to_string(), count(steps)].into_iter();
+        table.push(
+            cells
+                .chain(time_cells(execute_us))
+                .chain([median_cell(sample_us)])
+                .chain(time_cells(device_us)),
+        );
+    }
+    let plot = |title: &str, times: fn(&workers::Summary) -> Option<Quantiles>| {
+        let ranks = workers.iter().map(|worker| worker.rank().to_string());
+        let mut plot = Plot::new(title, "rank, in the table's order", "ms").with_categories(ranks);
+        for (index, name) in Quantiles::NAMES.into_iter().enumerate() {
+            let bars = workers.iter().enumerate().filter_map(|(place, worker)| {
+                Some((place as f64, times(&worker.data)?.values()[index] as f64 / 1e3))
+            });
+            plot.draw((index, name), Mark::Bar, bars);
+        }
+        plot
+    };
+    let plots = vec![
+        plot("Host time in execute_model", |worker| worker.execute_us),
+        plot("Host time in sample_tokens", |worker| worker.sample_us),
+        plot("GPU time", |worker| worker.device_us),
+    ];
+    vec![Block::Table(table), Block::Plots(plots)]
+}

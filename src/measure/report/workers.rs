@@ -1,0 +1,48 @@
+//! Is one worker slower than the others?
+
+use serde::Serialize;
+
+use super::read::Worker;
+use super::stats::{Histogram, Quantiles};
+
+/// One worker's steps.
+#[derive(Serialize)]
+pub struct Summary {
+    /// How many.
+    pub steps: u64,
+    /// Host time in `execute_model`.
+    pub execute_us: Option<Quantiles>,
+    /// Host time in `sample_tokens`.
+    pub sample_us: Option<Quantiles>,
+    /// The GPU's time for both, on CUDA.
+    pub device_us: Option<Quantiles>,
+}
+
+/// One worker's steps so far.
+#[derive(Default)]
+pub struct Tally {
+    execute: Histogram,
+    sample: Histogram,
+    device: Histogram,
+}
+
+impl Tally {
+    /// Takes one step.
+    pub fn add(&mut self, row: &Worker) {
+        self.execute.add(row.execute_us);
+        self.sample.add(row.sample_us);
+        if let Some(time) = row.device_us {
+            self.device.add(time);
+        }
+    }
+
+    /// Works out the quantiles.
+    pub fn summary(self) -> Summary {
+        Summary {
+            steps: self.execute.len(),
+            execute_us: self.execute.quantiles(),
+            sample_us: self.sample.quantiles(),
+            device_us: self.device.quantiles(),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! `sweep`, `probe` and `report`, driven as a user drives them: the binary, in a scratch folder,
+//! against a stub server on loopback. `tests/live/test_measure.py` does the same with real vLLM.
+
+mod capacity;
+mod connection;
+mod logs;
+mod probe;
+mod report;
+mod scratch;
+mod stub;
+mod sweep;
