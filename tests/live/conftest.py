@@ -13,7 +13,7 @@ from harness import CI_RELEASES, LIVE_RELEASES, Lab
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory) as lab:
+    with Lab(tmp_path_factory.getbasetemp()) as lab:
         yield lab
 
 

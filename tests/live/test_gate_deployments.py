@@ -168,10 +168,9 @@ def test_other_routes_answer_while_a_large_file_is_read(lab, large_sharegpt):
     flags = [f"--block-size={BLOCK_SIZE}", "--num-gpu-blocks-override=12", "--max-model-len=256"]
     with lab.serve(NEWEST, *flags, env=env, patches=GATE, wait=False) as server:
         server.wait_until(lambda: server.get("/health").status == 200)
-        # Counted, not timed. Behind one `json.load`, none would be answered until it returned.
         for _ in range(20):
             assert server.get("/health").status == 200
-        assert server.get("/vpatch/ready").json()["total"] == 0
+        assert server.get("/vpatch/ready").json()["total"] == 0  # it is still being read
         assert outcome(server)[1]["done"] == 6
         assert "85000 records, 85000 usable" in server.log()
         assert "tokens and the cache holds 384" in server.log()

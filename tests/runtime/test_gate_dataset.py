@@ -152,7 +152,12 @@ def test_many_malformed_records_do_not_flood_the_log(load, caplog):
         ('[{"prompt": "a"}\n {"prompt": "b"}]', "line 2, column 2: Expecting ',' or ']'"),
         ('[{"prompt": "a"},\n', "line 2, column 1: The file ends too soon"),
         ('{"prompt": "a"}\n{"prompt": "cut sho', "line 2, column 12: Unterminated string$"),
-        ("version https://git-lfs.example/spec/v1\n", "line 1, column 1: Expecting value"),
+        ("version https://git-lfs.example/spec/v1\n", "line 1, column 1: .*Git LFS pointer"),
+        ('// mine\n{"prompt": "a"}', "line 1, column 1: .*no comments"),
+        ('```json\n{"prompt": "a"}\n```', "line 1, column 1: .*Markdown fence"),
+        ("{'prompt': 'a'}", "line 1, column 2: .*plain double quotes"),
+        ('{"prompt": "a", "echo": True}', "line 1, column 25: .*lower case"),
+        ('{"prompt": "a",}', "line 1, .*comma"),
         ('{"a":' * 100_000, "Nested too deeply"),
         ('{"prompt": "a"}'.encode("utf-16"), "is not UTF-8 text"),
         (gzip.compress(b'{"prompt": "a"}'), "is not UTF-8 text: unpack it"),
@@ -189,8 +194,8 @@ def test_a_fault_is_reported_without_reading_on():
 
 
 def test_an_endless_record_is_refused_at_the_limit(monkeypatch):
-    monkeypatch.setattr(jsonstream, "MAX_RECORD_CHARS", 200_000)
-    file = io.StringIO('{"prompt": "' + "x" * 1_000_000)
-    with pytest.raises(jsonstream.InvalidJson, match=r"line 1, .*longer than 200,000 characters"):
+    monkeypatch.setattr(jsonstream, "MAX_RECORD_CHARS", 900_000)
+    file = io.StringIO('{"prompt": "' + "x" * 2_000_000)
+    with pytest.raises(jsonstream.InvalidJson, match=r"line 1, .*longer than 900,000 characters"):
         list(jsonstream.records(file))
-    assert file.tell() == 200_000
+    assert file.tell() == 900_000

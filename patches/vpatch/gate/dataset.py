@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import random
 from typing import Iterable
@@ -25,20 +26,23 @@ def load(mode: Precache) -> list[Prompt]:
     path = os.path.expanduser(mode.dataset)
     try:
         with open(path, encoding="utf-8-sig") as file:
-            prompts = _usable(path, jsonstream.records(file))
+            usable = _usable(path, jsonstream.records(file))
     except OSError as fault:
         raise Unreadable(f"{path}: {fault.strerror}") from None
     except UnicodeDecodeError:
         raise Unreadable(f"{path} is not UTF-8 text: unpack it, or save it as UTF-8") from None
     except jsonstream.InvalidJson as fault:
         raise Unreadable(f"{path} is not valid JSON or JSON Lines: {fault}") from None
-    if not prompts:
+    if not usable:
         raise Unreadable(f"{path} has no usable record")
-    return _choose(prompts, mode)
+    random.Random(mode.seed).shuffle(usable)
+    chosen = [Prompt(*marshal.loads(packed)) for packed in usable[: mode.num_prompts]]
+    return _longest(chosen, mode.subset) if mode.subset else chosen
 
 
-def _usable(path: str, found: Iterable[tuple[int, object]]) -> list[Prompt]:
-    prompts = []
+def _usable(path: str, found: Iterable[tuple[int, object]]) -> list[bytes]:
+    """Packed, because the garbage collector would stop the server to walk millions of dicts."""
+    usable = []
     number = malformed = 0
     for number, (line, record) in enumerate(found, 1):
         origin = f"record {number} (line {line})"
@@ -50,15 +54,12 @@ def _usable(path: str, found: Iterable[tuple[int, object]]) -> list[Prompt]:
                 log.warning("%s: %s is left out: %s", path, origin, fault)
             continue
         if fields:
-            prompts.append(Prompt(origin, fields))
-    log.info("%s: %d records, %d usable, %d malformed", path, number, len(prompts), malformed)
-    return prompts
+            usable.append(marshal.dumps((origin, fields)))
+    log.info("%s: %d records, %d usable, %d malformed", path, number, len(usable), malformed)
+    return usable
 
 
-def _choose(prompts: list[Prompt], mode: Precache) -> list[Prompt]:
-    random.Random(mode.seed).shuffle(prompts)
-    chosen = prompts[: mode.num_prompts]
-    if mode.subset:
-        longest_first = sorted(range(len(chosen)), key=lambda index: -chosen[index].length())
-        chosen = [chosen[index] for index in sorted(longest_first[: mode.subset])]
-    return chosen
+def _longest(prompts: list[Prompt], count: int) -> list[Prompt]:
+    """The `count` longest, in the order that they had."""
+    by_length = sorted(range(len(prompts)), key=lambda index: -prompts[index].length())
+    return [prompts[index] for index in sorted(by_length[:count])]

@@ -10,13 +10,22 @@ import re
 import time
 from typing import Any, Iterator, TextIO
 
-CHUNK_CHARS = 1 << 16
+CHUNK_CHARS = 1 << 18
 MAX_RECORD_CHARS = 1 << 25
 
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 # A record that a chunk's end has cut fails to parse this near that end, unless it is in a string.
 _LONGEST_LITERAL = len("-Infinity")
+# What people write that the parser's own message does not explain, by the text at the fault.
+_HABITS = {
+    ("//", "/*", "#"): "JSON has no comments",
+    ("```",): "Remove the Markdown fence",
+    ("'", "\u201c", "\u201d"): "JSON strings need plain double quotes",
+    ("True", "False", "None"): "JSON has true, false and null, in lower case",
+    ("}", "]"): "A value is missing, or a comma is one too many",
+    ("version https://git-lfs",): "This is a Git LFS pointer: run git lfs pull",
+}
 
 
 class InvalidJson(ValueError):
@@ -87,6 +96,9 @@ class _Reader:
     def error(self, cause: str) -> InvalidJson:
         if self._cursor == len(self._window):
             cause = "The file ends too soon"
+        for starts, advice in _HABITS.items():
+            if self._window.startswith(starts, self._cursor):
+                cause += f". {advice}"
         return InvalidJson(f"line {self._line}, column {self._column}: {cause}")
 
     def _near_end(self, position: int) -> bool:

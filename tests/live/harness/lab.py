@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import pytest
-
 from . import locks, overlay
 from .paths import CACHE, REPO
 from .server import Server
@@ -28,11 +26,11 @@ SHARED_ENV = {
 
 
 class Lab(ExitStack):
-    """Starts servers, and on exit leaves none behind."""
+    """Starts servers, and on exit leaves none behind. Each runs in a new folder under `work`."""
 
-    def __init__(self, tmp: pytest.TempPathFactory) -> None:
+    def __init__(self, work: Path) -> None:
         super().__init__()
-        self._tmp = tmp
+        self._work = work
         self._shared: Server | None = None
         self._shared_failures: dict[str, Exception] = {}
 
@@ -54,7 +52,7 @@ class Lab(ExitStack):
             locks.hold("server", SERVERS_PER_MACHINE),
         ):
             overlay.build(venv, patches, Path(folder))
-            work = self._tmp.mktemp(f"vllm-{release}-")
+            work = Path(tempfile.mkdtemp(prefix=f"vllm-{release}-", dir=self._work))
             server = Server(venv, Path(folder), work, flags, env or {})
             try:
                 if wait:
