@@ -19,6 +19,7 @@ class DeviceClock:
     def __init__(self, cuda: Any, device: Any) -> None:
         self._cuda = cuda
         self._device = device
+        self._stream: Any = None
         self._spare_events: list[Any] = []
         self._reader_is_set_up = False
 
@@ -30,19 +31,24 @@ class DeviceClock:
         torch = sys.modules["torch"]
         return cls(torch.cuda, device) if torch.version.cuda else None
 
+    def begin_step(self) -> None:
+        """Finds the stream to mark. That takes torch longer than a mark does."""
+        capturing = self._cuda.is_current_stream_capturing()
+        self._stream = None if capturing else self._cuda.current_stream(self._device)
+
     def mark(self) -> Any:
         """An event behind the work queued so far; None if it would become part of a CUDA graph."""
-        if self._cuda.is_current_stream_capturing():
+        if self._stream is None:
             return None
         spare = self._spare_events
         event = spare.pop() if spare else self._cuda.Event(enable_timing=True)
-        event.record(self._cuda.current_stream(self._device))
+        event.record(self._stream)
         return event
 
     def has_passed(self, marks: Sequence[Any]) -> bool:
         if not self._reader_is_set_up:
             self._set_up_reader()
-        return all(mark is None or mark.query() for mark in marks)
+        return not marks or marks[-1] is None or bool(marks[-1].query())  # they pass in order
 
     def read_us(self, marks: Sequence[Any]) -> int | None:
         """The time within pairs of marks, if it is known. The marks are then used again."""

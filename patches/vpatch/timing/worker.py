@@ -45,8 +45,13 @@ class WorkerTimer:
 
     def begin(self, worker: Any, share: Share) -> None:
         self.end()  # a pipeline stage that was never asked to sample
-        self._clock = self._clock or DeviceClock.of(getattr(worker, "device", None))
-        self.share = share
+        try:
+            self._clock = self._clock or DeviceClock.of(getattr(worker, "device", None))
+            if self._clock:
+                self._clock.begin_step()
+            self.share = share
+        except Exception as fault:
+            self.log.fail(fault)
 
     def call(self, method: Method, *args: Any, **kwargs: Any) -> Any:
         """Calls a worker's method, and adds its time to the current share, if there is one."""
