@@ -3,7 +3,9 @@
     python benches/step_cost.py
 
 The hooks wrap a scheduler that does nothing, so no vLLM is needed. The time is the process's, with
-the writer's thread in it. With torch and a CUDA GPU, the worker's hooks are timed as well.
+the writer's thread in it. Steps come in bursts of 500, and the writer is woken as often, as in an
+engine that makes 1,000 steps a second. The worker's hooks are timed as well, and again with CUDA
+events if torch finds a GPU.
 """
 
 from __future__ import annotations
@@ -20,8 +22,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Callable
 
-STEPS = 40_000
-ROUNDS = 15
+BURST = 500
+BURSTS = 20
+STEPS = BURST * BURSTS
+PAUSE_S = 0.02
+ROUNDS = 11
 
 
 class Batch:
@@ -44,15 +49,18 @@ class Scheduler:
         pass
 
 
-def cpu_us(work: Callable[[], object], steps: int = STEPS) -> float:
+def cpu_us(step: Callable[[], object], close: Callable[[], object] = lambda: None) -> float:
     began = time.process_time()
-    work()
-    return (time.process_time() - began) / steps * 1e6
+    for _ in range(BURSTS):
+        for _ in range(BURST):
+            step()
+        time.sleep(PAUSE_S)
+    close()
+    return (time.process_time() - began) / STEPS * 1e6
 
 
-def run_steps(scheduler: Any) -> None:
-    for _ in range(STEPS):
-        scheduler.update_from_output(scheduler.schedule(), None)
+def stepper(scheduler: Any) -> Callable[[], object]:
+    return lambda: scheduler.update_from_output(scheduler.schedule(), None)
 
 
 def time_engine(hooks: Any, folder: Path) -> None:
@@ -61,24 +69,19 @@ def time_engine(hooks: Any, folder: Path) -> None:
         schedule = hooks.schedule(Scheduler.schedule)
         update_from_output = hooks.update(Scheduler.update_from_output)
 
-    def ours(scheduler: Any) -> None:
-        run_steps(scheduler)
-        scheduler._vpatch_timer.close()
-
-    def plain(row: dict[str, Any]) -> None:
-        with open(folder / "plain.jsonl", "a", buffering=1) as file:
-            for _ in range(STEPS):
-                file.write(json.dumps(dict(row)) + "\n")
+    def plain(row: dict[str, Any]) -> float:
+        with open(folder / "plain.jsonl", "w", buffering=1) as file:
+            return cpu_us(lambda: file.write(json.dumps(dict(row)) + "\n")) - cpu_us(lambda: None)
 
     def one_round() -> tuple[float, float]:
-        bare, hooked = Scheduler(), Hooked()
-        added = cpu_us(lambda: ours(hooked)) - cpu_us(lambda: run_steps(bare))
+        hooked: Any = Hooked()
+        added = cpu_us(stepper(hooked), hooked._vpatch_timer.close) - cpu_us(stepper(Scheduler()))
         log = folder / "steps.jsonl"
         lines = log.read_text().splitlines()
         log.unlink()
         if len(lines) != STEPS:
             sys.exit(f"{len(lines)} rows for {STEPS} steps")
-        return added, cpu_us(lambda: plain(json.loads(lines[-1])))
+        return added, plain(json.loads(lines[-1]))
 
     rounds = [one_round() for _ in range(ROUNDS)]
     added, peer = map(statistics.median, zip(*rounds))
@@ -98,13 +101,13 @@ def time_worker(hooks: Any, device: Any) -> None:
     worker: Any = Worker()
     batch = SimpleNamespace(_vpatch_batch=(("0" * 16, 0, 1), 1, 64))
 
-    def work() -> None:
-        for _ in range(STEPS):
-            worker.execute_model(batch)
-            worker.sample_tokens()
-        worker.shutdown()
+    def step() -> None:
+        worker.execute_model(batch)
+        worker.sample_tokens()
 
-    print(f"worker timing on {device or 'the CPU'!s:12}{cpu_us(work):6.2f} us a step")
+    print(
+        f"worker timing on {device or 'the CPU'!s:12}{cpu_us(step, worker.shutdown):6.2f} us a step"
+    )
 
 
 def main() -> None:
@@ -113,6 +116,7 @@ def main() -> None:
         os.environ["VPATCH_WORKER_STEP_LOG"] = f"{folder}/worker.jsonl"
         sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "patches"))
         hooks = importlib.import_module("vpatch.timing.v1")
+        vars(sys.modules["vpatch.rowlog"])["FLUSH_INTERVAL_S"] = PAUSE_S
         time_engine(hooks, Path(folder))
         time_worker(hooks, None)
         if importlib.util.find_spec("torch"):

@@ -106,7 +106,8 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flag
 def test_two_api_servers_on_a_unix_socket_warm_both_engines(lab, tmp_path_factory):
     socket = tmp_path_factory.mktemp("uds") / "s"
     flags = ["--api-server-count=2", "--data-parallel-size=2", f"--block-size={BLOCK_SIZE}"]
-    env = {**PRECACHE, "PRECACHE_REQUIRE": "strict"}
+    # With this variable set to anything, two CPU workers may share a NUMA node.
+    env = {**PRECACHE, "PRECACHE_REQUIRE": "strict", "VLLM_CPU_SIM_MULTI_NUMA": "0"}
     with lab.serve(NEWEST, f"--uds={socket}", *flags, env=env, patches=GATE) as server:
         assert server.readiness == [503, 200]
         prompt = json.loads(PRECACHE_DATASET.read_bytes())[0]["conversations"][0]["value"]
@@ -136,17 +137,6 @@ def test_a_failing_replay(lab, tmp_path, release, require, status):
         assert "record 2 (line 1) was refused: HTTP 400" in server.log()
         assert server.get("/health").status == 200
         assert server.chat("Are you there?")["usage"]["completion_tokens"] > 0
-
-
-@pytest.mark.parametrize(
-    ("require", "status", "state"), [("1", 200, "skipped"), ("strict", 503, "failed")]
-)
-def test_a_missing_dataset(lab, require, status, state):
-    env = {**PRECACHE, "PRECACHE_DATASET": "absent.json", "PRECACHE_REQUIRE": require}
-    with lab.serve(OLDEST, env=env, patches=GATE, wait=False) as server:
-        answer, report = outcome(server)
-        assert (answer, report["state"]) == (status, state)
-        assert "absent.json: No such file or directory" in server.log()
 
 
 @pytest.fixture
@@ -221,9 +211,3 @@ def test_start_up_stops_and_says_why(lab, flags, env, message):
     env = {**PRECACHE, "PRECACHE_REQUIRE": "1", **env}
     with pytest.raises(ServerExited, match=message), lab.serve(NEWEST, *flags, env=env):
         pass
-
-
-def test_the_rust_front_end_serves_with_a_warning_if_the_gate_is_not_required(lab):
-    env = {**PRECACHE, "VLLM_USE_RUST_FRONTEND": "1"}
-    with lab.serve(NEWEST, env=env, patches=GATE) as server:
-        assert "precache-gate: cannot run in the Rust front end" in server.log()

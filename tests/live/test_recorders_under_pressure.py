@@ -5,14 +5,22 @@ is set up with the variables' other names. It ends by a SIGTERM in the middle of
 """
 
 import json
-import os
 import re
-import signal
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from harness import LIVE_RELEASES, NEWEST, OLDEST
-from recorded import BLOCK, assert_agrees, endless_stream, hashes, prompt, rows, trace_rows
+from harness import LIVE_RELEASES, NEWEST, OLDEST, ServerExited
+from recorded import (
+    BLOCK,
+    assert_agrees,
+    await_trace_rows,
+    endless_stream,
+    hashes,
+    prompt,
+    rows,
+    trace_rows,
+)
 
 CAPACITY = 16
 CHUNK = 2 * BLOCK
@@ -71,9 +79,10 @@ def run(lab, request):
             run.after_reset = complete(prompt("reset", 2 * BLOCK + 4))
 
         with endless_stream(server, prompt("cut off", 20)) as run.cut_off_id:
-            run.last = complete(prompt("last", 20))
-            os.killpg(server.process.pid, signal.SIGTERM)  # to every process, as systemd does
-            server.stop()
+            run.last = complete(prompt("last", 2))
+            server.process.terminate()
+            with suppress(TimeoutError, ServerExited):  # a test below says what is missing
+                await_trace_rows(server, run.cut_off_id)
 
     run.trace = rows(server, "trace.jsonl")
     run.steps = rows(server, "steps.jsonl")
