@@ -88,6 +88,25 @@ class Hooks:
 
         return self.custom(wrap)
 
+    def result(self, observer: Observer) -> Decorator:
+        """A hook that calls `observer(recorder, result)`. It is the cheapest, for every step."""
+        slot = self._slot
+
+        def wrap(method: Method) -> Method:
+            def observed(*args: Any, **kwargs: Any) -> Any:
+                result = method(*args, **kwargs)
+                recorder = getattr(args[0], slot, None)
+                if recorder is not None and recorder.log.on:
+                    try:
+                        observer(recorder, result)
+                    except Exception as fault:
+                        recorder.log.fail(fault)
+                return result
+
+            return observed
+
+        return self.custom(wrap)
+
     def close(self, holder: Callable[[Any], Any] = lambda owner: owner) -> Decorator:
         """A hook for `shutdown` that first closes the recorder of `holder(object)`.
 

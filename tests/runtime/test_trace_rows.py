@@ -9,7 +9,7 @@ import pytest
 from harness import REPO
 from vpatch.compat.engine import client_id, dp_rank
 from vpatch.timing import engine
-from vpatch.trace.rows import Cache, Record, render
+from vpatch.trace.rows import Cache, Record, pack, render
 from vpatch.trace.stops import WINDOW_TOKENS, tokens_until_stop
 
 
@@ -56,7 +56,7 @@ def test_engines_of_a_dense_model_are_told_apart_by_index():
     ids=["sha256", "xxhash", "numbers", "none"],
 )
 def test_a_hash_is_its_low_64_bits(hashes, packed):
-    written = row(hashes=hashes)
+    written = row(hashes=pack(hashes))
     assert base64.b64decode(written["block_hashes"]) == packed
     assert written["full_blocks"] == len(hashes)
 

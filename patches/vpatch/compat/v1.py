@@ -79,8 +79,9 @@ def new_block_ids(output: Any) -> list[tuple[str, Sequence[Sequence[int]]]]:
         gains = [(data.req_id, data.new_block_ids) for data in cached if data.new_block_ids]
     else:
         block_ids = cached.new_block_ids
-        gains = list(zip(compress(cached.req_ids, block_ids), filter(None, block_ids)))
-    gains += [(data.req_id, data.block_ids) for data in joined]
+        gains = [*zip(compress(cached.req_ids, block_ids), filter(None, block_ids))]
+    for data in joined:
+        gains.append((data.req_id, data.block_ids))
     if gains and isinstance(gains[0][1][0], int):  # no groups before 0.9.0
         return [(request_id, [ids]) for request_id, ids in gains]
     return gains

@@ -74,10 +74,11 @@ stop_engines = STAMPING.grace()
 
 @STAMPING.custom
 def schedule(method: Method) -> Method:
-    def timed(scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    def timed(*args: Any, **kwargs: Any) -> Any:  # naming `self` would cost a copy of `args`
         began = monotonic_ns()
-        output = method(scheduler, *args, **kwargs)
+        output = method(*args, **kwargs)
         ended = monotonic_ns()
+        scheduler = args[0]
         timer = getattr(scheduler, "_vpatch_timer", None)
         if timer is None or not (timer.log.on or WORKER_FILE):
             return output
@@ -110,11 +111,12 @@ def schedule(method: Method) -> Method:
 
 @ENGINE.custom
 def update(method: Method) -> Method:
-    def timed(scheduler: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
+    def timed(*args: Any, **kwargs: Any) -> Any:
         began = monotonic_ns()
-        result = method(scheduler, scheduler_output, *args, **kwargs)
-        batch = getattr(scheduler_output, "_vpatch_batch", None)
-        if batch and (timer := scheduler._vpatch_timer):
+        result = method(*args, **kwargs)
+        output = args[1] if len(args) > 1 else kwargs.get("scheduler_output")
+        batch = getattr(output, "_vpatch_batch", None)
+        if batch and (timer := args[0]._vpatch_timer):
             timer.log.add((batch, began, monotonic_ns()))
         return result
 

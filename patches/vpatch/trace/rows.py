@@ -7,6 +7,7 @@ import json
 import time
 from array import array
 from base64 import b64encode
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -18,8 +19,23 @@ from . import FILE, RUN, STDOUT
 
 STDOUT_PREFIX = b"[BI100_CACHE_TRACE] "
 HASH_BYTES = 8
+NULL = b"null"
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_LINE = (
+    b'{"version":1,"kind":"request",%s,"ordinal":%d,"request_id_sha256":"%s","trace_request":%s,'
+    b'"prompt_index":%d,"sample_index":%d,"replay":%s,'
+    b'"prompt_tokens":%d,"generated_tokens":%d,"total_tokens":%d,'
+    b'"observed_effective_cached_tokens":%d,'
+    b'"initial_raw_kv_contiguous_hit_blocks":%d,"raw_kv_contiguous_hit_blocks":%d,'
+    b'"prompt_allocated_blocks":%d,"allocated_blocks":%d,"full_blocks":%d,'
+    b'"admitted_unix_ns":%s,"finished_unix_ns":%d,'
+    b'"time_in_queue_s":%s,"ttft_s":%s,"request_latency_s":%s,'
+    b'"observed_input_tps":%s,"observed_output_tps":%s,'
+    b'"finish_reason":%s,"preemptions":%d,"evicted_blocks":%d,"cache_resets":%d,'
+    b'"kv_groups":%s,%s}\n'
+)
+_HASHES = b'"hash_encoding":"base64:%d","block_hashes":"%s"'
+_NO_HASHES = b'"hash_encoding":null,"block_hashes":null'
 
 
 class Cache(NamedTuple):
@@ -53,7 +69,7 @@ class Record:
     generated_tokens = 0
     stored_tokens = 0  # those whose keys and values it held at the end
     finish_reason = "abort"
-    hashes: list[bytes] | list[int] | None = None
+    hashes: bytes | None = None  # from `pack`
 
     def __init__(self, cache: Cache, request_id: str, arrival: float | None) -> None:
         self.cache = cache
@@ -69,7 +85,7 @@ class Ledger:
         self._ordinal = 0
         self._cache_resets = 0
 
-    def cache_was_reset(self, succeeded: bool, *_: Any, **__: Any) -> None:
+    def cache_was_reset(self, succeeded: bool) -> None:
         self._cache_resets += bool(succeeded)
 
     def _admit(self, record: Record, now_ns: int, cached_tokens: int, local_hit: int) -> None:
@@ -88,7 +104,7 @@ class Ledger:
         # A request of one token ends before any hook has seen that token.
         if record.generated_tokens and record.first_token_ns is None:
             record.first_token_ns = record.finished_ns
-        self.log.add(record, size=1 + len(record.hashes or ()) // 16)
+        self.log.add(record, size=1 + len(record.hashes or b"") // 512)
 
     def _number(self, record: Record) -> None:
         self._ordinal += 1
@@ -101,6 +117,14 @@ def monotonic_ns_at(unix_time: float) -> int:
     return time.monotonic_ns() - max(int((time.time() - unix_time) * 1e9), 0)
 
 
+def pack(hashes: list[Any]) -> bytes:
+    """The low 64 bits of each hash, big-endian, which is the number in vLLM's KV events."""
+    if hashes and isinstance(hashes[0], bytes):
+        words = len(hashes[0]) // HASH_BYTES
+        return array("Q", b"".join(hashes))[words - 1 :: words].tobytes()
+    return b"".join([(number % 2**64).to_bytes(HASH_BYTES, "big") for number in hashes])
+
+
 def open_log() -> RowLog[Record]:
     sinks = file_sinks(*FILE) if FILE else []
     if STDOUT:
@@ -110,73 +134,77 @@ def open_log() -> RowLog[Record]:
 
 
 def render(records: list[Record]) -> list[bytes]:
-    return [(_encode(_row(record)) + "\n").encode() for record in records]
+    return [_line(record) for record in records]
 
 
-def _row(record: Record) -> dict[str, Any]:
+def _line(record: Record) -> bytes:
     cache, size = record.cache, record.cache.block_size
     client = client_id(record.request_id, cache.ids_are_randomised)
-    admitted, first_token, hashes = record.admitted_ns, record.first_token_ns, record.hashes
-    input_tps = output_tps = None
-    if first_token is not None:
-        input_tps = _per_second(record.prompt_tokens, first_token - record.arrived_ns)
-        output_tps = _per_second(record.generated_tokens - 1, record.finished_ns - first_token)
-    return {
-        "version": 1,
-        "kind": "request",
+    arrived, admitted, finished = record.arrived_ns, record.admitted_ns, record.finished_ns
+    first_token, hashes = record.first_token_ns, record.hashes
+    prompt, generated, stored = record.prompt_tokens, record.generated_tokens, record.stored_tokens
+    return _LINE % (
+        _cache_fields(cache),
+        record.ordinal,
+        _digest(client.id)[:16],
+        b'"%s"' % _digest(f"{RUN}:{client.id}")[:24] if RUN else NULL,
+        client.prompt_index,
+        client.sample_index,
+        b"true" if REPLAY_MARK in record.request_id else b"false",
+        prompt,
+        generated,
+        prompt + generated,
+        record.cached_tokens,
+        record.first_local_hit // size,
+        record.largest_local_hit // size,
+        -(-prompt // size),
+        -(-stored // size),
+        stored // size if hashes is None else len(hashes) // HASH_BYTES,
+        NULL if admitted is None else b"%d" % (admitted + UNIX_OFFSET_NS),
+        finished + UNIX_OFFSET_NS,
+        _seconds(arrived, admitted),
+        _seconds(arrived, first_token),
+        _seconds(arrived, finished),
+        NULL if first_token is None else _per_second(prompt, first_token - arrived),
+        NULL if first_token is None else _per_second(generated - 1, finished - first_token),
+        _json_of_constant(record.finish_reason),
+        record.preemptions,
+        record.evicted_blocks,
+        record.cache_resets,
+        _json(record.kv_groups) if record.kv_groups else NULL,
+        _NO_HASHES if hashes is None else _HASHES % (HASH_BYTES, b64encode(hashes)),
+    )
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+_json_of_constant = lru_cache(_json)
+
+
+@lru_cache
+def _cache_fields(cache: Cache) -> bytes:
+    fields = {
         "trace_session_sha256": cache.session,
         "dp_rank": cache.dp_rank,
         "vllm_version": cache.vllm_version,
         "engine": cache.engine,
-        "ordinal": record.ordinal,
-        "request_id_sha256": _digest(client.id)[:16],
-        "trace_request": _digest(f"{RUN}:{client.id}")[:24] if RUN else None,
-        "prompt_index": client.prompt_index,
-        "sample_index": client.sample_index,
-        "replay": REPLAY_MARK in record.request_id,
-        "prompt_tokens": record.prompt_tokens,
-        "generated_tokens": record.generated_tokens,
-        "total_tokens": record.prompt_tokens + record.generated_tokens,
-        "observed_effective_cached_tokens": record.cached_tokens,
-        "initial_raw_kv_contiguous_hit_blocks": record.first_local_hit // size,
-        "raw_kv_contiguous_hit_blocks": record.largest_local_hit // size,
-        "block_size": size,
+        "block_size": cache.block_size,
         "capacity_blocks": cache.capacity_blocks,
-        "prompt_allocated_blocks": -(-record.prompt_tokens // size),
-        "allocated_blocks": -(-record.stored_tokens // size),
-        "full_blocks": record.stored_tokens // size if hashes is None else len(hashes),
-        "admitted_unix_ns": None if admitted is None else admitted + UNIX_OFFSET_NS,
-        "finished_unix_ns": record.finished_ns + UNIX_OFFSET_NS,
-        "time_in_queue_s": _seconds(record.arrived_ns, admitted),
-        "ttft_s": _seconds(record.arrived_ns, first_token),
-        "request_latency_s": _seconds(record.arrived_ns, record.finished_ns),
-        "observed_input_tps": input_tps,
-        "observed_output_tps": output_tps,
-        "finish_reason": record.finish_reason,
-        "preemptions": record.preemptions,
-        "evicted_blocks": record.evicted_blocks,
-        "cache_resets": record.cache_resets,
-        "kv_groups": record.kv_groups,
-        "hash_encoding": None if hashes is None else f"base64:{HASH_BYTES}",
-        "block_hashes": None if hashes is None else b64encode(_pack(hashes)).decode(),
     }
+    return _json(fields)[1:-1]
 
 
-def _digest(text: str) -> str:
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()
+def _digest(text: str) -> bytes:
+    return sha256(text.encode(errors="surrogatepass")).hexdigest().encode()
 
 
-def _seconds(start_ns: int, end_ns: int | None) -> float | None:
-    return None if end_ns is None else (end_ns - start_ns) // 1000 / 1e6
+def _seconds(start_ns: int, end_ns: int | None) -> bytes:
+    return NULL if end_ns is None else b"%d.%06d" % divmod(max(end_ns - start_ns, 0) // 1000, 10**6)
 
 
-def _per_second(tokens: int, duration_ns: int) -> float | None:
-    return tokens * 10**12 // duration_ns / 1000 if tokens > 0 and duration_ns > 0 else None
-
-
-def _pack(hashes: list[Any]) -> bytes:
-    """The low 64 bits of each hash, big-endian, which is the number in vLLM's KV events."""
-    if hashes and isinstance(hashes[0], bytes):
-        words = len(hashes[0]) // HASH_BYTES
-        return array("Q", b"".join(hashes))[words - 1 :: words].tobytes()
-    return b"".join([(number % 2**64).to_bytes(HASH_BYTES, "big") for number in hashes])
+def _per_second(tokens: int, duration_ns: int) -> bytes:
+    if tokens <= 0 or duration_ns <= 0:
+        return NULL
+    return b"%d.%03d" % divmod(tokens * 10**12 // duration_ns, 1000)

@@ -9,7 +9,7 @@ from ..compat import engine, v0
 from ..recording import Hooks, session_of
 from ..rowlog import RowLog, at_exit
 from . import ENABLED, HASHES
-from .rows import Cache, Ledger, Record, monotonic_ns_at, open_log
+from .rows import Cache, Ledger, Record, monotonic_ns_at, open_log, pack
 
 
 class Tracer(Ledger):
@@ -98,7 +98,7 @@ class Tracer(Ledger):
             record.first_token_ns = monotonic_ns_at(group.metrics.first_token_time)
         if HASHES and self._allocator:
             count = record.stored_tokens // self._cache.block_size
-            record.hashes = v0.block_hashes(self._scheduler, last, count)
+            record.hashes = pack(v0.block_hashes(self._scheduler, last, count))
         self._end(record)
 
 
@@ -109,8 +109,8 @@ add_seq_group = HOOKS.observe(before=Tracer.queued)
 fork_seq = HOOKS.observe(before=Tracer.forked)
 allocate = HOOKS.observe(before=Tracer.allocating)
 grow = HOOKS.observe(before=Tracer.growing)
-evict = HOOKS.observe(after=Tracer.evicted)
+evict = HOOKS.result(Tracer.evicted)
 preempt = HOOKS.observe(before=Tracer.preempted)
-schedule = HOOKS.observe(after=Tracer.scheduled)
+schedule = HOOKS.result(Tracer.scheduled)
 free_seq = HOOKS.observe(before=Tracer.freeing)
-reset = HOOKS.observe(after=Tracer.cache_was_reset)
+reset = HOOKS.result(Tracer.cache_was_reset)

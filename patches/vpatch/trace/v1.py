@@ -13,7 +13,7 @@ from ..compat import engine, v1
 from ..recording import Hooks, Method, session_of
 from ..rowlog import RowLog, at_exit
 from . import ENABLED, HASHES
-from .rows import Cache, Ledger, Record, open_log
+from .rows import Cache, Ledger, Record, open_log, pack
 from .stops import tokens_until_stop
 
 
@@ -65,15 +65,15 @@ class Tracer(Ledger):
         hit = v1.hit_tokens(result, self._cache.block_size)
         self._lookups[request.request_id] = hit, dict(self._group_hits)
 
-    def scheduled(self, output: Any, *_: Any, **__: Any) -> None:
-        if admissions := v1.admissions(output):
+    def scheduled(self, output: Any) -> None:
+        if output.scheduled_new_reqs or self._lookups:  # one that rejoins is looked up again
             now_ns = time.monotonic_ns()
-            for request_id, found_cached in admissions:
+            for request_id, found_cached in v1.admissions(output):
                 self._admitted(request_id, found_cached, now_ns)
         if self.evictions:
             self._share_out_evictions(output)
 
-    def updated(self, *_: Any, **__: Any) -> None:
+    def updated(self, _: Any) -> None:
         if self._before_first_token:
             now_ns = time.monotonic_ns()
             for request_id, (record, request) in list(self._before_first_token.items()):
@@ -96,7 +96,8 @@ class Tracer(Ledger):
         record.stored_tokens = min(request.num_computed_tokens, known_tokens)
         if self._with_hashes:
             count = record.stored_tokens // self._cache.block_size
-            record.hashes = v1.block_hashes(self._scheduler, request, count)
+            hashes = v1.block_hashes(self._scheduler, request, count)
+            record.hashes = None if hashes is None else pack(hashes)
         params = request.sampling_params
         if params and params.stop and (tokenizer := v1.tokenizer(self._scheduler)) is not None:
             count_at_stop = tokens_until_stop(tokenizer, params, request.output_token_ids)
@@ -131,10 +132,13 @@ class Tracer(Ledger):
         evictions = self.evictions
         for request_id, groups in v1.new_block_ids(output):
             for block_ids in groups:
-                for block_id in evictions.keys() & block_ids:
-                    self._open[request_id][0].evicted_blocks += evictions.pop(block_id)
+                for block_id in block_ids:
+                    if block_id in evictions:
+                        self._open[request_id][0].evicted_blocks += evictions.pop(block_id)
+                        if not evictions:
+                            return
         # Blocks that a connector is filling are claimed when their request joins a later batch.
-        if evictions and v1.kv_connector(self._scheduler) is None:
+        if v1.kv_connector(self._scheduler) is None:
             evictions.clear()
 
 
@@ -143,10 +147,10 @@ HOOKS = Hooks(ENABLED, "_vpatch_trace")
 attach = HOOKS.attach(open_log, Tracer)
 add_request = HOOKS.observe(before=Tracer.queued)
 lookup = HOOKS.observe(before=Tracer.lookup_begins, after=Tracer.looked_up)
-schedule = HOOKS.observe(after=Tracer.scheduled)
-update = HOOKS.observe(after=Tracer.updated)
+schedule = HOOKS.result(Tracer.scheduled)
+update = HOOKS.result(Tracer.updated)
 free_request = HOOKS.observe(before=Tracer.ending)
-reset = HOOKS.observe(after=Tracer.cache_was_reset)
+reset = HOOKS.result(Tracer.cache_was_reset)
 shutdown = HOOKS.close(lambda core: getattr(core, "scheduler", None))
 stop_engines = HOOKS.grace()
 
@@ -155,16 +159,17 @@ stop_engines = HOOKS.grace()
 def allocate(get_new_blocks: Method) -> Method:
     """Counts evictions by how much the cache shrinks, at one cost for any number of blocks."""
 
-    def counted(pool: Any, *args: Any, **kwargs: Any) -> Any:
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        pool = args[0]
         tracer = getattr(pool, "_vpatch_trace", None)
         if tracer is None or not tracer.log.on:
-            return get_new_blocks(pool, *args, **kwargs)
+            return get_new_blocks(*args, **kwargs)
         try:
             before = len(pool.cached_block_hash_to_block)
         except Exception as fault:
             tracer.log.fail(fault)
-            return get_new_blocks(pool, *args, **kwargs)
-        blocks = get_new_blocks(pool, *args, **kwargs)
+            return get_new_blocks(*args, **kwargs)
+        blocks = get_new_blocks(*args, **kwargs)
         try:
             evicted = before - len(pool.cached_block_hash_to_block)
             if evicted > 0:
