@@ -91,12 +91,14 @@ def time_engine(hooks: Any, folder: Path) -> None:
     print(f"ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
 
 
-def time_worker(hooks: Any, device: Any) -> None:
+def time_worker(device: Any) -> None:
+    hooks = importlib.import_module("vpatch.timing.v1_worker")
+
     class Worker:
-        __init__ = hooks.worker_attach(lambda self: setattr(self, "device", device))
+        __init__ = hooks.attach(lambda self: setattr(self, "device", device))
         execute_model = hooks.execute_model(lambda self, batch: None)
         sample_tokens = hooks.sample_tokens(lambda self: None)
-        shutdown = hooks.worker_shutdown(lambda self: None)
+        shutdown = hooks.shutdown(lambda self: None)
 
     worker: Any = Worker()
     batch = SimpleNamespace(_vpatch_batch=(("0" * 16, 0, 1), 1, 64))
@@ -118,11 +120,11 @@ def main() -> None:
         hooks = importlib.import_module("vpatch.timing.v1")
         vars(sys.modules["vpatch.rowlog"])["FLUSH_INTERVAL_S"] = PAUSE_S
         time_engine(hooks, Path(folder))
-        time_worker(hooks, None)
+        time_worker(None)
         if importlib.util.find_spec("torch"):
             torch = importlib.import_module("torch")
             if torch.cuda.is_available():
-                time_worker(hooks, torch.zeros(1, device="cuda").device)
+                time_worker(torch.zeros(1, device="cuda").device)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 @pytest.fixture
 def worker(tmp_path):
-    hooks = load("timing.v1", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
+    hooks = load("timing.v1_worker", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
 
     class Worker:
-        @hooks.worker_attach
+        @hooks.attach
         def __init__(self):
             self.rank, self.device, self.steps = 0, torch.device("cuda:0"), 0
 
@@ -27,7 +27,7 @@ def worker(tmp_path):
         def sample_tokens(self, work):
             work()
 
-        @hooks.worker_shutdown
+        @hooks.shutdown
         def shutdown(self):
             pass
 

@@ -1,6 +1,7 @@
 """The recorders' decorators: absent when off, and harmless when vLLM is not as expected."""
 
 import re
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -11,27 +12,38 @@ from recorder_rig import load, rows
 MANIFESTS = {"trace": "cache-trace", "timing": "step-timing"}
 
 
-def decorators(package, engine):
-    """The names of the decorators that a manifest takes from one engine's module."""
+def decorators(package, module):
+    """The names of the decorators that a manifest takes from one module."""
     text = (REPO / "manifests" / f"{MANIFESTS[package]}.toml").read_text()
     names = set()
     for section in text.split("import ")[1:]:
-        if section.startswith(engine):
+        if section.startswith(f"{module} as "):
             names.update(re.findall(r'decorator = "@\w+\.(\w+)"', section))
     assert names
     return names
 
 
-@pytest.mark.parametrize("engine", ["v0", "v1"])
-@pytest.mark.parametrize("package", MANIFESTS)
-def test_a_hook_that_is_off_returns_the_very_function(package, engine):
-    hooks = load(f"{package}.{engine}")
+@pytest.mark.parametrize(
+    "module", ["trace.v0", "trace.v1", "timing.v0", "timing.v1", "timing.v1_worker"]
+)
+def test_a_hook_that_is_off_returns_the_very_function(module):
+    hooks = load(module)
 
     def method():
         pass
 
-    for name in decorators(package, engine):
+    for name in decorators(*module.split(".")):
         assert getattr(hooks, name)(method) is method
+
+
+def test_a_ray_worker_may_get_its_variable_after_the_engines_modules_are_imported():
+    actor = (
+        "import os, vpatch.timing.v1\n"
+        "os.environ['VPATCH_WORKER_STEP_LOG'] = 'worker'\n"
+        "from vpatch.timing.v1_worker import execute_model\n"
+        "print(execute_model(print) is not print)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", actor], cwd=REPO / "patches") == b"True\n"
 
 
 def test_a_senseless_switch_is_named():
@@ -141,13 +153,13 @@ def test_a_v0_worker_in_another_process_counts_its_own_steps(tmp_path):
 
 
 def test_a_pipeline_stage_that_never_samples_gets_its_rows(tmp_path):
-    hooks = load("timing.v1", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
+    hooks = load("timing.v1_worker", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
 
     class Worker:
-        __init__ = hooks.worker_attach(lambda self: setattr(self, "rank", 1))
+        __init__ = hooks.attach(lambda self: setattr(self, "rank", 1))
         execute_model = hooks.execute_model(lambda self, scheduler_output: None)
         sample_tokens = hooks.sample_tokens(lambda self: None)
-        shutdown = hooks.worker_shutdown(lambda self: None)
+        shutdown = hooks.shutdown(lambda self: None)
 
     worker = Worker()
     for step in [1, 2]:

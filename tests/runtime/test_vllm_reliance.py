@@ -87,7 +87,7 @@ def test_every_foreign_attribute_of_the_recorders_is_listed():
     }
     ours, used = set(), set()
     for path in PACKAGE.rglob("*.py"):
-        reads_vllm = path.stem in ("v0", "v1", "engine", "stops")
+        reads_vllm = path.stem in ("v0", "v1", "v1_worker", "engine", "stops")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.FunctionDef):
                 ours.add(node.name)

@@ -1,4 +1,4 @@
-"""Step timing's hooks in the V1 scheduler and worker.
+"""Step timing's hooks in the V1 scheduler.
 
 What is known once a batch is scheduled travels on the batch itself, as `_vpatch_batch`. That pairs
 it with the right output when steps overlap, and tells a worker in any process which step it is
@@ -15,7 +15,6 @@ from ..recording import Hooks, Method, session_of
 from ..rowlog import RowLog
 from . import ENGINE_FILE, WORKER_FILE
 from .engine import Step, open_log
-from .worker import Share, WorkerTimer, open_sinks
 
 
 class EngineTimer:
@@ -64,11 +63,9 @@ class EngineTimer:
 # Workers need the engine's stamp even when the engine logs nothing itself.
 STAMPING = Hooks(bool(ENGINE_FILE or WORKER_FILE), "_vpatch_timer")
 ENGINE = Hooks(bool(ENGINE_FILE), "_vpatch_timer")
-WORKER = Hooks(bool(WORKER_FILE), "_vpatch_timer")
 
 attach = STAMPING.attach(open_log, EngineTimer)
 shutdown = ENGINE.close(lambda core: getattr(core, "scheduler", None))
-worker_shutdown = WORKER.close()
 stop_engines = STAMPING.grace()
 
 
@@ -119,45 +116,5 @@ def update(method: Method) -> Method:
         if batch and (timer := args[0]._vpatch_timer):
             timer.log.add((batch, began, monotonic_ns()))
         return result
-
-    return timed
-
-
-@WORKER.custom
-def worker_attach(init: Method) -> Method:
-    def attached(worker: Any, *args: Any, **kwargs: Any) -> None:
-        init(worker, *args, **kwargs)
-        rank = getattr(worker, "rank", 0)
-        worker._vpatch_timer = WorkerTimer(rank, open_sinks(rank))
-
-    return attached
-
-
-@WORKER.custom
-def execute_model(method: Method) -> Method:
-    def timed(worker: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
-        timer = getattr(worker, "_vpatch_timer", None)
-        batch = getattr(scheduler_output, "_vpatch_batch", None)
-        if timer is None or batch is None or not timer.log.on:
-            return method(worker, scheduler_output, *args, **kwargs)
-        (session, dp_rank, _), step, tokens = batch[:3]
-        timer.begin(worker, Share(session, dp_rank, step, tokens))
-        output = timer.call(method, worker, scheduler_output, *args, **kwargs)
-        if output is not None or not v1.samples_separately(worker):
-            timer.end()
-        return output
-
-    return timed
-
-
-@WORKER.custom
-def sample_tokens(method: Method) -> Method:
-    def timed(worker: Any, *args: Any, **kwargs: Any) -> Any:
-        timer = getattr(worker, "_vpatch_timer", None)
-        if timer is None:
-            return method(worker, *args, **kwargs)
-        output = timer.call(method, worker, *args, **kwargs)
-        timer.end()
-        return output
 
     return timed

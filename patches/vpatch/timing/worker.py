@@ -5,10 +5,15 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from .. import settings
 from ..recording import UNIX_OFFSET_NS, Method
 from ..rowlog import RowLog, Sink, at_exit, file_sinks
-from . import WORKER_FILE
+from . import WORKER_VARIABLES
 from .device import DeviceClock
+
+# Read anew: a Ray actor imports the engine's modules, then gets the driver's variables, and only
+# then imports the worker.
+FILE = settings.lookup(*WORKER_VARIABLES)
 
 _LINE = (
     '{"version":1,"kind":"worker","session":%s,"dp_rank":%d,"step":%d,"t_unix_ns":%d,"rank":%d,'
@@ -29,7 +34,7 @@ class Share:
 
 
 def open_sinks(rank: int) -> list[Sink]:
-    return file_sinks(WORKER_FILE[0], f"{WORKER_FILE[1]}.r{rank}") if WORKER_FILE else []
+    return file_sinks(FILE[0], f"{FILE[1]}.r{rank}") if FILE else []
 
 
 class WorkerTimer:

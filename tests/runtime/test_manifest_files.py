@@ -1,0 +1,33 @@
+"""Each manifest installs all the Python that its hooks import, so that it works alone."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import REPO
+
+MANIFESTS = sorted(REPO.glob("manifests/*.toml"))
+
+
+def added_files(manifest):
+    return re.findall(r'file = "(_vpatch/.*)"\nsource = "(.*)"', manifest.read_text())
+
+
+@pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda path: path.stem)
+def test_a_patch_imports_with_no_other_beside_it(manifest, tmp_path):
+    for file, source in added_files(manifest):
+        (tmp_path / "vllm" / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(manifest.parent / source, tmp_path / "vllm" / file)
+    imports = set(re.findall(r'text = "(from vllm\._vpatch.*)\\n"', manifest.read_text()))
+    assert imports
+    # -S leaves only the standard library.
+    subprocess.run([sys.executable, "-S", "-c", "\n".join(imports)], cwd=tmp_path, check=True)
+
+
+def test_every_module_is_installed_under_its_own_name():
+    installed = {pair for manifest in MANIFESTS for pair in added_files(manifest)}
+    package = REPO / "patches/vpatch"
+    modules = [path.relative_to(package) for path in package.rglob("*.py")]
+    assert installed == {(f"_vpatch/{name}", f"../patches/vpatch/{name}") for name in modules}
