@@ -127,6 +127,13 @@ fn a_seed_repeats_the_prompts_and_no_seed_does_not() {
 }
 
 #[test]
+fn a_seed_that_the_server_has_seen_is_warned_of_once() {
+    let stub = Stub::healthy();
+    let warnings = || sweep(&stub, "").1.succeeds().stderr.matches("has seen this --seed").count();
+    assert_eq!([warnings(), warnings()], [0, 1]);
+}
+
+#[test]
 fn the_length_is_calibrated_to_the_tokenizer() {
     let stub = Stub::start(Behaviour { splits: 2, ..Behaviour::default() });
     let (rows, _) = sweep(&stub, "--input-tokens 310");

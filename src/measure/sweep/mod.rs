@@ -3,6 +3,7 @@
 mod arrivals;
 mod prompts;
 pub mod rows;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -10,12 +11,13 @@ use std::time::Duration;
 
 use self::arrivals::{Finished, Load};
 use self::prompts::Prompts;
-use self::rows::{DROPPED, Summary};
+use self::rows::Summary;
+use self::watch::Watch;
 use super::console::{self, Progress};
 use super::ending::Ending;
 use super::error::{Error, Result};
 use super::files::{self, RowWriter};
-use super::server::{self, Failure, Server};
+use super::server::{self, Server};
 use super::table::{count, duration};
 use super::{clock, flag, interrupt};
 
@@ -25,9 +27,6 @@ Examples:
   vllm-patch sweep --output-dir run1
   vllm-patch sweep --url https://llm.example/v1 --rate 4 --duration 900 --output-dir run2
   vllm-patch report run1 steps.jsonl --html run1.html";
-
-/// After this many connections in a row have failed, the server is gone rather than busy.
-const MAX_FAILED_CONNECTIONS: u32 = 20;
 
 /// The flags of `sweep`.
 #[derive(clap::Args)]
@@ -86,8 +85,10 @@ pub fn run(args: &Args) -> Result<Ending<Summary>> {
     interrupt::catch()?;
     let mut requests = RowWriter::create(&requests_path)?;
     let start_ns = clock::now_ns();
+    let mut watch = Watch::new(prompts.shortest_tokens);
     let load = Load::new(server, prompts, args);
-    let outcome = collect(&load.start(seed)?, args.duration, &mut requests, &mut summary);
+    let finished = load.start(seed)?;
+    let outcome = collect(&finished, args.duration, &mut requests, &mut summary, &mut watch);
     summary.duration_actual_s = clock::seconds_between(start_ns, clock::now_ns());
     summary.n_abandoned = load.stop();
     summary.completed = outcome.is_ok();
@@ -126,31 +127,14 @@ fn collect(
     duration: Duration,
     requests: &mut RowWriter,
     summary: &mut Summary,
+    watch: &mut Watch,
 ) -> Result<()> {
     let start_ns = clock::now_ns();
     let mut progress = Progress::new("sweep", duration.as_millis() as u64);
-    let mut warned = Vec::new();
-    let mut failed_connections = 0;
-    let mut save = |Finished { row, failure }, summary: &mut Summary, progress: &Progress| {
-        requests.write(&row)?;
-        summary.count(&row);
-        if let Some(code) = row.error.as_ref().filter(|code| !warned.contains(*code)) {
-            let cause =
-                failure.as_ref().map_or("--inflight-cap is reached".to_owned(), Failure::to_string);
-            progress.warning(format_args!("request {} is the first {code}: {cause}", row.req_id));
-            warned.push(code.clone());
-        }
-        match failure {
-            Some(Failure::Connection(_)) => failed_connections += 1,
-            _ if row.error.as_deref() == Some(DROPPED) => {}
-            _ => failed_connections = 0,
-        }
-        if failed_connections == MAX_FAILED_CONNECTIONS {
-            return Err(Error::Io(format!(
-                "stopped after {MAX_FAILED_CONNECTIONS} failed connections in a row; is the server up?"
-            )));
-        }
-        Ok(())
+    let mut save = |request: Finished, summary: &mut Summary, progress: &Progress| {
+        requests.write(&request.row)?;
+        summary.count(&request.row);
+        watch.check(&request, progress)
     };
     loop {
         match finished.recv_timeout(interrupt::POLL) {

@@ -25,12 +25,15 @@ const MAX_ROUNDS: usize = 8;
 pub struct Prompts {
     vocabulary: Vec<&'static str>,
     words: u64,
+    /// The tokens in a prompt of one word. No two prompts share a longer start.
+    pub shortest_tokens: u64,
 }
 
 impl Prompts {
     /// Finds how many words make a chat prompt of `input_tokens`, and checks that requests fit.
     pub fn calibrate(server: &Server, input_tokens: u64, output_tokens: u64) -> Result<Self> {
-        let mut prompts = Self { vocabulary: WORDS.split(' ').collect(), words: 1 };
+        let mut prompts =
+            Self { vocabulary: WORDS.split(' ').collect(), words: 1, shortest_tokens: 0 };
         // Never sent for generation, so these draws cannot be hit later.
         let measure = |prompts: &Self| server.tokenize(&prompts.draw(&mut Rng::with_seed(0)), None);
         let shortest = measure(&prompts)?;
@@ -47,6 +50,7 @@ impl Prompts {
                 shortest.count
             )));
         };
+        prompts.shortest_tokens = shortest.count;
         prompts.words += wanted;
         for _ in 0..MAX_ROUNDS {
             let added = measure(&prompts)?.count.saturating_sub(shortest.count);

@@ -1,0 +1,63 @@
+//! What a sweep says about its requests as they end, and when it gives up.
+
+use super::arrivals::Finished;
+use super::rows::DROPPED;
+use crate::measure::console::Progress;
+use crate::measure::error::{Error, Result};
+use crate::measure::server::Failure;
+
+/// After this many connections in a row have failed, the server is gone rather than busy.
+const MAX_FAILED_CONNECTIONS: u32 = 20;
+
+/// Warns once about each kind of trouble, so that a run that is going wrong can be stopped early.
+#[derive(Default)]
+pub struct Watch {
+    /// A hit of up to this many tokens is the chat template's own opening.
+    template_tokens: u64,
+    warned_of_hit: bool,
+    warned_of_errors: Vec<String>,
+    failed_connections: u32,
+}
+
+impl Watch {
+    /// Starts a run whose chat template has about `template_tokens`.
+    pub fn new(template_tokens: u64) -> Self {
+        Self { template_tokens, ..Self::default() }
+    }
+
+    /// Takes a request that has ended, and fails if the server has gone.
+    pub fn check(
+        &mut self,
+        Finished { row, failure }: &Finished,
+        progress: &Progress,
+    ) -> Result<()> {
+        let id = row.req_id;
+        if let Some(code) = row.error.as_ref().filter(|code| !self.warned_of_errors.contains(code))
+        {
+            let cause =
+                failure.as_ref().map_or("--inflight-cap is reached".to_owned(), Failure::to_string);
+            progress.warning(format_args!("request {id} is the first {code}: {cause}"));
+            self.warned_of_errors.push(code.clone());
+        }
+        if let Some(cached) = row.cached_tokens.filter(|&cached| cached > self.template_tokens)
+            && !self.warned_of_hit
+        {
+            progress.warning(format_args!(
+                "request {id} found {cached} tokens in the cache, so the server has seen this \
+                 --seed; restart it, or use another"
+            ));
+            self.warned_of_hit = true;
+        }
+        match failure {
+            Some(Failure::Connection(_)) => self.failed_connections += 1,
+            _ if row.error.as_deref() == Some(DROPPED) => {}
+            _ => self.failed_connections = 0,
+        }
+        if self.failed_connections == MAX_FAILED_CONNECTIONS {
+            return Err(Error::Io(format!(
+                "stopped after {MAX_FAILED_CONNECTIONS} failed connections in a row; is the server up?"
+            )));
+        }
+        Ok(())
+    }
+}
