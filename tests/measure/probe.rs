@@ -115,6 +115,16 @@ fn cases_are_exact_salted_apart_primed_and_recorded_without_text() {
 }
 
 #[test]
+fn a_first_token_with_no_text_is_still_the_first_token() {
+    let lab = Lab::new(Behaviour { textless: true, ..Behaviour::default() });
+    lab.probe("out", "--modes cold").succeeds();
+    let row = &lab.scratch.rows("out")[1];
+    let chunks = row["chunk_times_s"].as_array().unwrap();
+    assert_eq!(chunks.len(), 3);
+    assert_eq!([&row["ttft_s"], &row["first_answer_s"]], [&chunks[0], &chunks[2]]);
+}
+
+#[test]
 fn half_a_million_tokens_are_cut_exactly_with_nothing_repeated() {
     let lab = Lab::healthy();
     lab.scratch.write("corpus.jsonl", corpus(101, 5000));
@@ -257,12 +267,13 @@ fn it_waits_for_an_idle_server_and_gives_up_on_a_busy_one() {
 
 #[test]
 fn nothing_is_sent_after_the_deadline() {
-    let lab = Lab::new(Behaviour { prefill: Duration::from_secs(3), ..Behaviour::default() });
+    let pause = Duration::from_secs(5);
+    let lab = Lab::new(Behaviour { prefill: pause, ..Behaviour::default() });
     lab.probe("out", "--deadline-utc 2020-01-01T00:00:00Z").ends(1, "has passed");
     assert!(lab.stub.seen.lock().unwrap().routes.is_empty());
 
     // It passes while the first request is in flight, which is allowed to finish.
-    let soon = humantime::format_rfc3339(SystemTime::now() + Duration::from_secs(3));
+    let soon = humantime::format_rfc3339(SystemTime::now() + pause);
     lab.probe("out", &format!("--deadline-utc {soon}")).ends(1, "nothing more is sent");
     assert_eq!(lab.column("out", "kind"), json!(["cold"]));
     assert_eq!(lab.stub.chats().len(), 1);

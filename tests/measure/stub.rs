@@ -60,6 +60,8 @@ pub struct Behaviour {
     pub splits: usize,
     /// The pause between the role chunk and the first token.
     pub prefill: Duration,
+    /// Whether every token but the last is the start of a character, and so has no text.
+    pub textless: bool,
     pub tls: Option<Arc<ServerConfig>>,
 }
 
@@ -218,10 +220,16 @@ impl Stub {
             json!({ "id": format!("chatcmpl-{index}"), "choices": choices, "usage": usage })
                 .to_string()
         };
-        let delta = |delta: Value, finish: Option<&str>| {
-            chunk(json!([{ "delta": delta, "finish_reason": finish }]), &Value::Null)
+        let counts = request["stream_options"]["continuous_usage_stats"] == true;
+        let delta = |tokens: u64, delta: Value, finish: Option<&str>| {
+            let so_far = (counts && fault != Fault::NoUsage).then(
+                || json!({ "prompt_tokens": usage["prompt_tokens"], "completion_tokens": tokens }),
+            );
+            chunk(json!([{ "delta": delta, "finish_reason": finish }]), &json!(so_far))
         };
-        event(socket, &delta(json!({ "role": "assistant", "content": "" }), None))?;
+        event(socket, &delta(0, json!({ "role": "assistant", "content": "" }), None))?;
+        // As vLLM 0.6.3 does during a chunked prefill.
+        event(socket, &delta(0, json!({ "content": "" }), None))?;
         thread::sleep(self.behaviour.prefill);
         match fault {
             // Until the client gives up.
@@ -231,11 +239,13 @@ impl Stub {
             _ => {}
         }
         // All tokens but the last are reasoning.
-        for _ in 1..request["max_tokens"].as_u64().unwrap() {
-            event(socket, &delta(json!({ "reasoning": ANSWER, "content": null }), None))?;
+        let tokens = request["max_tokens"].as_u64().unwrap();
+        let text = if self.behaviour.textless { "" } else { ANSWER };
+        for token in 1..tokens {
+            event(socket, &delta(token, json!({ "reasoning": text, "content": null }), None))?;
         }
         let finish = (fault != Fault::NoFinishReason).then_some("length");
-        event(socket, &delta(json!({ "content": ANSWER }), finish))?;
+        event(socket, &delta(tokens, json!({ "content": ANSWER }), finish))?;
         if fault != Fault::NoUsage {
             event(socket, &chunk(json!([]), &usage))?;
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Instant;
 
-use serde_json::Map;
+use serde_json::{Map, json};
 
 use super::args::Args;
 use super::plan::{Kind, Plan, Step};
@@ -81,7 +81,10 @@ impl<'a> Session<'a> {
             Kind::Warmup | Kind::Prime | Kind::Recheck => server::forced_length(step.max_tokens),
             Kind::Cold | Kind::Full | Kind::Partial => self.args.sampling_fields(),
         };
+        // A count in every chunk shows a first token that has no text yet.
+        let stream_options = json!({ "include_usage": true, "continuous_usage_stats": true });
         fields.extend(Map::from_iter([
+            ("stream_options".into(), stream_options),
             ("max_tokens".into(), step.max_tokens.into()),
             ("cache_salt".into(), self.salt(step).into()),
         ]));

@@ -132,7 +132,7 @@ impl Server {
     ) -> String {
         fields.extend(self.user_message(prompt, template_kwargs));
         fields.insert("stream".into(), true.into());
-        fields.insert("stream_options".into(), json!({ "include_usage": true }));
+        fields.entry("stream_options").or_insert(json!({ "include_usage": true }));
         Value::Object(fields).to_string()
     }
 

@@ -22,7 +22,7 @@ pub struct Stream(BufReader<BodyReader<'static>>);
 pub struct Transcript {
     /// The request's id, which joins it to the cache trace.
     pub id: Option<String>,
-    /// When each chunk with output arrived. A chunk with only a role is not one.
+    /// When each chunk with text, or with a higher count of tokens, arrived. A role is neither.
     pub chunks_ns: Vec<u64>,
     /// When the first and the last reasoning arrived.
     pub reasoning_ns: Option<(u64, u64)>,
@@ -95,6 +95,8 @@ impl Transcript {
         if self.id.is_none() {
             self.id = chunk.id;
         }
+        let tokens = |usage: Option<Usage>| usage.map_or(0, |usage| usage.completion_tokens);
+        let counts_more = tokens(chunk.usage) > tokens(self.usage);
         self.usage = chunk.usage.or(self.usage);
         let Some(Choice { delta, finish_reason }) = chunk.choices.into_iter().next() else {
             return Ok(());
@@ -106,8 +108,10 @@ impl Transcript {
                 *span = Some((span.map_or(now_ns, |(first, _)| first), now_ns));
             }
         }
-        // A token may decode to no text. If all did, the finishing chunk is the only sign of them.
-        if reasons || answers || finish_reason.is_some() && self.chunks_ns.is_empty() {
+        // A token may have no text, such as the start of a character. An empty chunk does not prove
+        // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
+        let is_only_sign = finish_reason.is_some() && self.chunks_ns.is_empty();
+        if reasons || answers || counts_more || is_only_sign {
             self.chunks_ns.push(now_ns);
         }
         if finish_reason.is_some() {
