@@ -66,6 +66,11 @@ pub fn count(number: u64) -> String {
     }
 }
 
+/// A count and its noun: `1 step`, `1,200 steps`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 /// Three significant digits, or all the whole ones: `0.0123`, `12.3`, `1,234`.
 pub fn figure(number: f64) -> String {
     match number.abs() {
@@ -104,6 +109,7 @@ mod tests {
             [0.0, 0.012_34, -12.34, 99.96, -1234.5].map(figure),
             ["0", "0.0123", "-12.3", "100", "-1,235"]
         );
+        assert_eq!([1, 1200].map(|steps| counted(steps, "step")), ["1 step", "1,200 steps"]);
         assert_eq!([85e-6, 0.0125, 1.25].map(duration), ["85.0 µs", "12.5 ms", "1.25 s"]);
         assert_eq!([Some(0.425), None].map(percent), ["42.5%", "-"]);
     }

@@ -69,6 +69,24 @@ fn a_cache_that_never_changes_has_no_slope() {
 }
 
 #[test]
+fn the_summary_says_which_phases_change_with_the_cache() {
+    let says = |sizes: u64, schedule_us: fn(u64) -> u64, verdict: &str| {
+        let scratch = Scratch::new();
+        scratch.write("log", lines((0..=sizes).map(|size| step(size, 1, schedule_us(size)))));
+        let stdout = scratch.run("report log").succeeds().stdout;
+        assert!(stdout.contains(verdict), "{stdout}");
+    };
+    says(99, |size| 2 * size, "step time grows by 198 µs, schedule time grows by 198 µs.");
+    says(99, |size| 100 - size, "schedule time shrinks by 99.0 µs.");
+    says(
+        99,
+        |size| fastrand::Rng::with_seed(size).u64(100..140),
+        "No phase changes with the cache",
+    );
+    says(5, |size| 2 * size, "Too few steps");
+}
+
+#[test]
 fn engines_that_share_a_file_are_kept_apart() {
     let engine = |session: &str, dp_rank, time| {
         with(step(1, 1, time), json!({ "session": session.repeat(16), "dp_rank": dp_rank }))
@@ -180,6 +198,17 @@ fn bad_rows_are_named_by_line_and_the_rest_are_reported() {
 }
 
 #[test]
+fn a_log_with_no_good_row_gives_the_cause_in_the_error() {
+    for (log, cause) in [
+        (lines([with(step(1, 1, 10), json!({ "step_us": "5" }))]), "log:1: invalid type: string"),
+        (json!([step(1, 1, 10)]).to_string(), "line 1: not a JSON object"),
+    ] {
+        let message = report(log).ends(2, "found no rows").json()["error"]["message"].to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn extreme_numbers_break_nothing() {
     let scratch = Scratch::new();
     let extreme = |row: Value, number: u64| {
@@ -232,7 +261,7 @@ fn it_reads_stdin_and_ends_quietly_on_a_closed_pipe() {
     let scratch = Scratch::new();
     scratch.write("log", lines([step(1, 1, 10)]));
     let run = Run::of(scratch.command("report -").stdin(File::open(scratch.path("log")).unwrap()));
-    assert!(run.succeeds().stdout.contains("stdin: 1 steps"));
+    assert!(run.succeeds().stdout.contains("stdin: 1 step,"));
 
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -20,7 +20,7 @@ mod workers;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use self::read::Source;
+use self::read::{Scan, Source};
 use self::tally::{Report, Tallies};
 use super::ending::Ending;
 use super::error::{Error, Result};
@@ -67,9 +67,11 @@ pub fn run(args: &Args) -> Result<Ending<Report>> {
     let report = tallies.into_report(files, &args.capacity);
     let sections = view::sections(&report);
     if sections.is_empty() {
-        return Err(Error::Input(
-            "found no rows of a step log, a cache trace, a sweep or a probe".to_owned(),
-        ));
+        let cause = report.files.iter().find_map(Scan::first_complaint);
+        return Err(Error::Input(format!(
+            "found no rows of a step log, a cache trace, a sweep or a probe{}",
+            cause.map(|cause| format!("; {cause}")).unwrap_or_default()
+        )));
     }
     if let Some(path) = &args.html {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;

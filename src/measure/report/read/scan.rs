@@ -144,6 +144,12 @@ impl Scan {
             .collect()
     }
 
+    /// The first thing that was wrong with the file, if anything was.
+    pub fn first_complaint(&self) -> Option<String> {
+        let skipped = self.skipped.as_ref().map(|reason| format!("{}: {reason}", self.file));
+        skipped.or_else(|| self.warnings().into_iter().next())
+    }
+
     /// Tells the user about everything in the file that was not a row.
     pub fn announce(&self) {
         self.warnings().iter().for_each(console::warning);

@@ -75,10 +75,12 @@ pub fn capacity(caches: &[Series<Summary>]) -> Vec<Block> {
         };
         let (traced, block_size) = (u64::from(cache.capacity_blocks), u64::from(cache.block_size));
         let tokens = |blocks: u64| blocks.saturating_mul(block_size);
+        let twice = curve.points.iter().find(|point| point.capacity_blocks == 2 * traced);
         blocks.push(Block::Text(format!(
-            "{label}: measured {} with {} blocks. A cache that never evicts would give {}.",
+            "{label}: measured {} with {} blocks. Twice as many would give {}, and no limit {}.",
             percent(curve.measured_hit_rate),
             count(traced),
+            percent(twice.map(|point| point.hit_rate)),
             percent(curve.unlimited_hit_rate),
         )));
         let mut table =

@@ -24,10 +24,8 @@ pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
         blocks.extend(
             probe.failed_check.iter().map(|check| Block::Text(format!("It stopped at {check}."))),
         );
-        let mut table = Table::new(
-            &["mode"],
-            &["context", "reps", "cached", "TTFT", "total", "cold TTFT over this"],
-        );
+        let mut table =
+            Table::new(&["mode"], &["context", "reps", "cached", "TTFT", "total", "TTFT speed-up"]);
         for case in &probe.cases {
             table.push([
                 case.kind.to_string(),

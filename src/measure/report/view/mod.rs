@@ -1,5 +1,6 @@
 //! A report for people. It is laid out once, as sections, and then drawn as text or as a page.
 
+mod axis;
 mod cache;
 mod drivers;
 mod page;

@@ -2,25 +2,33 @@
 
 use std::fmt;
 
+use super::axis::Axis;
 use super::page::Escaped;
 use crate::measure::report::stats::Quantiles;
-use crate::measure::table::{count, figure};
+use crate::measure::table::figure;
 
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
 const COLOURS: [&str; 7] =
     ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000"];
 const GREY: &str = "#59636e";
 
-const WIDTH: f64 = 570.0;
-const LEFT: f64 = 64.0;
-const RIGHT: f64 = WIDTH - 28.0;
-const TOP: f64 = 36.0;
-const BOTTOM: f64 = 250.0;
+/// Narrow enough that the text is still legible when a phone scales it down.
+const WIDTH: f64 = 440.0;
+const MARGIN: f64 = 10.0;
+const LEFT: f64 = 60.0;
+const RIGHT: f64 = WIDTH - 22.0;
+const TOP: f64 = 38.0;
+const BOTTOM: f64 = 210.0;
+const WIDEST_BAR: f64 = 44.0;
 const LEGEND_TOP: f64 = BOTTOM + 58.0;
 const LEGEND_LINE: f64 = 18.0;
 
 /// A generous mean width of a character, since SVG cannot measure or wrap text.
 const CHAR_WIDTH: f64 = 6.8;
+
+/// The most characters that fit on a line of the legend, and in the larger title.
+const NAME_CHARS: usize = 56;
+const TITLE_CHARS: usize = 48;
 
 /// How a series is drawn.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +65,7 @@ impl Plot {
     /// An empty plot.
     pub fn new(title: impl Into<String>, x_label: &'static str, y_label: &'static str) -> Self {
         Self {
-            title: title.into(),
+            title: shortened(&title.into(), TITLE_CHARS),
             x_label,
             y_label,
             categories: Vec::new(),
@@ -87,7 +95,7 @@ impl Plot {
         if !points.is_empty() {
             if !self.legend.iter().any(|entry| entry.1 == colour) {
                 let subjects = self.legend.iter().filter(|entry| entry.1 != GREY).count();
-                self.legend.insert(subjects, (name.to_owned(), colour, Mark::Bar));
+                self.legend.insert(subjects, (shortened(name, NAME_CHARS), colour, Mark::Bar));
             }
             self.series.push(Series { colour, mark, points });
         }
@@ -127,11 +135,11 @@ impl Plot {
 
     /// The place of each legend entry, flowing left to right.
     fn legend_places(&self) -> Vec<(f64, f64)> {
-        let (mut x, mut y) = (LEFT, LEGEND_TOP);
+        let (mut x, mut y) = (MARGIN, LEGEND_TOP);
         let place = |(name, ..): &(String, _, _)| {
             let width = 40.0 + CHAR_WIDTH * name.chars().count() as f64;
-            if x > LEFT && x + width > WIDTH {
-                (x, y) = (LEFT, y + LEGEND_LINE);
+            if x > MARGIN && x + width > WIDTH {
+                (x, y) = (MARGIN, y + LEGEND_LINE);
             }
             x += width;
             (x - width, y)
@@ -153,7 +161,10 @@ impl Plot {
         let names: Vec<(f64, String)> = match self.categories.len() {
             0 => x_axis.ticks().collect(),
             many => {
-                let named = self.categories.iter().enumerate().step_by(many.div_ceil(8));
+                let longest = self.categories.iter().map(String::len).max().unwrap_or(0);
+                let room = (RIGHT - LEFT) / (CHAR_WIDTH * (longest + 1) as f64);
+                let every = (many as f64 / room).ceil() as usize;
+                let named = self.categories.iter().enumerate().step_by(every);
                 named
                     .map(|(index, name)| (x_axis.place(index as f64 + 0.5), name.clone()))
                     .collect()
@@ -174,12 +185,13 @@ impl Plot {
         x_axis: &Axis,
         y_axis: &Axis,
     ) -> fmt::Result {
-        // A category's bars share four fifths of its width.
-        let bar_share = 0.8 / self.series.len() as f64;
+        // A category's bars share up to four fifths of its width.
+        let bars = self.series.len() as f64;
+        let bar_share = (0.8 / bars).min(WIDEST_BAR / (x_axis.place(1.0) - LEFT));
         for (index, Series { colour, mark, points }) in self.series.iter().enumerate() {
             if *mark == Mark::Bar {
                 for &(category, value) in points {
-                    let start = category + 0.1 + bar_share * index as f64;
+                    let start = category + 0.5 + bar_share * (index as f64 - bars / 2.0);
                     let (left, right) =
                         (x_axis.place(start), x_axis.place(start + 0.92 * bar_share));
                     writeln!(
@@ -207,12 +219,12 @@ impl fmt::Display for Plot {
         writeln!(
             out,
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{title}" font-family="system-ui, sans-serif" font-size="12" fill="{GREY}">
-<rect width="100%" height="100%" fill="#fff"/>
-<text x="{LEFT}" y="20" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##
+<rect width="100%" height="100%" rx="6" fill="#fff"/>
+<text x="{MARGIN}" y="22" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##
         )?;
         let x_axis = match self.categories.len() {
             0 => Axis::covering(self.points().map(|(x, _)| x), 1.0, LEFT, RIGHT),
-            many => Axis { step: 1.0, steps: many as u32, start: LEFT, end: RIGHT },
+            many => Axis::of_categories(many, LEFT, RIGHT),
         };
         let y_axis = Axis::covering(self.points().map(|(_, y)| y), 1e-6, BOTTOM, TOP);
         self.write_axes(out, &x_axis, &y_axis)?;
@@ -225,6 +237,16 @@ impl fmt::Display for Plot {
         }
         write!(out, "</svg>")
     }
+}
+
+/// Leaves out the middle of a long name, since paths differ at either end.
+fn shortened(name: &str, most: usize) -> String {
+    let characters = Vec::from_iter(name.chars());
+    if characters.len() <= most {
+        return name.to_owned();
+    }
+    let (start, end) = (&characters[..most / 2 - 1], &characters[characters.len() - most / 2..]);
+    start.iter().chain(&['…']).chain(end).collect()
 }
 
 fn write_text(
@@ -258,40 +280,4 @@ fn write_mark(
             .try_for_each(|(x, y)| write!(out, r#"<circle cx="{x:.1}" cy="{y:.1}" {size}/>"#))?;
     }
     writeln!(out, "</g>")
-}
-
-/// A linear scale from zero, in round steps.
-struct Axis {
-    step: f64,
-    steps: u32,
-    start: f64,
-    end: f64,
-}
-
-impl Axis {
-    fn covering(values: impl Iterator<Item = f64>, least_step: f64, start: f64, end: f64) -> Self {
-        let most = values.fold(least_step, f64::max);
-        let rough = (most / 6.0).max(least_step);
-        let power = 10_f64.powf(rough.log10().floor());
-        let step = power
-            * [1.0, 2.0, 5.0].into_iter().find(|round| round * power >= rough).unwrap_or(10.0);
-        Self { step, steps: (most / step).ceil() as u32, start, end }
-    }
-
-    fn place(&self, value: f64) -> f64 {
-        self.start + (self.end - self.start) * value.max(0.0) / (self.step * f64::from(self.steps))
-    }
-
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
-        let decimals = (-self.step.log10().floor()).max(0.0) as usize;
-        (0..=self.steps).map(move |index| {
-            let value = self.step * f64::from(index);
-            let name = if decimals == 0 {
-                count(value.round() as u64)
-            } else {
-                format!("{value:.decimals$}")
-            };
-            (self.place(value), name)
-        })
-    }
 }

@@ -9,7 +9,7 @@ use crate::measure::report::stats::{Quantiles, Slope};
 use crate::measure::report::steps::{self, Batch, PHASES};
 use crate::measure::report::tally::Series;
 use crate::measure::report::workers;
-use crate::measure::table::{NONE, Table, count, duration, figure};
+use crate::measure::table::{NONE, Table, count, counted, duration, figure};
 
 /// Each engine's phases and batch sizes, then plots with the engines overlaid.
 pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
@@ -17,12 +17,13 @@ pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
     let mut steps_by_batch = BTreeMap::<Batch, u64>::new();
     for Series { label, data: engine, .. } in engines {
         blocks.push(Block::Text(format!(
-            "{label}: {} steps, with {} to {} of {} blocks cached.",
-            count(engine.all.steps),
+            "{label}: {}, with {} to {} of {} blocks cached.",
+            counted(engine.all.steps, "step"),
             count(engine.cache_size_min),
             count(engine.cache_size_max),
             count(engine.capacity_blocks),
         )));
+        blocks.push(Block::Text(verdict(engine)));
         blocks.extend([phase_table(engine), batch_table(engine)].map(Block::Table));
         for summary in &engine.batches {
             *steps_by_batch.entry(summary.batch).or_default() += summary.all.steps;
@@ -40,23 +41,50 @@ pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
         let plots = (0..PHASES.len()).map(|phase| phase_plot(engines, batch, phase)).collect();
         match place {
             0 => Block::Plots(plots),
-            _ => Block::FoldedPlots(format!("{batch}: {} steps", count(steps)), plots),
+            _ => Block::FoldedPlots(format!("{batch}: {}", counted(steps, "step")), plots),
         }
     }));
     blocks
 }
 
+/// Names the phases whose slope has an interval that leaves out zero.
+fn verdict(engine: &steps::Summary) -> String {
+    let slopes = PHASES.iter().zip(engine.all.slope_us_per_1000_blocks.0);
+    let slopes: Vec<_> = slopes.filter_map(|(phase, slope)| Some((phase, slope?))).collect();
+    let trends: Vec<String> = slopes
+        .iter()
+        .filter(|(_, slope)| slope.low > 0.0 || slope.high < 0.0)
+        .map(|(phase, slope)| {
+            let change = change_s(engine, *slope);
+            let direction = if change > 0.0 { "grows" } else { "shrinks" };
+            format!("{phase} time {direction} by {}", duration(change.abs()))
+        })
+        .collect();
+    if slopes.is_empty() {
+        "Too few steps have the same batch at different cache sizes to show a trend.".to_owned()
+    } else if trends.is_empty() {
+        "No phase changes with the cache by more than its noise.".to_owned()
+    } else {
+        format!("Over this range, {}.", trends.join(", "))
+    }
+}
+
+/// What a slope adds between the emptiest cache in the log and the fullest.
+fn change_s(engine: &steps::Summary, slope: Slope) -> f64 {
+    let thousands = (engine.cache_size_max - engine.cache_size_min) as f64 / 1000.0;
+    slope.estimate * thousands / 1e6
+}
+
 fn phase_table(engine: &steps::Summary) -> Table {
     let mut table =
         Table::new(&["phase"], &["p50", "p90", "p99", "slope", "95% interval", "over this range"]);
-    let thousands = (engine.cache_size_max - engine.cache_size_min) as f64 / 1000.0;
     let phases = PHASES.iter().zip(engine.all.time_us.0).zip(engine.all.slope_us_per_1000_blocks.0);
     for ((phase, times), slope) in phases {
         let interval = |slope: Slope| format!("{} to {}", figure(slope.low), figure(slope.high));
         let trend = [
             slope_cell(slope),
             slope.map_or(NONE.to_owned(), interval),
-            duration(slope.map(|slope| slope.estimate * thousands / 1e6)),
+            duration(slope.map(|slope| change_s(engine, slope))),
         ];
         table.push([phase.to_string()].into_iter().chain(time_cells(times)).chain(trend));
     }
