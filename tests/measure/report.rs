@@ -287,6 +287,19 @@ fn the_page_overlays_runs_and_keeps_names_as_text() {
 }
 
 #[test]
+fn a_slow_first_step_does_not_set_a_plots_scale() {
+    let scratch = Scratch::new();
+    let rows = (0..256).map(|size| step(size, 1, if size == 0 { 9_000_000 } else { 240 }));
+    scratch.write("log", lines(rows));
+    scratch.run("report log --html page.html").succeeds();
+    let page = scratch.read("page.html");
+    let plot = page.split("<svg").find(|plot| plot.contains("schedule time")).unwrap();
+    let ticks = plot.split(r#"text-anchor="end">"#).skip(1);
+    let ticks = Vec::from_iter(ticks.map(|rest| rest.split('<').next().unwrap()));
+    assert_eq!(ticks, ["0", "0.1", "0.2", "0.3", "0.4", "0.5"]);
+}
+
+#[test]
 fn the_page_replaces_an_earlier_page_and_never_a_log() {
     let scratch = Scratch::new();
     let log = lines([step(1, 1, 10)]);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::axis::Axis;
 use super::page::Escaped;
-use crate::measure::report::stats::Quantiles;
+use crate::measure::report::stats::{Quantiles, median};
 use crate::measure::table::figure;
 
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -22,6 +22,9 @@ const BOTTOM: f64 = 210.0;
 const WIDEST_BAR: f64 = 44.0;
 const LEGEND_TOP: f64 = BOTTOM + 58.0;
 const LEGEND_LINE: f64 = 18.0;
+
+/// A p90 or p99 is a spike above this many times the median of its own line.
+const SPIKE: f64 = 2.0;
 
 /// A generous mean width of a character, since SVG cannot measure or wrap text.
 const CHAR_WIDTH: f64 = 6.8;
@@ -133,18 +136,33 @@ impl Plot {
         self.series.iter().flat_map(|series| series.points.iter().copied())
     }
 
-    /// The place of each legend entry, flowing left to right.
+    /// The heights that the y axis must hold. A tail's spike may run off the top: a server's first
+    /// steps would otherwise press the median flat.
+    fn heights(&self) -> impl Iterator<Item = f64> {
+        self.series.iter().flat_map(|Series { mark, points, .. }| {
+            let heights = points.iter().map(|&(_, y)| y);
+            let usual = median(heights.clone()).filter(|&usual| usual > 0.0);
+            let most = match (mark, usual) {
+                (Mark::Dashes | Mark::Dots, Some(usual)) => SPIKE * usual,
+                _ => f64::INFINITY,
+            };
+            heights.map(move |y| y.min(most))
+        })
+    }
+
+    /// The place of each legend entry, flowing left to right. The marks start a line of their own.
     fn legend_places(&self) -> Vec<(f64, f64)> {
         let (mut x, mut y) = (MARGIN, LEGEND_TOP);
-        let place = |(name, ..): &(String, _, _)| {
+        let subjects = self.legend.iter().filter(|entry| entry.1 != GREY).count();
+        let place = |(index, (name, ..)): (usize, &(String, _, _))| {
             let width = 40.0 + CHAR_WIDTH * name.chars().count() as f64;
-            if x > MARGIN && x + width > WIDTH {
+            if x > MARGIN && (x + width > WIDTH || index == subjects) {
                 (x, y) = (MARGIN, y + LEGEND_LINE);
             }
             x += width;
             (x - width, y)
         };
-        self.legend.iter().map(place).collect()
+        self.legend.iter().enumerate().map(place).collect()
     }
 
     fn write_axes(
@@ -219,16 +237,23 @@ impl fmt::Display for Plot {
         writeln!(
             out,
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{title}" font-family="system-ui, sans-serif" font-size="12" fill="{GREY}">
-<rect width="100%" height="100%" rx="6" fill="#fff"/>
-<text x="{MARGIN}" y="22" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##
+<rect width="100%" height="100%" rx="6" fill="#fff"/>"##
         )?;
         let x_axis = match self.categories.len() {
             0 => Axis::covering(self.points().map(|(x, _)| x), 1.0, LEFT, RIGHT),
             many => Axis::of_categories(many, LEFT, RIGHT),
         };
-        let y_axis = Axis::covering(self.points().map(|(_, y)| y), 1e-6, BOTTOM, TOP);
+        let y_axis = Axis::covering(self.heights(), 1e-6, BOTTOM, TOP);
         self.write_axes(out, &x_axis, &y_axis)?;
         self.write_series(out, &x_axis, &y_axis)?;
+        // Drawn last, over whatever ran off the top.
+        writeln!(
+            out,
+            r##"<path d="M{MARGIN} 0H{}V{}H{MARGIN}" fill="#fff"/>
+<text x="{MARGIN}" y="22" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##,
+            WIDTH - MARGIN,
+            TOP - 8.0
+        )?;
         for ((name, colour, mark), (x, y)) in self.legend.iter().zip(legend_places) {
             let offsets: &[f64] = if *mark == Mark::Ring { &[9.0] } else { &[0.0, 18.0] };
             let sample: Vec<_> = offsets.iter().map(|offset| (x + offset, y - 4.0)).collect();

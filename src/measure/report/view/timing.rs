@@ -11,6 +11,11 @@ use crate::measure::report::tally::Series;
 use crate::measure::report::workers;
 use crate::measure::table::{NONE, Table, count, counted, duration, figure};
 
+const SLOPE_NOTES: [&str; 2] = [
+    "A slope is microseconds per 1,000 cached blocks, between steps with the same batch.",
+    "Anything else that drifts as the cache fills, such as the machine's load, is slope too.",
+];
+
 /// Each engine's phases and batch sizes, then plots with the engines overlaid.
 pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
     let mut blocks = Vec::new();
@@ -30,10 +35,7 @@ pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
         }
     }
     if !engines.is_empty() {
-        blocks.push(Block::Text(
-            "A slope is microseconds per 1,000 cached blocks, between steps with the same batch."
-                .to_owned(),
-        ));
+        blocks.extend(SLOPE_NOTES.map(|note| Block::Text(note.to_owned())));
     }
     let mut commonest = Vec::from_iter(steps_by_batch);
     commonest.sort_by_key(|&(_, steps)| Reverse(steps));
