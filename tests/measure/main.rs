@@ -9,3 +9,4 @@ mod report;
 mod scratch;
 mod stub;
 mod sweep;
+mod version_1;
