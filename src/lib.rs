@@ -15,6 +15,7 @@
 //! # Ok::<(), vllm_patch::Error>(())
 //! ```
 
+mod author;
 mod cli;
 mod edit;
 mod environment;

@@ -14,6 +14,8 @@ pub const SAVED: usize = 4 * ALL_FILES;
 pub const MANIFEST: usize = 8 * MIB;
 /// Bytes in all the manifests, diffs and source files of one run.
 pub const ALL_INPUT: usize = 64 * MIB;
+/// Lines in one diff.
+pub const DIFF_LINES: usize = 2_000_000;
 /// Edits and hunks in one run; also matches of one edit.
 pub const EDITS: usize = 50_000;
 /// Bytes in a regular expression.

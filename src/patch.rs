@@ -35,6 +35,21 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// A patch for every release, with no tie to any other.
+    pub(crate) fn new(name: &str, package: &str, edits: Vec<Edit>) -> Self {
+        Self {
+            name: name.to_owned(),
+            package: package.to_owned(),
+            versions: None,
+            requires: Vec::new(),
+            conflicts: Vec::new(),
+            edits,
+            description: None,
+            tested: None,
+            at: None,
+        }
+    }
+
     /// The name that it is recorded and rolled back by.
     pub fn name(&self) -> &str {
         &self.name
@@ -126,14 +141,6 @@ pub struct DiffOptions {
     pub fuzz: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-}
-
-impl DiffOptions {
-    /// Checks a glob for `exclude`.
-    pub fn glob(text: String) -> Result<String, String> {
-        globset::Glob::new(&text).map_err(|error| error.to_string())?;
-        Ok(text)
-    }
 }
 
 /// The part of a diff that is about one file.

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
+use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
 
 /// Names in a package's top folder that start with this belong to the tool.
 pub const RESERVED: &str = ".vllm-patch";
@@ -75,6 +78,33 @@ impl AsRef<Path> for RelPath {
 impl fmt::Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+/// The paths that `--exclude` names.
+pub struct Globs(GlobSet);
+
+impl Globs {
+    /// Checks one glob as it is read.
+    pub fn check(text: String) -> Result<String, String> {
+        Glob::new(&text).map_err(|error| error.to_string())?;
+        Ok(text)
+    }
+
+    pub fn new(globs: &[String]) -> Result<Self, Error> {
+        let globs = globs.iter().map(|glob| Glob::new(glob.trim_end_matches('/')));
+        let set = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+        set.map(Self).map_err(Error::invalid)
+    }
+
+    /// Whether a glob names `path`, or a folder that it is in.
+    pub fn has(&self, path: &str) -> bool {
+        Path::new(path).ancestors().any(|part| self.0.is_match(part))
+    }
+
+    /// A glob may start at the package, or at the folder above it.
+    pub fn has_file_of(&self, package: &str, path: &RelPath) -> bool {
+        self.has(path.as_str()) || self.has(&format!("{package}/{path}"))
     }
 }
 

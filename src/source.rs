@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
@@ -16,17 +16,22 @@ use crate::limits;
 pub struct Source {
     pub name: String,
     pub text: String,
-    lines: Lines,
+    /// Worked out when a line is first asked for, which is after the limits are checked.
+    lines: OnceLock<Lines>,
 }
 
 impl Source {
     pub fn new(name: impl fmt::Display, text: String) -> Arc<Self> {
-        Arc::new(Self { name: name.to_string(), lines: Lines::of(&text), text })
+        Arc::new(Self { name: name.to_string(), lines: OnceLock::new(), text })
+    }
+
+    fn lines(&self) -> &Lines {
+        self.lines.get_or_init(|| Lines::of(&self.text))
     }
 
     /// The line that holds the byte at `offset`.
     pub fn at(self: &Arc<Self>, offset: usize) -> Location {
-        self.at_line(self.lines.index(offset) + 1)
+        self.at_line(self.lines().index(offset) + 1)
     }
 
     pub fn at_line(self: &Arc<Self>, line: usize) -> Location {
@@ -48,7 +53,7 @@ pub struct Location {
 
 impl Location {
     pub fn text(&self) -> &str {
-        self.source.text[self.source.lines.span(self.line - 1, 1)].trim_end()
+        self.source.text[self.source.lines().span(self.line - 1, 1)].trim_end()
     }
 }
 

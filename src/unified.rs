@@ -17,6 +17,10 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
+    pub fn text(text: &'a str) -> Self {
+        Self { bytes: text.as_bytes(), executable: false }
+    }
+
     pub fn of(file: &'a Content) -> Self {
         Self { bytes: &file.bytes, executable: file.is_executable() }
     }

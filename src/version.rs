@@ -14,6 +14,22 @@ impl Version {
     pub fn base(&self) -> Self {
         Self(self.0.only_release())
     }
+
+    /// Without the build's tag, as an index lists it.
+    pub fn public(&self) -> Self {
+        Self(self.0.clone().without_local())
+    }
+
+    /// This version as a bound that tells it from `other`.
+    fn beside(&self, other: &Self) -> Self {
+        if self.base() == other.base() { self.public() } else { self.base() }
+    }
+
+    /// A bound that holds this version and not `other`, and then its opposite. They part at `other`.
+    pub fn bounds_against(&self, other: &Self) -> [String; 2] {
+        let signs = if self < other { ["<", ">="] } else { [">", "<="] };
+        signs.map(|sign| format!("{sign}{}", other.beside(self)))
+    }
 }
 
 impl FromStr for Version {
@@ -43,11 +59,29 @@ impl Versions {
     /// A version counts as its base release: plain PEP 440 puts `0.35.0rc1` in neither `>=0.35.0`
     /// nor `<0.35.0`. Only a bound that has a suffix itself, like `>=0.6.3.post1`, sees suffixes.
     pub fn contains(&self, version: &Version) -> bool {
-        self.specifiers.iter().all(|bound| {
-            let plain = *bound.version() == bound.version().only_release();
-            if plain { bound.contains(&version.base().0) } else { bound.contains(&version.0) }
-        })
+        self.specifiers.iter().all(|bound| admits(bound, version))
     }
+
+    /// This range, which holds `from`, stretched to reach `to`. `None` if it holds that already.
+    pub fn widened(&self, from: &Version, to: &Version) -> Option<String> {
+        let (kept, broken): (Vec<_>, Vec<_>) = self.specifiers.iter().partition(|b| admits(b, to));
+        let (near, far) = if from < to { (">=", "<=") } else { ("<=", ">=") };
+        let mut bounds: Vec<_> = kept.iter().map(ToString::to_string).collect();
+        for bound in &broken {
+            // A pin is a bound on both sides.
+            if bound.to_string().starts_with(['=', '~']) {
+                let pinned = if from < to { Version(bound.version().clone()) } else { from.base() };
+                bounds.push(format!("{near}{pinned}"));
+            }
+        }
+        bounds.push(format!("{far}{}", to.beside(from)));
+        (!broken.is_empty()).then(|| bounds.join(","))
+    }
+}
+
+fn admits(bound: &pep440_rs::VersionSpecifier, version: &Version) -> bool {
+    let plain = *bound.version() == bound.version().only_release();
+    if plain { bound.contains(&version.base().0) } else { bound.contains(&version.0) }
 }
 
 impl TryFrom<String> for Versions {
@@ -89,6 +123,18 @@ mod tests {
             assert!(holds("==0.35.0", version) && holds(">=0.35,<=0.35.0", version), "{version}");
             assert!(!holds("<0.35.0", version) && !holds(">0.35.0", version), "{version}");
         }
+    }
+
+    #[test]
+    fn a_range_is_widened_no_further_than_it_must_be() {
+        let widened = |range: &str, to: &str| {
+            let range = Versions::try_from(range.to_owned()).unwrap();
+            range.widened(&"0.30.1".parse().unwrap(), &to.parse().unwrap())
+        };
+        assert_eq!(widened(">=0.11,<0.31", "0.35.0+cu129").unwrap(), ">=0.11,<=0.35.0");
+        assert_eq!(widened("==0.30.*", "0.35.0").unwrap(), ">=0.30,<=0.35.0");
+        assert_eq!(widened("==0.30.1", "0.28.0").unwrap(), "<=0.30.1,>=0.28.0");
+        assert_eq!(widened(">=0.11", "0.35.0"), None);
     }
 
     #[test]

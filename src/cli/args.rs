@@ -9,7 +9,8 @@ use crate::error::Result;
 use crate::lockfile::Lock;
 use crate::manifest::{Loader, builtin_names};
 use crate::patch::{DiffOptions, Patch};
-use crate::path::package_name;
+use crate::path::{Globs, package_name};
+use crate::target::{Tree, Wheel};
 use crate::version::Version;
 
 /// Which install to work on.
@@ -58,7 +59,7 @@ pub struct Diffs {
     #[arg(long, value_name = "N", default_value_t = 0)]
     fuzz: usize,
     /// Leave out a diff's files that match, such as 'csrc/**' (repeatable)
-    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| DiffOptions::glob(glob.to_owned()))]
+    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Globs::check(glob.to_owned()))]
     exclude: Vec<String>,
 }
 
@@ -115,4 +116,12 @@ impl Locked {
     pub fn read(&self) -> Result<Option<Lock>> {
         self.locked.as_deref().map(Lock::read).transpose()
     }
+}
+
+/// A wheel, or a folder as it would be with no patch applied.
+pub fn open_path(path: &Path, package: &str) -> Result<Box<dyn Tree>> {
+    if path.is_dir() {
+        return Ok(Box::new(Environment::new().root(path).read_package(package)?.0));
+    }
+    Ok(Box::new(Wheel::holding(path, package)?))
 }

@@ -1,9 +1,11 @@
 //! The command line: arguments, rendering and exit codes.
 
 mod args;
+mod capture;
 mod commands;
 mod matrix;
 mod output;
+mod rebase;
 mod render;
 mod stock;
 
@@ -47,6 +49,8 @@ enum Command {
     Rollback(commands::Rollback),
     List(commands::List),
     Lock(stock::WriteLock),
+    Capture(capture::Capture),
+    Rebase(rebase::Rebase),
     #[command(flatten)]
     Measure(crate::measure::Command),
     Schema(commands::Schema),
@@ -74,6 +78,8 @@ pub fn main() -> ExitCode {
         Command::Rollback(command) => command.exit_code(),
         Command::List(command) => command.exit_code(),
         Command::Lock(command) => command.exit_code(),
+        Command::Capture(command) => command.exit_code(),
+        Command::Rebase(command) => command.exit_code(),
         Command::Measure(command) => command.run(),
         Command::Schema(command) => command.exit_code(),
         Command::Completions(command) => command.exit_code(),

@@ -1,6 +1,8 @@
 //! Where output goes, and the exit code that goes with it.
 
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -21,7 +23,11 @@ pub enum Status {
 
 impl Status {
     pub fn of(report: &Report) -> Self {
-        if report.is_ok() { Self::Done } else { Self::Refused }
+        Self::from_ok(report.is_ok())
+    }
+
+    pub fn from_ok(ok: bool) -> Self {
+        if ok { Self::Done } else { Self::Refused }
     }
 }
 
@@ -126,4 +132,19 @@ fn quiet_if_closed(result: io::Result<()>) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a user's file so that a failure leaves the old one. A link is followed, and a mode kept.
+pub fn write_whole(path: &Path, text: &str) -> Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let permissions =
+        path.metadata().map_or(PermissionsExt::from_mode(0o666), |file| file.permissions());
+    let mut file = tempfile::Builder::new()
+        .permissions(permissions)
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)
+        .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
+    Ok(())
 }

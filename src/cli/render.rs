@@ -74,14 +74,14 @@ pub fn overview(report: &Report, view: View) -> String {
                 _ => counts.collect::<Vec<_>>().join(", "),
             };
             let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
-            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), patch.name);
+            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), printable(&patch.name));
             let is_shown = |edit: &&EditReport| match view {
                 View::Check => true,
                 View::Status | View::Verify => false,
                 View::Change | View::Diff | View::Lock => is_remarkable(edit),
             };
             for edit in patch.edits.iter().filter(is_shown) {
-                _ = writeln!(out, "    {} {}", row(edit.outcome), edit_line(edit));
+                _ = writeln!(out, "    {} {}", row(edit.outcome), printable(&edit_line(edit)));
             }
         }
         for (file, state) in package
@@ -136,7 +136,7 @@ pub fn failures(report: &Report) -> String {
     let mut out = String::new();
     for package in &report.packages {
         package.patches.iter().for_each(|patch| patch_failures(&mut out, patch));
-        out.extend(package.problems.iter().map(|problem| heading(RED, "error", problem)));
+        out.extend(package.problems.iter().map(|text| problem(text)));
     }
     out
 }
@@ -165,10 +165,14 @@ pub fn conclusion(report: &Report, view: View) -> String {
 }
 
 pub fn error(error: &Error) -> String {
-    let mut out = heading(RED, "error", error.message());
+    let mut out = problem(error.message());
     quote(&mut out, error.at.as_ref());
     out.extend(error.advice.iter().map(|advice| heading(CYAN, "help", advice)));
     out
+}
+
+pub fn problem(text: &str) -> String {
+    heading(RED, "error", text)
 }
 
 pub fn note(text: &str) -> String {
@@ -205,15 +209,11 @@ fn quote(out: &mut String, at: Option<&Location>) {
 
 fn patch_failures(out: &mut String, patch: &PatchReport) {
     if let Some(reason) = &patch.reason {
-        out.push_str(&heading(
-            RED,
-            "error",
-            &format!("{}: {}: {reason}", patch.name, patch.outcome.label()),
-        ));
+        out.push_str(&problem(&format!("{}: {}: {reason}", patch.name, patch.outcome.label())));
         quote(out, patch.at.as_ref());
     }
     for edit in patch.edits.iter().filter(|edit| edit.outcome.is_failure()) {
-        out.push_str(&heading(RED, "error", &format!("{}, {}", patch.name, edit.failure())));
+        out.push_str(&problem(&format!("{}, {}", patch.name, edit.failure())));
         quote(out, edit.at.as_ref());
         let file = edit.file.as_ref().map_or("", |file| file.as_str());
         if let Some(closest) = &edit.closest {

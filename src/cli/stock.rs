@@ -1,8 +1,7 @@
 //! The commands that also work with nothing installed: `diff`, `check` and `lock`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
@@ -10,7 +9,7 @@ use serde::Serialize;
 use super::Run;
 use super::args::{Locked, Planned};
 use super::matrix::{Matrix, Merged};
-use super::output::{Output, Status, eprint, print, print_bytes};
+use super::output::{Output, Status, eprint, print, print_bytes, write_whole};
 use super::render::{self, View};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
@@ -250,20 +249,4 @@ impl Run for WriteLock {
         }
         Ok(status)
     }
-}
-
-/// Writes a user's file so that a failure leaves the old one. A link is followed, and a mode kept.
-pub fn write_whole(path: &Path, text: &str) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let permissions =
-        path.metadata().map_or(PermissionsExt::from_mode(0o666), |file| file.permissions());
-    let mut file = tempfile::Builder::new()
-        .permissions(permissions)
-        .tempfile_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)
-        .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
-    Ok(())
 }

@@ -146,6 +146,15 @@ impl TextOp {
         }
     }
 
+    pub fn pick(&self) -> Pick {
+        match self {
+            Self::Replace { pick, .. } | Self::Regex { pick, .. } | Self::Insert { pick, .. } => {
+                *pick
+            }
+            Self::Decorate { .. } => Pick::Once,
+        }
+    }
+
     /// The texts that it looks for, to search for elsewhere when it does not fit.
     pub fn anchors(&self) -> Vec<Cow<'_, str>> {
         match self {
@@ -324,7 +333,10 @@ fn decorate(
         [def] => def,
         [] => return Err(Miss::NoScope(target.to_vec())),
         _ => {
-            return Err(Miss::TooMany { found: defs.iter().map(|d| d.header).collect(), wanted: 1 });
+            return Err(Miss::TooMany {
+                found: defs.iter().map(|d| d.header).collect(),
+                wanted: 1,
+            });
         }
     };
     let made = text[def.range.start..def.header].lines().any(|line| line.trim() == decorator);

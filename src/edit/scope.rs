@@ -92,6 +92,12 @@ impl<'a> Outline<'a> {
         self.ancestry(last).find(|scope| scope.range.contains(&offset))
     }
 
+    /// The scopes that hold all of `range`, innermost first.
+    pub fn around(&self, range: &Range<usize>) -> impl Iterator<Item = &Scope<'a>> {
+        let (inner, end) = (self.enclosing(range.start), range.end);
+        inner.into_iter().flat_map(|scope| self.ancestry(scope)).filter(move |s| end <= s.range.end)
+    }
+
     pub fn scopes(&self) -> &[Scope<'a>] {
         &self.scopes
     }

@@ -1,6 +1,5 @@
 //! The commands on installed packages.
 
-mod audit;
 mod change;
 mod verify;
 
@@ -137,6 +136,13 @@ impl Environment {
             Some(problem) => Err(Error::refused(problem)),
             None => Ok(opened),
         }
+    }
+
+    /// One such package, and its interpreter.
+    pub(crate) fn read_package(self, name: &str) -> Result<(Package, PathBuf)> {
+        let opened = Self { package: Some(name.to_owned()), ..self }.read(&[])?;
+        let package = opened.packages.into_iter().find(|package| package.package() == name);
+        Ok((package.expect("opening fails without a package that is named"), opened.python))
     }
 }
 

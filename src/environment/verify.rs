@@ -1,7 +1,7 @@
 //! `status` and `verify`.
 
+use super::Environment;
 use super::change::{Mode, Request};
-use super::{Environment, audit};
 use crate::error::Result;
 use crate::outcome::Outcome;
 use crate::patch::Patch;
@@ -65,9 +65,9 @@ impl Environment {
         }
         packages[0].problems.append(&mut problems);
         for (package, report) in opened.packages.iter().zip(&mut packages).filter(|_| all) {
-            let differences = audit::against_record(package)?.into_iter();
+            let differences = package.audit()?.into_iter();
             report.problems.extend(
-                differences.map(|difference| format!("{}/{difference}", package.package())),
+                differences.map(|(path, what)| format!("{}/{path} {what}", package.package())),
             );
         }
         Ok(Report { packages, notes, ..Report::default() })

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use builtin::builtin_names;
 pub use format::Manifest;
+pub use resolve::patch_name;
 
 use crate::error::{Error, Result};
 use crate::limits;
@@ -120,17 +121,10 @@ impl Loader {
         let source = Source::new(path.display(), self.read(path, limits::ALL_INPUT)?);
         let diff = Diff { options: self.diff_options.clone(), sections: unified::parse(&source)? };
         let at = Some(source.at_line(1));
-        Ok(Patch {
-            name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-            package: self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE).to_owned(),
-            versions: None,
-            requires: Vec::new(),
-            conflicts: Vec::new(),
-            edits: vec![Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) }],
-            description: None,
-            tested: None,
-            at,
-        })
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let package = self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE);
+        let edit = Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) };
+        Ok(Patch { at, ..Patch::new(&name, package, vec![edit]) })
     }
 
     fn read(&mut self, path: &Path, limit: usize) -> Result<String> {

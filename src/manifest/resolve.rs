@@ -11,13 +11,17 @@ use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::patch::{DEFAULT_PACKAGE, Diff, DiffOptions, Edit, Op, Patch};
-use crate::path::{RelPath, package_name};
+use crate::path::{Globs, RelPath, package_name};
 use crate::source::{Location, Source, unix_lines};
 
 /// Gives the name to show and the text of a file, from its path relative to the manifest.
 type Read<'a> = dyn FnMut(&str) -> Result<(String, String)> + 'a;
 
 pub fn manifest(source: &Arc<Source>, read: &mut Read) -> Result<Patch> {
+    // Counted before the parse, which takes hundreds of bytes for each table.
+    if source.text.matches("\n[[edit]]").nth(limits::EDITS).is_some() {
+        return Err(too_many_edits());
+    }
     let table = DeTable::parse(&source.text).map_err(|error| source.toml_error(&error))?;
     let top = Keys::of(source, 0, table.get_ref());
     let schema = table.get_ref().get("schema").and_then(|value| value.get_ref().as_integer());
@@ -30,9 +34,6 @@ pub fn manifest(source: &Arc<Source>, read: &mut Read) -> Result<Patch> {
     let edit_keys: Vec<_> = (edits.into_iter().flatten())
         .filter_map(|edit| Some(Keys::of(source, edit.span().start, edit.get_ref().as_table()?)))
         .collect();
-    if edit_keys.len() > limits::EDITS {
-        return Err(too_many_edits().at(top.at("edit")));
-    }
     let written =
         Manifest::deserialize(Deserializer::from(table)).map_err(|e| source.toml_error(&e))?;
     if written.edit.is_empty() || written.edit.len() != edit_keys.len() {
@@ -55,7 +56,7 @@ pub fn manifest(source: &Arc<Source>, read: &mut Read) -> Result<Patch> {
     })
 }
 
-fn patch_name(name: String) -> Result<String, String> {
+pub fn patch_name(name: String) -> Result<String, String> {
     let allowed = |c: char| c.is_alphanumeric() || "-_.+ ".contains(c);
     if name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) {
         Ok(name)
@@ -251,7 +252,7 @@ fn op(written: format::Edit, keys: &Keys, read: &mut Read) -> Result<Op> {
         },
         Kind::Diff => {
             let (name, text) = keys.raw_text("source", written.text, &files, read)?;
-            let exclude = keys.list("exclude", written.exclude, DiffOptions::glob)?;
+            let exclude = keys.list("exclude", written.exclude, Globs::check)?;
             let options =
                 DiffOptions { strip: written.strip, fuzz: written.fuzz.unwrap_or(0), exclude };
             Op::Diff(Diff { options, sections: unified::parse(&Source::new(name, text))? })

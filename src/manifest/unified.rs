@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use crate::edit::Hunk;
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::patch::{Section, SectionKind};
 use crate::source::Source;
 
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Section>> {
-    let lines: Vec<_> = source.text.split_inclusive('\n').collect();
+    let lines: Vec<_> = source.text.split_inclusive('\n').take(limits::DIFF_LINES + 1).collect();
+    if lines.len() > limits::DIFF_LINES {
+        let (name, limit) = (&source.name, limits::DIFF_LINES);
+        return Err(Error::invalid(format!("{name} is longer than the limit of {limit} lines")));
+    }
     // A carriage return on the diff's own syntax was put there by an editor, not by the change.
     let saved_on_windows =
         lines.iter().any(|line| line.starts_with("@@ -") && line.ends_with("\r\n"))

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use globset::{Glob, GlobSet};
-
 use super::draft::{Author, Body};
 use super::explain;
 use super::layout::{Layout, Place, is_native};
@@ -12,7 +10,7 @@ use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_hunks};
 use crate::error::{Error, Result};
 use crate::outcome::{EditReport, Outcome};
 use crate::patch::{Diff, Edit, Section, SectionKind};
-use crate::path::RelPath;
+use crate::path::{Globs, RelPath};
 
 /// What a section does to the package.
 enum Action {
@@ -94,12 +92,7 @@ impl Planner<'_> {
     /// One action for each section; `None` if the diff has nothing to do with the package.
     fn actions(&self, diff: &Diff) -> Result<Option<Vec<Action>>> {
         let layout = Layout::of(diff, self.tree);
-        let globs = diff.options.exclude.iter().map(|glob| Glob::new(glob.trim_end_matches('/')));
-        let excluded =
-            globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Error::invalid)?;
-        // A glob may name a folder, and may start at the repository or at the package.
-        let matches =
-            |path: &str| std::path::Path::new(path).ancestors().any(|part| excluded.is_match(part));
+        let excluded = Globs::new(&diff.options.exclude)?;
         let mut relevant = false;
         let mut actions = Vec::new();
         for section in &diff.sections {
@@ -110,10 +103,10 @@ impl Planner<'_> {
                 (place(&section.from).map_err(blame)?, place(&section.to).map_err(blame)?);
             let (name, is_excluded) = match to.as_ref().or(from.as_ref()) {
                 Some(Place::Inside(path)) => {
-                    let name = format!("{}/{path}", self.tree.package());
-                    (name.clone(), matches(&name) || matches(path.as_str()))
+                    let package = self.tree.package();
+                    (format!("{package}/{path}"), excluded.has_file_of(package, path))
                 }
-                Some(Place::Outside(path)) => (path.clone(), matches(path)),
+                Some(Place::Outside(path)) => (path.clone(), excluded.has(path)),
                 None => continue,
             };
             let action = match action(section, from, to, &layout) {
@@ -316,7 +309,9 @@ fn action(
     Ok(Some(match (from, to) {
         (None | Some(Outside(_)), None | Some(Outside(_))) => return Ok(None),
         _ if section.kind == SectionKind::Binary => {
-            return Err("has a binary change, which cannot be applied; leave it out with --exclude");
+            return Err(
+                "has a binary change, which cannot be applied; leave it out with --exclude",
+            );
         }
         _ if section.kind == SectionKind::Link => {
             return Err("is a link or a submodule; leave it out with --exclude");

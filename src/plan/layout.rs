@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::error::{Error, Result};
-use crate::patch::Diff;
+use crate::patch::{Diff, SectionKind};
 use crate::path::RelPath;
 use crate::target::Tree;
 
@@ -70,6 +70,7 @@ impl<'a> Layout<'a> {
         };
         for section in &diff.sections {
             let names = [&section.from, &section.to].map(Option::as_deref);
+            let is_one_file = !matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
             for (name, other) in [(names[0], names[1]), (names[1], names[0])] {
                 let Some(root) = name.and_then(|name| layout.root_in(name)) else { continue };
                 // `diff -ru vllm.orig vllm` calls the same folder by two names.
@@ -77,12 +78,12 @@ impl<'a> Layout<'a> {
                     .zip(other)
                     .and_then(|(name, other)| other.strip_suffix(&name[root.len()..]));
                 layout.roots.insert(root);
-                layout.roots.extend(twin.filter(|twin| twin.ends_with('/')));
+                layout.roots.extend(twin.filter(|twin| is_one_file && twin.ends_with('/')));
             }
             if let [Some((from, old)), Some((to, new))] = names.map(|name| name?.split_once('/'))
                 && from != to
                 && old == new
-                && section.kind == crate::patch::SectionKind::Text
+                && is_one_file
             {
                 layout.sides.extend([from, to]);
             }

@@ -1,5 +1,6 @@
 //! The only code that writes to a package: saved state, and the transaction that changes files.
 
+mod audit;
 mod bytecode;
 mod journal;
 mod package;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
+use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State, Touched};
 use crate::error::Result;
@@ -82,11 +83,12 @@ impl Package {
     fn inspect(&self) -> Result<BTreeMap<RelPath, FileState>> {
         let (upgraded, reinstalled) = (self.was_upgraded(), self.was_reinstalled());
         // A RECORD that an installer has written since vouches for the files that it put there.
-        let rows = self.record.iter().filter(|_| reinstalled).flat_map(Record::rows);
-        let installed: HashMap<_, _> = rows.map(|row| (row.path, row.hash)).collect();
+        let record = self.record.iter().filter(|_| reinstalled);
+        let installed: HashMap<_, _> =
+            record.flat_map(|all| all.files_of(self.package())).collect();
         let condition = |path: &RelPath, file: &Touched| -> Result<FileState> {
             let found = hash_of(&self.on_disk(path)?);
-            let listed = installed.get(format!("{}/{path}", self.package()).as_str()).copied();
+            let listed = installed.get(path).copied();
             let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
             Ok(match found {
                 _ if found == file.after && !vouched && (found.is_some() || !upgraded) => {
@@ -126,10 +128,21 @@ impl Package {
     }
 
     /// Whether an installer has replaced RECORD, which then no longer lists our state.
-    pub(super) fn was_reinstalled(&self) -> bool {
+    fn was_reinstalled(&self) -> bool {
         let state_row = format!("{}/{STATE_FILE},", self.package());
         self.has_state()
             && self.record.as_ref().is_some_and(|record| record.starting_with(&state_row).is_none())
+    }
+
+    /// The rows of RECORD as the installer left them, ready for those of `paths` to be changed.
+    pub(super) fn installers_rows(&self, paths: &[&RelPath]) -> Option<Rows<'_>> {
+        let ours = Some(&self.state.files).filter(|_| self.has_state() && !self.was_reinstalled());
+        self.record.as_ref().map(|record| Rows::original(record, self.package(), ours, paths))
+    }
+
+    /// RECORD as the installer left it.
+    pub fn installers_record(&self) -> Option<Record> {
+        self.installers_rows(&[]).map(|rows| Record::new(rows.into_text()))
     }
 
     /// The recorded patches. Those of another version are not carried over to this one.

@@ -92,10 +92,10 @@ impl<'a> Rows<'a> {
         self.put(path, text)
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
+    pub fn into_text(self) -> String {
         let mut lines: Vec<&str> = self.lines.iter().flatten().map(|line| &**line).collect();
         let end = lines.pop_if(|last| last.is_empty());
         lines.extend(self.added.iter().map(String::as_str).chain(end));
-        lines.join("\n").into_bytes()
+        lines.join("\n")
     }
 }

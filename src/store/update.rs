@@ -8,7 +8,6 @@ use std::rc::Rc;
 
 use super::journal::Entry;
 use super::package::Package;
-use super::record_rows::Rows;
 use super::state::{Applied, ORIGINALS_FILE, Original, STATE_FILE, State, Touched};
 use super::{bytecode, sealed};
 use crate::error::{Error, Result};
@@ -162,13 +161,8 @@ impl<'a> Update<'a> {
         touched: &BTreeMap<&RelPath, &Draft>,
         patches: Vec<Applied>,
     ) -> Result<()> {
-        let ours = Some(&package.state.files)
-            .filter(|_| package.has_state() && !package.was_reinstalled());
         let paths: Vec<_> = touched.keys().copied().collect();
-        let mut rows = package
-            .record
-            .as_ref()
-            .map(|record| Rows::original(record, package.package(), ours, &paths));
+        let mut rows = package.installers_rows(&paths);
         let mut list = |path: &str, file| rows.as_mut().and_then(|rows| rows.set(path, file));
 
         let mut originals = Vec::new();
@@ -208,7 +202,7 @@ impl<'a> Update<'a> {
             list(path, self.keep_books(entry, Some(bytes).filter(|_| !touched.is_empty()))?);
         }
         if let Some(rows) = rows {
-            self.keep_books(Entry::Record, Some(rows.into_bytes()))?;
+            self.keep_books(Entry::Record, Some(rows.into_text().into()))?;
         }
         Ok(())
     }

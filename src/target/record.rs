@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use crate::hash::Sha256;
+use crate::path::RelPath;
 
 /// The text of a RECORD file.
 pub struct Record {
@@ -28,8 +29,13 @@ impl Record {
         &self.text
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.text.lines().filter_map(Row::parse)
+    /// The path and the hash of each file of `package`. Rows that lead elsewhere, such as
+    /// `../../../bin/vllm`, are not the package's.
+    pub fn files_of<'a>(&'a self, package: &'a str) -> impl Iterator<Item = (RelPath, &'a str)> {
+        self.text.lines().filter_map(Row::parse).filter_map(move |row| {
+            let path = row.path.strip_prefix(package)?.strip_prefix('/')?;
+            Some((RelPath::parse(path).ok()?, row.hash))
+        })
     }
 
     /// The first row whose path starts with `prefix`, which needs no quoting.

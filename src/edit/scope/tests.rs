@@ -1,1 +1,103 @@
+use std::process::Command;
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::edit::Lines;
+use crate::target::{ReleaseCache, Tree};
+
+/// Each scope as `NAME FIRST HEADER LAST`, by line. Comments that trail a body are not counted,
+/// since Python's own `ast` drops them.
+fn listed(text: &str) -> Vec<String> {
+    let (outline, lines) = (Outline::of(text), Lines::of(text));
+    let row = |scope: &Scope| {
+        let [first, header] = [scope.range.start, scope.header].map(|at| lines.index(at) + 1);
+        let body = text[scope.range.clone()].lines().map(str::trim);
+        let trailing = body.clone().rev().take_while(|l| l.is_empty() || is_comment(l)).count();
+        let last = first + body.count() - trailing - 1;
+        format!("{} {first} {header} {last}", outline.full_name(scope))
+    };
+    outline.scopes().iter().map(row).collect()
+}
+
+fn is_comment(line: &str) -> bool {
+    line.starts_with('#') && !line.ends_with("\"\"\"")
+}
+
+#[test]
+fn strings_comments_and_brackets_end_no_body() {
+    let text = r#"class A:
+    @mark(
+        1,
+)
+    async def f(self):
+        x = """
+def not_a_def():
+"""
+# a comment at the margin
+        y = f"{x["("]:>{1}} {{" + '\'(' + \
+"z"
+    def g(self): return 1
+def \
+    h(): ...
+"#;
+    assert_eq!(listed(text), ["A 1 1 12", "A.f 2 5 11", "A.g 12 12 12", "h 13 13 14"]);
+}
+
+#[test]
+fn a_full_name_goes_before_the_end_of_a_longer_one() {
+    let text = "class A:\n    def f(): ...\n    def g(): ...\ndef f(): ...\n";
+    let outline = Outline::of(text);
+    let found = |name: &str| outline.full_name(outline.find(&[name.into()])[0]);
+    assert_eq!([found("f"), found("g"), found("A.f")], ["f", "A.g", "A.f"]);
+}
+
+const TOKENS: &[&str] = &[
+    "def f", "class É", "async ", "\n", "\n", "\n    ", "\n\t", "\x0c", "\r", "@", "#", "\\", "(",
+    ")", "{", "}", ":", "'", "\"", "'''", "f\"", "rf'''", "é", "\u{feff}", " ",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 20_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn scopes_nest_in_any_text(tokens in prop::collection::vec(prop::sample::select(TOKENS), 0..40)) {
+        let text = tokens.concat();
+        let outline = Outline::of(&text);
+        for scope in outline.scopes() {
+            prop_assert!(text.get(scope.range.clone()).is_some() && scope.range.contains(&scope.header));
+            for outer in outline.ancestry(scope) {
+                prop_assert!(outer.range.start <= scope.range.start && scope.range.end <= outer.range.end);
+            }
+            prop_assert_eq!(outline.enclosing(scope.header).map(|found| found.header), Some(scope.header));
+        }
+    }
+}
+
+#[test]
+#[ignore = "downloads a release; scripts/test runs it"]
+fn agrees_with_pythons_ast_on_a_real_release() {
+    let cache = ReleaseCache::new("python3".as_ref(), false).unwrap();
+    let wheel = cache.open("vllm", &"0.35.0".parse().unwrap()).unwrap();
+    let mut python = Command::new("python3");
+    let output = python.args(["-c", include_str!("by_ast.py")]).arg(wheel.location()).output();
+    let stdout = String::from_utf8(output.unwrap().stdout).unwrap();
+    let mut expected = stdout.lines();
+    let mut count = 0;
+    for path in wheel.files().unwrap().iter().filter(|path| path.is_python()) {
+        let file = wheel.read(path).unwrap().unwrap();
+        for row in listed(str::from_utf8(&file.bytes).unwrap()) {
+            assert_eq!(Some(&*format!("vllm/{path} {row}")), expected.next());
+            count += 1;
+        }
+    }
+    assert_eq!(expected.next(), None);
+    assert!(count > 10_000);
+    println!("{count} classes and defs agree");
+}

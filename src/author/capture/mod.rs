@@ -1,0 +1,131 @@
+//! `capture`: an edited install as a manifest.
+
+mod differences;
+
+use std::path::Path;
+
+use serde::Serialize;
+use toml_edit::{ArrayOfTables, DocumentMut, Table};
+
+use super::anchors::anchorings;
+use super::change::{self, Change};
+use super::tables::{table, text_edit};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::manifest::Loader;
+use crate::patch::DEFAULT_PACKAGE;
+use crate::path::{Globs, RelPath};
+use crate::plan::{Draft, Plan};
+use crate::python_check;
+use crate::store::Package;
+use crate::target::{Tree, hash_of};
+use differences::Difference;
+
+/// What to capture.
+pub struct Capture<'a> {
+    pub name: &'a str,
+    pub package: &'a Package,
+    pub originals: &'a dyn Tree,
+    /// Whether `originals` were chosen by version alone, so that RECORD must vouch for them.
+    pub by_record: bool,
+    pub exclude: Globs,
+    /// The interpreter for the Python check, if there is to be one.
+    pub python: Option<&'a Path>,
+}
+
+/// A manifest that gives the install's files, unless there are `problems`.
+#[derive(Default, Serialize)]
+pub struct Captured {
+    #[serde(skip)]
+    pub manifest: String,
+    pub edits: usize,
+    pub files: Vec<RelPath>,
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Capture<'_> {
+    pub fn run(&self) -> Result<Captured> {
+        let mut captured = Captured::default();
+        let differences = self.differences(&mut captured)?;
+        if differences.is_empty() && captured.problems.is_empty() {
+            captured.problems.push(format!(
+                "there is nothing to capture: apart from applied patches, the files are those of {}",
+                self.originals.location().display()
+            ));
+        }
+        if captured.problems.is_empty() {
+            let edits: ArrayOfTables = differences.iter().flat_map(edits).collect();
+            captured.edits = edits.len();
+            captured.manifest = self.manifest(edits);
+            captured.problems = self.prove(&captured.manifest, &differences)?;
+            captured.files = differences.into_iter().map(|file| file.path).collect();
+        }
+        Ok(captured)
+    }
+
+    fn manifest(&self, edits: ArrayOfTables) -> String {
+        let package = Some(self.package.package()).filter(|name| *name != DEFAULT_PACKAGE);
+        let tested = self.originals.version().map(|version| format!("=={}", version.base()));
+        let keys = [("name", Some(self.name)), ("package", package), ("tested", tested.as_deref())];
+        let keys = keys.into_iter().filter_map(|(key, text)| Some((key, text?)));
+        let mut manifest = DocumentMut::from(table(keys));
+        manifest.insert("edit", edits.into());
+        format!("schema = 1\n{manifest}")
+    }
+
+    /// Reads the manifest as `apply` would, and names each file that it does not reproduce.
+    fn prove(&self, manifest: &str, differences: &[Difference]) -> Result<Vec<String>> {
+        if manifest.len() > limits::MANIFEST {
+            let error = Error::refused(limits::exceeded("the manifest", limits::MANIFEST));
+            return Err(error.advise("capture it in parts, with --exclude"));
+        }
+        let patch = Loader::default().manifest(Path::new(self.name), manifest.to_owned())?;
+        let mut plan = Plan::new(self.originals, &[&patch])?;
+        if let Some(python) = self.python {
+            python_check::run(python, &mut [&mut plan], |_, _, _| true)?;
+        }
+        if !plan.fits() {
+            return Ok(plan.patches[0].failures());
+        }
+        let is_wrong = |file: &&Difference| {
+            plan.files.get(&file.path).map(Draft::sha256) != Some(hash_of(&file.edited))
+        };
+        Ok(differences.iter().filter(is_wrong).map(|file| line_ends(&file.path)).collect())
+    }
+}
+
+fn line_ends(path: &RelPath) -> String {
+    format!(
+        "no manifest gives the bytes of {path}: a patched file keeps its own line ends, and an added one gets LF"
+    )
+}
+
+/// The edits that make one file.
+fn edits(Difference { path, original, edited }: &Difference) -> Vec<Table> {
+    let [old, new] = [original, edited].map(|file| Draft::new(file.clone()));
+    let (file, text) = (("file", path.as_str()), ("text", new.text().unwrap_or_default()));
+    let Some(sha256) = old.sha256().map(|hash| hash.to_string()) else {
+        return vec![table([("op", "add-file"), file, text])];
+    };
+    let sha256 = ("sha256", sha256.as_str());
+    match (old.text(), new.text()) {
+        (_, None) => vec![table([("op", "delete-file"), file, sha256])],
+        (old, Some(new)) => old
+            .and_then(|old| anchored_edits(path, old, new))
+            .unwrap_or_else(|| vec![table([("op", "replace-file"), file, sha256, text])]),
+    }
+}
+
+/// `None` if a change has nothing to anchor to, as in an empty file.
+fn anchored_edits(path: &RelPath, old: &str, new: &str) -> Option<Vec<Table>> {
+    let (mut text, mut growth, mut edits) = (old.to_owned(), 0, Vec::new());
+    for change in Change::between(old, new) {
+        // Each edit sees the text as the earlier ones left it.
+        let change = change.moved(growth);
+        edits.push(text_edit(path, &anchorings(&text, &change).next()?));
+        growth += change.growth();
+        text = change::apply(&text, [change])?;
+    }
+    Some(edits).filter(|edits| !edits.is_empty())
+}

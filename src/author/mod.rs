@@ -1,0 +1,13 @@
+//! Writes manifests: from an edited install, and from one release to another.
+//!
+//! Nothing here is trusted. Each manifest is read back and planned like any other before it is
+//! handed over.
+
+mod anchors;
+mod capture;
+mod change;
+mod rebase;
+mod tables;
+
+pub use capture::{Capture, Captured};
+pub use rebase::{Conflict, Fate, Rebase, Rebased};

@@ -1,0 +1,188 @@
+//! Adds an alternative to a manifest's edit, and keeps the comments and layout around it.
+
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
+
+use crate::author::anchors::Anchored;
+use crate::author::tables::{table, text_edit};
+use crate::edit::TextOp;
+use crate::path::RelPath;
+
+/// What an edit needs for the new release.
+pub enum Fix {
+    /// Nothing but the file.
+    Same,
+    /// Upstream has the edit, as this text shows.
+    Guard(String),
+    /// Upstream has the whole of a diff or a file.
+    Needless,
+    /// The def to decorate has this name.
+    Target(String),
+    Text(Anchored),
+    Diff(String),
+}
+
+/// Where the fix goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// At the end of the edit's lists, where it changes nothing for the releases that fit today.
+    Last,
+    /// At their start, for a release in which the earlier entries still find something.
+    First,
+    /// In an edit of its own, with `versions` to tell the two apart.
+    Apart,
+}
+
+/// One fix for one edit.
+pub struct Rewrite<'a> {
+    pub fix: &'a Fix,
+    pub place: Place,
+    pub file: Option<&'a RelPath>,
+    /// Version bounds that hold the old release and not the new, and the other way round.
+    pub bounds: &'a [String; 2],
+}
+
+impl Rewrite<'_> {
+    /// The manifest with edit `index` rewritten, or `None` if the fix cannot go in that place.
+    pub fn of(&self, manifest: &DocumentMut, index: usize) -> Option<DocumentMut> {
+        let mut manifest = manifest.clone();
+        let item = manifest.get_mut("edit")?;
+        let edits = std::mem::take(item).into_array_of_tables().ok()?;
+        let mut edits: Vec<_> = edits.into_iter().collect();
+        let edit = edits.get_mut(index)?;
+        if self.place == Place::Apart {
+            let twin = self.twin(edit);
+            narrow(edit, &self.bounds[0]);
+            edits.splice(index + 1..index + 1, twin);
+        } else {
+            self.extend(edit)?;
+        }
+        *item = ArrayOfTables::from_iter(edits).into();
+        // Read again, so that every table has a position for the next rewrite.
+        manifest.to_string().parse().ok()
+    }
+
+    fn extend(&self, edit: &mut Table) -> Option<()> {
+        if let Some(file) = self.file {
+            self.list(edit, "file", file.as_str());
+        }
+        match self.fix {
+            Fix::Same => {}
+            Fix::Guard(text) => self.list(edit, "already-contains", text),
+            Fix::Target(name) => self.list(edit, "target", name),
+            Fix::Text(Anchored { op: TextOp::Replace { one_of, .. }, within }) => {
+                let own = edit.get("within").and_then(Item::as_str);
+                let within = within.as_deref().filter(|&name| Some(name) != own);
+                let texts = [("old", &*one_of[0].old), ("new", &one_of[0].new)];
+                let keys = within.map(|name| ("within", name)).into_iter().chain(texts);
+                self.alternative(edit, table(keys))?;
+            }
+            Fix::Text(_) | Fix::Diff(_) | Fix::Needless => return None,
+        }
+        Some(())
+    }
+
+    /// Adds `text` to a key that is a string or a list of them.
+    fn list(&self, edit: &mut Table, key: &str, text: &str) {
+        let Some(old) = edit.get_mut(key).and_then(Item::as_value_mut) else {
+            edit[key] = value(text);
+            return;
+        };
+        let mut list = old
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| Array::from_iter([old.clone().decorated("", "")]));
+        if !list.iter().any(|entry| entry.as_str() == Some(text)) {
+            self.push(&mut list, text.into());
+            replace(old, list.into());
+        }
+    }
+
+    /// The new entry is indented like the last.
+    fn push(&self, list: &mut Array, entry: Value) {
+        let prefix = list.iter().last().and_then(|last| last.decor().prefix()?.as_str());
+        let own_line = prefix.and_then(|prefix| Some(prefix[prefix.rfind('\n')?..].to_owned()));
+        let index = if self.place == Place::First { 0 } else { list.len() };
+        let Some(mut prefix) = own_line else {
+            list.insert(index, entry);
+            return list.fmt();
+        };
+        if self.place == Place::Last {
+            // What follows the last entry on its line, such as a comment, stays on that line.
+            let has_comma = list.trailing_comma();
+            let mut after = list.trailing().as_str().unwrap_or_default().to_owned();
+            if let Some(last) = list.iter_mut().last().filter(|_| !has_comma) {
+                after.insert_str(0, last.decor().suffix().and_then(|s| s.as_str()).unwrap_or(""));
+                last.decor_mut().set_suffix("");
+            }
+            let (comment, rest) = after.split_at(after.rfind('\n').unwrap_or(0));
+            prefix.insert_str(0, comment);
+            list.set_trailing(rest);
+        }
+        list.insert_formatted(index, entry.decorated(prefix, ""));
+    }
+
+    fn alternative(&self, edit: &mut Table, mut new: Table) -> Option<()> {
+        let is_inline = edit.contains_key("old") && edit.contains_key("new");
+        if is_inline && edit["op"].as_str() == Some("replace-once") {
+            replace(edit["op"].as_value_mut()?, "replace-one-of".into());
+            let mut first = Table::new();
+            for (key, text) in ["old", "new"].iter().filter_map(|key| edit.remove_entry(key)) {
+                first.insert_formatted(&key, text);
+            }
+            edit["one-of"] = ArrayOfTables::from_iter([first]).into();
+        }
+        match edit.get_mut("one-of")? {
+            Item::ArrayOfTables(tables) => {
+                let mut all: Vec<_> = std::mem::take(tables).into_iter().collect();
+                let index = if self.place == Place::First { 0 } else { all.len() };
+                new.set_position(all[index.saturating_sub(1)].position());
+                all.insert(index, new);
+                *tables = all.into_iter().collect();
+            }
+            list => self.push(list.as_array_mut()?, new.into_inline_table().into()),
+        }
+        Some(())
+    }
+
+    /// The edit for the new release.
+    fn twin(&self, edit: &Table) -> Option<Table> {
+        let mut twin = match (self.fix, self.file) {
+            (Fix::Needless | Fix::Guard(_), _) => return None,
+            (Fix::Text(anchored), Some(file)) => text_edit(file, anchored),
+            (Fix::Diff(diff), _) => table([("op", "diff"), ("text", diff.as_str())]),
+            _ => edit.iter().map(|(key, item)| (key, bare(item))).collect(),
+        };
+        if let Some(file) = self.file {
+            twin["file"] = value(file.as_str());
+        }
+        if let Fix::Target(name) = self.fix {
+            twin["target"] = value(name);
+            twin.remove("within");
+        }
+        for key in ["id", "versions", "required", "already-contains", "must-contain"] {
+            twin.extend(edit.get(key).map(|item| (key, bare(item))));
+        }
+        narrow(&mut twin, &self.bounds[1]);
+        let is_short = |key: &str| ["op", "id", "versions"].contains(&key);
+        twin.sort_values_by(|a, _, b, _| is_short(b).cmp(&is_short(a)));
+        Some(twin)
+    }
+}
+
+/// A copy without the comments, which are the original's.
+fn bare(item: &Item) -> Item {
+    item.clone().into_value().map_or_else(|item| item, |copy| value(copy.decorated(" ", "")))
+}
+
+fn narrow(edit: &mut Table, bound: &str) {
+    match edit.get_mut("versions").and_then(Item::as_value_mut) {
+        Some(old) => replace(old, format!("{},{bound}", old.as_str().unwrap_or_default()).into()),
+        None => edit["versions"] = value(bound),
+    }
+}
+
+/// Sets a value, and keeps the comment after it.
+pub fn replace(old: &mut Value, mut new: Value) {
+    *new.decor_mut() = old.decor().clone();
+    *old = new;
+}

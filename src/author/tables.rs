@@ -1,0 +1,28 @@
+//! Edits as the TOML tables that a person would write.
+
+use toml_edit::{Table, value};
+
+use super::anchors::Anchored;
+use crate::edit::{Side, TextOp};
+use crate::path::RelPath;
+
+/// An `[[edit]]` table with these keys, in this order.
+pub fn table<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str)>) -> Table {
+    keys.into_iter().map(|(key, text)| (key, value(text))).collect()
+}
+
+pub fn text_edit(file: &RelPath, Anchored { op, within }: &Anchored) -> Table {
+    let (name, keys) = match op {
+        TextOp::Insert { side, anchor, text, .. } => (
+            if *side == Side::Before { "insert-before" } else { "insert-after" },
+            [("anchor", anchor), ("text", text)],
+        ),
+        TextOp::Replace { one_of, .. } => {
+            ("replace-once", [("old", &one_of[0].old), ("new", &one_of[0].new)])
+        }
+        TextOp::Regex { .. } | TextOp::Decorate { .. } => unreachable!("anchors are plain text"),
+    };
+    let keys = within.iter().map(|name| ("within", name)).chain(keys);
+    let keys = keys.map(|(key, text)| (key, text.as_str()));
+    table([("op", name), ("file", file.as_str())].into_iter().chain(keys))
+}

@@ -1,0 +1,93 @@
+//! A tree that does not fit: what is said, and that nothing is written.
+
+use crate::site::*;
+
+#[track_caller]
+fn refused(edits: &str) -> Run {
+    let site = Site::new();
+    site.manifest("p", edits);
+    site.untouched("apply p.toml", 1).says("Nothing was written")
+}
+
+#[test]
+fn fault_01_a_drifted_anchor_shows_the_closest_text() {
+    refused(&replace(
+        "core/engine.py",
+        "    def poll(self, wait):\n        time.sleep(timeout)\n",
+        "x",
+    ))
+    .says("p.toml:5")
+    .says("the closest is core/engine.py:13")
+    .says("-    def poll(self, wait):\n   13 | +    def poll(self, timeout):");
+    refused(&replace("config.py", "BLOCK_SIZE=16", "x")).says("it differs only in white space");
+}
+
+#[test]
+fn fault_01_a_moved_file_is_named() {
+    refused(&replace("engine.py", "gone", "x")).says("it may now be core/engine.py");
+    refused(&replace("settings.py", "MAX_SEQS = 256", "x")).says("it may now be config.py");
+}
+
+#[test]
+fn a_renamed_def_is_named() {
+    refused(&(replace("core/engine.py", "=5", "=6") + "within = 'Engine.drain_all'"))
+        .says("has no class or def `Engine.drain_all`")
+        .says("core/engine.py:9");
+}
+
+#[test]
+fn fault_02_every_failure_is_listed() {
+    let site = Site::new();
+    let edits = [
+        replace("config.py", "16", "32"),
+        replace("core/engine.py", "gone", "x"),
+        replace("core/engine.py", "=5", "=6"),
+        replace("gone.py", "a", "b"),
+        add("__init__.py", "other"),
+        add("bad.py", "def"),
+        replace("core/engine.py", "sleep", "x") + "must-contain = 'gone'\n",
+    ];
+    site.manifest("p", &edits.concat());
+    site.manifest("old", &format!("versions = '<0.35'\n{}", add("x.py", "")));
+    let run = site.untouched("apply p.toml old.toml --json", 1);
+    assert_eq!(
+        run.outcomes(),
+        "applied anchor-missing ambiguous file-missing conflict would-not-compile anchor-missing"
+    );
+    assert_eq!(run.json()["packages"][0]["patches"][1]["outcome"], "wrong-version");
+    assert!(
+        !site.untouched("apply p.toml old.toml", 1).says("7 failures").stdout.contains("applied")
+    );
+    assert_eq!(site.untouched("diff p.toml", 1).stdout, "");
+}
+
+#[test]
+fn fault_05_an_anchor_that_stands_twice_shows_both_places() {
+    refused(&replace("core/engine.py", "timeout=5", "timeout=60"))
+        .says("core/engine.py:6, in Engine.step")
+        .says("core/engine.py:10, in Engine.drain");
+}
+
+#[test]
+fn fault_09_broken_syntax_and_undefined_names() {
+    refused(&replace("config.py", "= 256", "= = 256")).says("config.py:2: SyntaxError");
+    refused(&replace("core/engine.py", "time.sleep", "asyncio.sleep"))
+        .says("core/engine.py:14: the name `asyncio` is not defined");
+}
+
+#[test]
+fn the_python_check_runs_nothing_and_counts_only_new_faults() {
+    let site = Site::with(&[("a.py", "open('ran', 'w')\nx = unknown\n"), ("b.py", "def x = 1\n")]);
+    site.write("ast.py", "open('ran', 'w')");
+    site.manifest("p", &(replace("a.py", "x =", "y =") + &replace("b.py", "1", "2")));
+    site.ok("apply p.toml").says("b.py was not checked");
+    assert!(!site.path("ran").exists());
+}
+
+#[test]
+fn a_manifests_text_cannot_steer_the_terminal() {
+    let site = Site::new();
+    site.manifest("p", &(replace("config.py", "gone", "x") + "id = \"\\u001b]0;title\\u0007\"\n"));
+    let run = site.shell("CLICOLOR_FORCE=1 $0 check p.toml --root site").exits(1).says("title");
+    assert!(!(run.stdout + &run.stderr).contains("\x1b]"));
+}

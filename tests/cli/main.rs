@@ -1,0 +1,15 @@
+//! The patching commands, run as a user runs them, on a small package of our own.
+
+mod capture;
+mod commands;
+mod diagnostics;
+mod diffs;
+mod drift;
+mod inside;
+mod limits;
+mod lock;
+mod manifests;
+mod properties;
+mod rebase;
+mod several;
+mod site;

@@ -1,0 +1,233 @@
+//! A scratch folder with a small package installed in it, to run the binary in.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use base64::Engine;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+use walkdir::os::unix::MetadataExt;
+
+pub const ENGINE: &str = "\
+import time
+
+
+class Engine:
+    def step(self):
+        self.poll(timeout=5)
+        return self.result
+
+    def drain(self):
+        self.poll(timeout=5)
+        return self.result
+
+    def poll(self, timeout):
+        time.sleep(timeout)
+";
+pub const CONFIG: &str = "BLOCK_SIZE = 16\nMAX_SEQS = 256\n";
+pub const FILES: &[(&str, &str)] =
+    &[("__init__.py", ""), ("config.py", CONFIG), ("core/engine.py", ENGINE)];
+
+/// The folder of the real interpreter, which starts much faster than a shim for it.
+static PATH: LazyLock<String> = LazyLock::new(|| {
+    let code = "import os, sys; print(os.path.dirname(sys.executable), end=':/usr/bin:/bin')";
+    String::from_utf8(Command::new("python3").args(["-c", code]).output().unwrap().stdout).unwrap()
+});
+
+/// Each path below a folder, with its mode and bytes.
+pub type Snapshot = BTreeMap<PathBuf, (u32, String)>;
+
+/// `site/` stands for site-packages. Commands run in the folder above it.
+pub struct Site(TempDir);
+
+impl Site {
+    pub fn new() -> Self {
+        Self::with(FILES)
+    }
+
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let site = Self::empty();
+        site.install("site/vllm", "0.35.0", files);
+        site
+    }
+
+    pub fn empty() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// Writes a package and a new dist-info beside it, over whatever is there.
+    pub fn install(&self, folder: &str, version: &str, files: &[(&str, &str)]) {
+        let (site, package) = folder.rsplit_once('/').unwrap();
+        let mut record = String::new();
+        for (path, text) in files {
+            self.write(&format!("{folder}/{path}"), text);
+            let hash =
+                base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(Sha256::digest(text));
+            record += &format!("{package}/{path},sha256={hash},{}\r\n", text.len());
+        }
+        for entry in fs::read_dir(self.path(site)).unwrap().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&format!("{package}-")) {
+                fs::remove_dir_all(entry.path()).unwrap();
+            }
+        }
+        let path = format!("{package}-{version}.dist-info/RECORD");
+        self.write(&format!("{site}/{path}"), format!("{record}{path},,\r\n"));
+    }
+
+    /// Puts a wheel of vLLM in the release cache, and returns its path.
+    pub fn release(&self, version: &str, files: &[(&str, &str)]) -> String {
+        let path = format!("cache/releases/vllm-{version}.whl");
+        self.write(&path, "");
+        let mut wheel = zip::ZipWriter::new(fs::File::create(self.path(&path)).unwrap());
+        let files = files.iter().map(|(path, text)| (format!("vllm/{path}"), *text));
+        for (path, text) in files.chain([(format!("vllm-{version}.dist-info/RECORD"), "")]) {
+            wheel.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+            std::io::Write::write_all(&mut wheel, text.as_bytes()).unwrap();
+        }
+        wheel.finish().unwrap();
+        path
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// A file of the installed vLLM.
+    pub fn file(&self, path: &str) -> String {
+        self.read(&format!("site/vllm/{path}"))
+    }
+
+    pub fn edit(&self, path: &str, old: &str, new: &str) {
+        assert!(self.file(path).contains(old));
+        self.write(&format!("site/vllm/{path}"), self.file(path).replacen(old, new, 1));
+    }
+
+    /// Writes `NAME.toml`, whose first line is its name.
+    pub fn manifest(&self, name: &str, body: &str) {
+        self.write(&format!("{name}.toml"), format!("name = \"{name}\"\n{body}"));
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        snapshot(&self.path("site"))
+    }
+
+    /// Runs a shell script, in which `$0` is the binary.
+    pub fn shell(&self, script: &str) -> Run {
+        let mut command = self.program("sh");
+        command.args(["-ec", script, env!("CARGO_BIN_EXE_vllm-patch")]).output().unwrap().into()
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.path("")).env_clear().env("PATH", &*PATH);
+        command.env("TMPDIR", self.path("")).env("VPATCH_CACHE_DIR", self.path("cache"));
+        command
+    }
+
+    /// Runs `line`, split at spaces, with no target added.
+    pub fn bare(&self, line: &str) -> Run {
+        let mut command = self.program(env!("CARGO_BIN_EXE_vllm-patch"));
+        command.args(line.split_whitespace()).output().unwrap().into()
+    }
+
+    pub fn run(&self, line: &str) -> Run {
+        self.bare(&format!("{line} --root site"))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Run {
+        self.run(line).exits(0)
+    }
+
+    /// Runs a command that must end with `code` and write nothing, not even for a moment.
+    #[track_caller]
+    pub fn untouched(&self, line: &str, code: i32) -> Run {
+        let times = || {
+            let entries = walkdir::WalkDir::new(self.path("site")).sort_by_file_name().into_iter();
+            let metadata = entries.map(|entry| entry.unwrap().metadata().unwrap());
+            metadata.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())).collect::<Vec<_>>()
+        };
+        let before = (self.snapshot(), times());
+        let run = self.run(line).exits(code);
+        assert_eq!((self.snapshot(), times()), before);
+        run
+    }
+}
+
+pub fn snapshot(folder: &Path) -> Snapshot {
+    let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
+    let row = |entry: walkdir::DirEntry| {
+        let bytes = fs::read(entry.path()).unwrap_or_default();
+        let file = (entry.metadata().unwrap().mode(), String::from_utf8_lossy(&bytes).into_owned());
+        (entry.path().strip_prefix(folder).unwrap().to_owned(), file)
+    };
+    entries.map(row).collect()
+}
+
+/// An `[[edit]]` table of five lines that replaces `old`.
+pub fn replace(file: &str, old: &str, new: &str) -> String {
+    format!("[[edit]]\nop = \"replace-once\"\nfile = {file:?}\nold = {old:?}\nnew = {new:?}\n")
+}
+
+pub fn add(file: &str, text: &str) -> String {
+    format!("[[edit]]\nop = \"add-file\"\nfile = {file:?}\ntext = {text:?}\n")
+}
+
+pub fn sha256(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
+}
+
+/// A command that has ended.
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that one of its outputs has `text`.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        assert!(all.contains(text), "no `{text}` in:\n{all}");
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// From `--json`, the outcome of every edit in the first package, with spaces between.
+    pub fn outcomes(&self) -> String {
+        let json = self.json();
+        let patches = json["packages"][0]["patches"].as_array().unwrap().iter();
+        let edits = patches.flat_map(|patch| patch["edits"].as_array().unwrap());
+        edits.map(|edit| edit["outcome"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl From<Output> for Run {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: status.code(), stdout, stderr }
+    }
+}
