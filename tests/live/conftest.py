@@ -8,7 +8,8 @@ with `@pytest.mark.parametrize("release", [NEWEST])`.
 import inspect
 
 import pytest
-from harness import CI_RELEASES, LIVE_RELEASES, Lab
+from harness import LIVE_RELEASES, Lab
+from release_params import CI_THEN_FULL
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +18,7 @@ def lab(tmp_path_factory):
         yield lab
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(release, marks=[] if release in CI_RELEASES else [pytest.mark.full])
-        for release in LIVE_RELEASES
-    ]
-)
+@pytest.fixture(params=CI_THEN_FULL)
 def release(request):
     return request.param
 

@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from harness import LIVE_RELEASES, NEWEST, OLDEST, PRECACHE_DATASET
+from harness import OLDEST, PRECACHE_DATASET
 from recorded import trace_row
+from release_params import NEWEST_THEN_FULL
 
 FIRST_TURNS = {
     record["id"]: record["conversations"][0]["value"]
@@ -46,13 +47,7 @@ def test_another_prompt_misses(shared_server):
     assert cached_tokens(shared_server, shared_server.chat(NOT_PRECACHED, max_tokens=1)) == 0
 
 
-@pytest.mark.parametrize(
-    "release",
-    [
-        pytest.param(each, marks=[] if each == NEWEST else pytest.mark.full)
-        for each in LIVE_RELEASES
-    ],
-)
+@pytest.mark.parametrize("release", NEWEST_THEN_FULL)
 def test_greedy_output_equals_the_unpatched_servers(shared_server, lab, release):
     def outputs(server):
         prompts = [*PRECACHED, "Name three rivers."]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from harness import LIVE_RELEASES, NEWEST, OLDEST, ServerExited
+from harness import OLDEST, ServerExited
 from recorded import (
     BLOCK,
     assert_agrees,
@@ -21,6 +21,7 @@ from recorded import (
     rows,
     trace_rows,
 )
+from release_params import NEWEST_THEN_FULL
 
 CAPACITY = 16
 CHUNK = 2 * BLOCK
@@ -32,7 +33,7 @@ FLAGS = [
     f"--max-num-batched-tokens={CHUNK}",
     "--max-num-seqs=8",
 ]
-V1_FLAGS = ["--async-scheduling", "--distributed-executor-backend=mp", "--dtype=float32"]
+V1_FLAGS = ["--async-scheduling", "--distributed-executor-backend=mp"]
 ENV = {
     "VPATCH_CACHE_TRACE": "trace.jsonl",
     "BI100_CACHE_TRACE": "1",
@@ -44,13 +45,7 @@ ENV = {
 }
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(release, marks=[] if release == NEWEST else [pytest.mark.full])
-        for release in LIVE_RELEASES
-    ],
-)
+@pytest.fixture(scope="module", params=NEWEST_THEN_FULL)
 def run(lab, request):
     """What was sent to a server that has since ended, and what it wrote."""
     release = request.param

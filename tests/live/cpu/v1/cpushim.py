@@ -48,10 +48,12 @@ def _replace_kernels() -> None:
 
 
 def _replace_sdpa_backend() -> None:
-    """0.11.0's CPU attention needs IPEX for a prefix hit."""
+    """0.11.0's CPU attention needs IPEX for a prefix hit, and for any block size but 16."""
     import cpukernels
+    from vllm.platforms import cpu
     from vllm.v1.attention.backends import cpu_attn
 
+    cpu.find_spec = lambda name: True  # it looks for nothing but IPEX
     build = cpu_attn.TorchSDPAMetadataBuilderV1.build
 
     def build_keeping_common(

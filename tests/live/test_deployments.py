@@ -1,13 +1,14 @@
-"""precache-gate as it is deployed, and as it goes wrong. Each test starts a server of its own."""
+"""The patches as they are deployed, and as they go wrong. Each test starts a server of its own."""
 
 import json
 import subprocess
 
 import pytest
 from harness import MODEL, NEWEST, OLDEST, PRECACHE_DATASET, ServerExited
+from harness.lab import SHARED_ENV
 from harness.venvs import Venv
-
-pytestmark = pytest.mark.full
+from recorded import ROW_WAIT_S, rows, trace_row
+from release_params import NEWEST_THEN_FULL
 
 GATE = ["precache-gate"]
 PRECACHE = {"VPATCH_PRECACHE": "1", "PRECACHE_DATASET": str(PRECACHE_DATASET)}
@@ -45,7 +46,10 @@ def tls_flags(tmp_path):
     return [f"--ssl-keyfile={key}", f"--ssl-certfile={certificate}"]
 
 
-def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flags, tmp_path):
+@pytest.mark.parametrize("release", NEWEST_THEN_FULL)
+def test_every_form_behind_an_api_key_tls_and_a_root_path_on_a_full_disk(
+    lab, release, tls_flags, tmp_path
+):
     tools = [{"type": "function", "function": {"name": "look_up", "parameters": {}}}]
     template = "{{ (tools or []) | tojson }} {{ mood }} {{ messages[0].content }}"
     with_tools = {"tools": tools, "tool_choice": "auto", "chat_template_kwargs": {"mood": "calm"}}
@@ -59,6 +63,7 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flag
     dataset = tmp_path / "saved on windows.jsonl"
     dataset.write_text("\r\n".join(map(json.dumps, records)), encoding="utf-8-sig")
     (tmp_path / "template.jinja").write_text(template)
+    (tmp_path / "worker.r0").symlink_to("/dev/full")
     flags = [
         *tls_flags,
         "--api-key=s3cret-key",
@@ -76,8 +81,11 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flag
         "WARMUP_BRIDGE": "1",
         "WARMUP_NUM_PROMPTS": "3",
         "VPATCH_GATE_ROUTES": "/v1/models,/health",
+        "VPATCH_CACHE_TRACE": "/dev/full",
+        "VPATCH_STEP_LOG": "/dev/full",
+        "VPATCH_WORKER_STEP_LOG": str(tmp_path / "worker"),
     }
-    with lab.serve(release, *flags, env=env, patches=GATE, wait=False) as server:
+    with lab.serve(release, *flags, env=env, wait=False) as server:
         server.wait_until(lambda: server.get("/llm/version").status == 200)
         held = ["/health", "/llm/health", "/llm/v1/models", "/llm/vpatch/ready"]
         assert [server.get(route).status for route in held] == [503] * len(held)
@@ -86,6 +94,7 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flag
         assert [server.get(route).status for route in held] == [200] * len(held)
         assert server.request("GET", "/llm/v1/models", headers={"Authorization": ""}).status == 401
 
+        server.wait_until(lambda: server.log().count("No space left") == 3, ROW_WAIT_S)
         responses = [
             server.chat(story("Kites")),
             server.chat(story("Tides"), **with_tools),
@@ -101,23 +110,34 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path(lab, release, tls_flag
         gate_log = "\n".join(line for line in server.log().splitlines() if "precache-gate:" in line)
         assert "record 5 (line 5) is left out" in gate_log
         assert "s3cret-key" not in gate_log
+    for name in ["the cache trace", "the step log", "the step log of worker 0"]:
+        assert server.log().count(f"{name} is now off, and serving goes on") == 1
 
 
+@pytest.mark.full
 def test_two_api_servers_on_a_unix_socket_warm_both_engines(lab, tmp_path_factory):
     socket = tmp_path_factory.mktemp("uds") / "s"
     flags = ["--api-server-count=2", "--data-parallel-size=2", f"--block-size={BLOCK_SIZE}"]
     # With this variable set to anything, two CPU workers may share a NUMA node.
-    env = {**PRECACHE, "PRECACHE_REQUIRE": "strict", "VLLM_CPU_SIM_MULTI_NUMA": "0"}
-    with lab.serve(NEWEST, f"--uds={socket}", *flags, env=env, patches=GATE) as server:
+    env = {**SHARED_ENV, "VLLM_CPU_SIM_MULTI_NUMA": "0"}
+    with lab.serve(NEWEST, f"--uds={socket}", *flags, env=env) as server:
         assert server.readiness == [503, 200]
         prompt = json.loads(PRECACHE_DATASET.read_bytes())[0]["conversations"][0]["value"]
         body = {**chat(prompt), "model": MODEL, "temperature": 0, "max_tokens": 1}
-        for rank in "01":
-            headers = {"X-data-parallel-rank": rank}
-            assert_hit(server.request("POST", "/v1/chat/completions", body, headers).json())
+        engines = set()
+        for rank in [0, 1]:
+            headers = {"X-data-parallel-rank": str(rank)}
+            response = server.request("POST", "/v1/chat/completions", body, headers).json()
+            assert_hit(response)
+            row = trace_row(server, response)
+            assert row["dp_rank"] == rank
+            engines.add((row["trace_session_sha256"], rank))
         server.wait_until(lambda: server.log().count("ready, 6/6 requests") == 2, timeout_s=300)
+    for name in ["steps.jsonl", "worker.jsonl.r0"]:
+        assert {(row["session"], row["dp_rank"]) for row in rows(server, name)} == engines
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("release", "require", "status"),
     [(OLDEST, "", 200), (NEWEST, "1", 503), (OLDEST, "strict", 503)],
@@ -153,6 +173,7 @@ def large_sharegpt(tmp_path):
     path.unlink()
 
 
+@pytest.mark.full
 def test_other_routes_answer_while_a_large_file_is_read(lab, large_sharegpt):
     env = {**PRECACHE, "PRECACHE_DATASET": str(large_sharegpt), "PRECACHE_NUM_PROMPTS": "6"}
     flags = [f"--block-size={BLOCK_SIZE}", "--num-gpu-blocks-override=12", "--max-model-len=256"]
@@ -166,6 +187,7 @@ def test_other_routes_answer_while_a_large_file_is_read(lab, large_sharegpt):
         assert "tokens and the cache holds 384" in server.log()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("release", [OLDEST, NEWEST])
 def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release, tmp_path):
     save_without_template = (
@@ -189,6 +211,7 @@ def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release
         assert warning in server.log()
 
 
+@pytest.mark.full
 def test_sigterm_during_the_replay_ends_the_server(lab):
     env = {"WARMUP_BRIDGE": "1", "WARMUP_NUM_PROMPTS": "500"}
     with lab.serve(NEWEST, env=env, patches=GATE, wait=False) as server:
@@ -198,16 +221,28 @@ def test_sigterm_during_the_replay_ends_the_server(lab):
         assert "the gate is open" not in server.log()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [
         ([], {"PRECACHE_SEED": "one"}, "PRECACHE_SEED='one': expected a whole number"),
         ([], {"VLLM_USE_RUST_FRONTEND": "1"}, "the Rust front end, but is required"),
         (["--grpc"], {}, "the gRPC server, but is required"),
+        ([], {"VPATCH_CACHE_TRACE": "absent/t"}, "VPATCH_CACHE_TRACE='absent/t': expected a file"),
     ],
-    ids=["senseless value", "rust", "grpc"],
+    ids=["senseless value", "rust", "grpc", "log in no folder"],
 )
 def test_start_up_stops_and_says_why(lab, flags, env, message):
     env = {**PRECACHE, "PRECACHE_REQUIRE": "1", **env}
-    with pytest.raises(ServerExited, match=message), lab.serve(NEWEST, *flags, env=env):
-        pass
+    with lab.serve(NEWEST, *flags, env=env, wait=False) as server:
+        with pytest.raises(ServerExited):
+            server.wait_ready()
+        assert message in server.log()
+
+
+@pytest.mark.full
+def test_the_rust_front_end_only_warns_if_the_gate_is_not_required(lab):
+    env = {**PRECACHE, "VLLM_USE_RUST_FRONTEND": "1"}
+    with lab.serve(NEWEST, env=env, patches=GATE) as server:
+        assert server.readiness[-1] == 200
+        assert "precache-gate: cannot run in the Rust front end" in server.log()
