@@ -4,7 +4,7 @@
 
 The hooks wrap a scheduler that does nothing, so no vLLM is needed. The time is the process's, with
 the writer's thread in it. Steps come in bursts of 500, and the writer is woken as often, as in an
-engine that makes 1,000 steps a second. The worker's hooks are timed as well, and again with CUDA
+engine that makes 500 steps a second. The worker's hooks are timed as well, and again with CUDA
 events if torch finds a GPU.
 """
 

@@ -20,7 +20,7 @@ from . import settings
 
 Row = TypeVar("Row")
 
-FLUSH_INTERVAL_S = 0.5
+FLUSH_INTERVAL_S = 1.0
 #: How long shutdown waits for a disk that does not answer.
 CLOSE_TIMEOUT_S = 3.0
 #: The most rows that may wait for the writer. A large row counts as several.
