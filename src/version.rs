@@ -15,6 +15,11 @@ impl Version {
         Self(self.0.only_release())
     }
 
+    /// Whether it is a candidate or a development build.
+    pub fn is_preview(&self) -> bool {
+        self.0.any_prerelease()
+    }
+
     /// Without the build's tag, as an index lists it.
     pub fn public(&self) -> Self {
         Self(self.0.clone().without_local())

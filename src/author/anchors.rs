@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::change::{self, Change};
-use crate::edit::{Alternative, Document, Lines, Neighbours, Outline, Pick, Side, TextOp};
+use crate::edit::{Alternative, Lines, Neighbours, Outline, Pick, Side, Splice, TextOp};
 
 /// Up to this many lines of context, every way to share them out above and below is tried. Past
 /// it, the context doubles.
@@ -22,9 +22,7 @@ impl Anchored {
         let mut neighbours = Neighbours::default();
         neighbours.add(&self.op);
         let fit = self.op.fit(text, self.within.as_slice(), &neighbours).ok()?;
-        let mut document = Document::new(text.to_owned());
-        document.splice(&Vec::from_iter(&fit.splices));
-        Some(document.text().to_owned())
+        Some(Splice::render(text, &fit.splices))
     }
 }
 

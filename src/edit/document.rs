@@ -46,14 +46,7 @@ impl Document {
         if let [only] = splices {
             return self.text.replace_range(only.range.clone(), &only.text);
         }
-        let mut text = String::with_capacity(self.text.len());
-        let mut done = 0;
-        for splice in splices {
-            text.extend([&self.text[done..splice.range.start], &splice.text]);
-            done = splice.range.end;
-        }
-        text.push_str(&self.text[done..]);
-        self.text = text;
+        self.text = Splice::render(&self.text, splices.iter().copied());
     }
 
     fn line_ends_after(&self, splices: &[&Splice]) -> Vec<bool> {

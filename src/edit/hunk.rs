@@ -11,7 +11,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::{Fit, Lines, Miss, Splice};
-use crate::source::Location;
+use crate::source::{Location, unix_lines};
 
 /// One `@@` block.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +44,14 @@ impl Hunk {
 
     pub fn new_text(&self) -> String {
         image(&self.lines, '-')
+    }
+
+    pub fn has_crlf(&self) -> bool {
+        self.lines.iter().any(|line| line.ends_with("\r\n"))
+    }
+
+    pub fn with_lf(&self) -> Self {
+        Self { lines: self.lines.iter().cloned().map(unix_lines).collect(), ..self.clone() }
     }
 
     /// The hunk that undoes this one.

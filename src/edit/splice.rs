@@ -46,6 +46,16 @@ impl Splice {
         splices
     }
 
+    /// `text` with `splices` made, which are in order and apart.
+    pub fn render<'a>(text: &str, splices: impl IntoIterator<Item = &'a Self>) -> String {
+        let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+        for splice in splices {
+            result.extend([&text[done..splice.range.start], &splice.text]);
+            done = splice.range.end;
+        }
+        result + &text[done..]
+    }
+
     fn trimmed(text: &str, range: Range<usize>, new: &str) -> Option<Self> {
         let old = &text[range.clone()];
         let (head, tail) = common_lines(old, new);

@@ -134,8 +134,14 @@ impl<'a> Parser<'a> {
                 break;
             }
             self.next += blank;
-            // The line ends of a file that exists are its own, but those of a new one are the diff's.
-            section.hunks.push(self.hunk(section.from.is_none() && !self.saved_on_windows)?);
+            section.hunks.push(self.hunk()?);
+        }
+        // A file that exists keeps its own line ends, so CRLF throughout says nothing.
+        let mut lines = section.hunks.iter().flat_map(|hunk| &hunk.lines);
+        if section.from.is_some()
+            && lines.all(|line| line.ends_with("\r\n") || !line.ends_with('\n'))
+        {
+            section.hunks = section.hunks.iter().map(Hunk::with_lf).collect();
         }
         let is_signature = |line: &str| line.trim_end() == "--" || line == "---";
         match (self.peek(0), &section.hunks[..]) {
@@ -155,7 +161,7 @@ impl<'a> Parser<'a> {
         Ok(section)
     }
 
-    fn hunk(&mut self, keep_line_ends: bool) -> Result<Hunk> {
+    fn hunk(&mut self) -> Result<Hunk> {
         let header = self.peek(0).and_then(hunk_header);
         let ([(old_start, mut old), (new_start, mut new)], heading) =
             header.ok_or_else(|| self.error("a hunk starts like `@@ -1,2 +1,2 @@`"))?;
@@ -164,10 +170,15 @@ impl<'a> Parser<'a> {
         self.next += 1;
         while old + new > 0 || self.starts(0, "\\") {
             let raw = self.lines.get(self.next).map(|line| line.strip_suffix('\n').unwrap_or(line));
-            let line =
-                raw.map(|line| line.strip_suffix('\r').filter(|_| !keep_line_ends).unwrap_or(line));
+            let line = raw.map(|line| {
+                line.strip_suffix('\r').filter(|_| self.saved_on_windows).unwrap_or(line)
+            });
             // Editors and mailers strip the lone space of an empty context line.
-            let line = line.map(|line| if line.is_empty() { " " } else { line });
+            let line = line.map(|line| match line {
+                "" => " ",
+                "\r" => " \r",
+                line => line,
+            });
             match line.and_then(|line| line.bytes().next()) {
                 Some(b' ') if old > 0 && new > 0 => (old, new) = (old - 1, new - 1),
                 Some(b'-') if old > 0 => old -= 1,

@@ -2,40 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::action::{Action, actions};
 use super::draft::{Author, Body};
 use super::explain;
-use super::layout::{Layout, Place, is_native};
 use super::planner::Planner;
 use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_hunks};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::outcome::{EditReport, Outcome};
 use crate::patch::{Diff, Edit, Section, SectionKind};
-use crate::path::{Globs, RelPath};
-
-/// What a section does to the package.
-enum Action {
-    Create(RelPath),
-    Delete(RelPath),
-    Modify(RelPath),
-    /// A rename or a copy.
-    Move(RelPath, RelPath),
-    /// It is left out, or refused.
-    Nothing(Box<EditReport>),
-}
-
-impl Action {
-    fn paths(&self) -> Vec<&RelPath> {
-        match self {
-            Self::Create(path) | Self::Delete(path) | Self::Modify(path) => vec![path],
-            Self::Move(from, to) => vec![from, to],
-            Self::Nothing(_) => Vec::new(),
-        }
-    }
-}
+use crate::path::RelPath;
+use crate::source::unix_lines;
 
 impl Planner<'_> {
     pub(super) fn diff(&mut self, edit: &Edit, diff: &Diff) -> Result<()> {
-        let Some(actions) = self.actions(diff)? else {
+        let Some(actions) = actions(diff, self.tree)? else {
             let reason = format!(
                 "no file of this diff is in the package `{}`; is -p needed?",
                 self.tree.package()
@@ -89,46 +69,6 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// One action for each section; `None` if the diff has nothing to do with the package.
-    fn actions(&self, diff: &Diff) -> Result<Option<Vec<Action>>> {
-        let layout = Layout::of(diff, self.tree);
-        let excluded = Globs::new(&diff.options.exclude)?;
-        let mut relevant = false;
-        let mut actions = Vec::new();
-        for section in &diff.sections {
-            let place =
-                |name: &Option<String>| name.as_deref().map(|name| layout.place(name)).transpose();
-            let blame = |error: Error| section.at.clone().into_iter().fold(error, Error::at);
-            let (from, to) =
-                (place(&section.from).map_err(blame)?, place(&section.to).map_err(blame)?);
-            let (name, is_excluded) = match to.as_ref().or(from.as_ref()) {
-                Some(Place::Inside(path)) => {
-                    let package = self.tree.package();
-                    (format!("{package}/{path}"), excluded.has_file_of(package, path))
-                }
-                Some(Place::Outside(path)) => (path.clone(), excluded.has(path)),
-                None => continue,
-            };
-            let action = match action(section, from, to, &layout) {
-                _ if is_excluded => Err((Outcome::Skipped, "is excluded")),
-                Ok(None) if is_native(&name) => Err((
-                    Outcome::Unsupported,
-                    "is a native source, which cannot take effect without a build; if the rest works without it, leave it out with --exclude",
-                )),
-                Ok(None) => Err((Outcome::Skipped, "is outside the package")),
-                Ok(Some(action)) => Ok(action),
-                Err(why) => Err((Outcome::Unsupported, why)),
-            };
-            relevant |= !matches!(action, Err((Outcome::Skipped, _)))
-                || (is_excluded && name.starts_with(self.tree.package()));
-            actions.push(action.unwrap_or_else(|(outcome, why)| {
-                let report = EditReport::because(outcome, format!("{name} {why}"));
-                Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
-            }));
-        }
-        Ok(relevant.then_some(actions))
-    }
-
     /// The sections that the tree has already, of files that a series changes more than once. A
     /// later mail may have rewritten an earlier one's lines, so they are recognised only by
     /// undoing them, last first.
@@ -144,11 +84,10 @@ impl Planner<'_> {
             let Some(text) = self.files[path].text() else { continue };
             let undoes = |sections: &[usize]| {
                 let mut hunks = sections.iter().rev().map(|&index| &diff.sections[index].hunks);
-                hunks
-                    .try_fold(Document::new(text.to_owned()), |document, hunks| {
-                        undo(document, hunks)
-                    })
-                    .is_some()
+                let undo = |text: String, hunks: &Vec<Hunk>| {
+                    with_hunks(&text, &Vec::from_iter(hunks.iter().map(Hunk::reversed)))
+                };
+                hunks.try_fold(text.to_owned(), undo).is_some()
             };
             made.extend(
                 (2..=sections.len())
@@ -181,7 +120,7 @@ impl Planner<'_> {
         let (before, text) = (self.files[path].sha256(), self.files[path].text());
         let report = if before.is_none() {
             EditReport::new(Outcome::AlreadyPresent)
-        } else if text == Some(&expected) {
+        } else if text == Some(&unix_lines(expected)) {
             self.replace(path, Body::Absent)?;
             EditReport::new(Outcome::Applied)
         } else {
@@ -246,24 +185,50 @@ impl Planner<'_> {
             draft.executable = Some(executable);
             self.unaltered(EditReport::new(outcome), path);
         }
-        if section.hunks.is_empty() {
+        if section.hunks.iter().any(Hunk::has_crlf) {
+            return self.modify_line_ends(path, &section.hunks, fuzz);
+        }
+        self.make_hunks(path, &section.hunks, fuzz)
+    }
+
+    /// Hunks with both kinds of line end mean them, as when a commit converts a file. That holds
+    /// if they fit to the byte; otherwise the file keeps its own, as for any edit.
+    fn modify_line_ends(&mut self, path: &RelPath, hunks: &[Hunk], fuzz: usize) -> Result<()> {
+        let (before, bytes) = (self.files[path].sha256(), self.files[path].bytes());
+        match bytes.and_then(|bytes| with_hunks(str::from_utf8(&bytes).ok()?, hunks)) {
+            Some(exact) => self.replace(path, Body::Text(Document::new(exact)))?,
+            None => {
+                return self.make_hunks(
+                    path,
+                    &Vec::from_iter(hunks.iter().map(Hunk::with_lf)),
+                    fuzz,
+                );
+            }
+        }
+        self.record(EditReport::new(Outcome::Applied), path, before);
+        Ok(())
+    }
+
+    fn make_hunks(&mut self, path: &RelPath, hunks: &[Hunk], fuzz: usize) -> Result<()> {
+        let before = self.files[path].sha256();
+        if hunks.is_empty() {
             return Ok(());
         }
         let Some(text) = self.files[path].text() else {
             self.unaltered(explain::not_text(path), path);
             return Ok(());
         };
-        let placements = place_hunks(text, &section.hunks, fuzz);
+        let placements = place_hunks(text, hunks, fuzz);
         let in_original = std::cell::OnceCell::new();
         let mut reports = Vec::new();
         let mut splices: Vec<(Splice, Author)> = Vec::new();
-        for (index, (hunk, placement)) in section.hunks.iter().zip(placements).enumerate() {
+        for (index, (hunk, placement)) in hunks.iter().zip(placements).enumerate() {
             let conflict = self.collision(
                 path,
                 placement.as_ref().ok().map(|placed| &placed.fit),
                 |original| {
-                    let placed = &in_original
-                        .get_or_init(|| place_hunks(original, &section.hunks, fuzz))[index];
+                    let placed =
+                        &in_original.get_or_init(|| place_hunks(original, hunks, fuzz))[index];
                     placed.as_ref().ok().map(|placed| placed.fit.clone())
                 },
             );
@@ -297,42 +262,6 @@ impl Planner<'_> {
     }
 }
 
-/// `None` if the section is outside the package; an error if it is inside and cannot be made.
-fn action(
-    section: &Section,
-    from: Option<Place>,
-    to: Option<Place>,
-    layout: &Layout,
-) -> Result<Option<Action>, &'static str> {
-    use Place::{Inside, Outside};
-    let moves = matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
-    Ok(Some(match (from, to) {
-        (None | Some(Outside(_)), None | Some(Outside(_))) => return Ok(None),
-        _ if section.kind == SectionKind::Binary => {
-            return Err(
-                "has a binary change, which cannot be applied; leave it out with --exclude",
-            );
-        }
-        _ if section.kind == SectionKind::Link => {
-            return Err("is a link or a submodule; leave it out with --exclude");
-        }
-        (None, Some(Inside(path))) => Action::Create(path),
-        (Some(Inside(path)), None) => Action::Delete(path),
-        (Some(Inside(from)), Some(Inside(to))) if moves => Action::Move(from, to),
-        _ if moves => {
-            return Err("moves into or out of the package; make the diff with --no-renames");
-        }
-        // `diff -u x.py.orig x.py` names one file in two ways, in either order.
-        (Some(Inside(from)), Some(Inside(to))) => {
-            let is_backup = |copy: &RelPath, of: &RelPath| copy.as_str().starts_with(of.as_str());
-            let takes_from =
-                from != to && (is_backup(&to, &from) || (!layout.has(&to) && layout.has(&from)));
-            Action::Modify(if takes_from { from } else { to })
-        }
-        (Some(Inside(path)), _) | (_, Some(Inside(path))) => Action::Modify(path),
-    }))
-}
-
 fn missed_hunk(path: &RelPath, text: &str, hunk: &Hunk, miss: Miss) -> EditReport {
     let mut report = explain::missed(path, text, &[hunk.old_text().into()], &[], miss);
     if let Some(closest) = report.closest.as_ref().filter(|closest| closest.text == closest.anchor)
@@ -351,15 +280,13 @@ fn overlap(earlier: &Splice, later: &Splice) -> bool {
     later.range.start < earlier.range.end || later.range.start == earlier.range.start
 }
 
-/// The text before these hunks were made, if every one of them is there to undo.
-fn undo(mut document: Document, hunks: &[Hunk]) -> Option<Document> {
-    let reversed: Vec<_> = hunks.iter().map(Hunk::reversed).collect();
+/// The text with these hunks made, if every one of them is there to make.
+fn with_hunks(text: &str, hunks: &[Hunk]) -> Option<String> {
     let mut splices = Vec::new();
-    for placement in place_hunks(document.text(), &reversed, 0) {
+    for placement in place_hunks(text, hunks, 0) {
         splices.extend(Some(placement.ok()?.fit.splices).filter(|splices| !splices.is_empty())?);
     }
     splices.sort_by_key(|splice| splice.range.start);
     let apart = !splices.is_empty() && !splices.windows(2).any(|pair| overlap(&pair[0], &pair[1]));
-    apart.then(|| document.splice(&splices.iter().collect::<Vec<_>>()))?;
-    Some(document)
+    apart.then(|| Splice::render(text, &splices))
 }

@@ -1,6 +1,7 @@
 //! From patches and original files to the files that are wanted. It reads a tree and writes
 //! nothing, so `diff`, `check` and `apply` cannot disagree.
 
+mod action;
 mod diff;
 mod draft;
 mod explain;

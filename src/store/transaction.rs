@@ -85,7 +85,7 @@ impl<'a> Part<'a> {
         };
         let draft = self.workspace.path.join("journal.new");
         fs_err::write(&draft, sealed::seal(&journal)?)?;
-        written.extend([draft, self.workspace.path.clone(), self.update.install.root().to_owned()]);
+        written.extend([draft, self.update.install.root().to_owned()]);
         sync_all(&written)?;
         self.workspace.mark("journal.new", JOURNAL)
     }

@@ -116,17 +116,24 @@ impl ReleaseCache {
         Ok(versions)
     }
 
+    /// Asked for a version that no index can have, pip names those that have a wheel. `pip index
+    /// versions` would name source distributions too.
     fn published(&self, package: &str) -> Result<Vec<Version>> {
         let what = format!("list the releases of {package}");
-        let mut pip = self.pip(&["index", "versions", package], &what)?;
+        let mut pip = self.pip(&["download", "--no-deps", &format!("{package}==0+none")], &what)?;
         let output = pip.output().map_err(|error| self.failed(&what, &error))?;
-        let stdout = String::from_utf8_lossy(&output.stdout);
-        let listed = stdout.lines().find_map(|line| line.strip_prefix("Available versions: "));
-        let Some(listed) = listed else {
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            return Err(self.failed(&what, &stderr.lines().last().unwrap_or("pip listed none")));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let listed =
+            stderr.split_once("(from versions: ").and_then(|(_, rest)| rest.split_once(')'));
+        let Some((listed, _)) = listed else {
+            return Err(self.failed(&what, &stderr.lines().last().unwrap_or("it printed nothing")));
         };
-        Ok(listed.split(", ").filter_map(|version| version.parse().ok()).collect())
+        let versions = listed.split(", ").filter_map(|version| version.parse::<Version>().ok());
+        let releases: Vec<_> = versions.filter(|version| !version.is_preview()).collect();
+        if releases.is_empty() {
+            return Err(self.failed(&what, &"its index is out of reach, or has no wheel of it"));
+        }
+        Ok(releases)
     }
 
     fn fetch(&self, package: &str, version: &Version, destination: &Path) -> Result<()> {

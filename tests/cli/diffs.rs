@@ -145,6 +145,23 @@ fn fault_20_a_diff_saved_on_windows_is_the_same_patch() {
 }
 
 #[test]
+fn line_ends_change_only_if_the_diff_changes_them() {
+    let converts = "@@ -1,2 +1,2 @@\n-A = 1\r\n-B = 2\r\n+A = 1\n+B = 3\n";
+    let all_crlf = "@@ -1,2 +1,2 @@\n A = 1\r\n-B = 2\r\n+B = 3\r\n";
+    for (hunk, from, to) in [
+        (converts, "\r\n", "\n"),
+        (converts, "\n", "\n"),
+        (all_crlf, "\r\n", "\r\n"),
+        (all_crlf, "\n", "\n"),
+    ] {
+        let site = Site::with(&[("a.py", &format!("A = 1{from}B = 2{from}"))]);
+        site.write("p.diff", section("vllm/a.py", hunk));
+        site.ok("apply p.diff");
+        assert_eq!(site.file("a.py"), format!("A = 1{to}B = 3{to}"));
+    }
+}
+
+#[test]
 fn a_manifest_gives_a_diff_versions_and_guards() {
     let site = with_diff(&section("vllm/config.py", HUNK));
     let manifest = |keys: &str| {

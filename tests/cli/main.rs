@@ -11,5 +11,6 @@ mod lock;
 mod manifests;
 mod properties;
 mod rebase;
+mod released;
 mod several;
 mod site;

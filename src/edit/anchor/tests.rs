@@ -1,5 +1,4 @@
 use super::*;
-use crate::edit::Document;
 
 fn replace(old: &str, new: &str, pick: Pick) -> TextOp {
     let one = Alternative { old: old.into(), new: new.into(), within: Vec::new() };
@@ -14,9 +13,7 @@ fn edited(text: &str, op: &TextOp) -> Result<String, Miss> {
     let mut neighbours = Neighbours::default();
     neighbours.add(op);
     let fit = op.fit(text, &[], &neighbours)?;
-    let mut document = Document::new(text.into());
-    document.splice(&Vec::from_iter(&fit.splices));
-    Ok(document.text().into())
+    Ok(Splice::render(text, &fit.splices))
 }
 
 /// The edit gives `wanted`, and then nothing more.

@@ -1,0 +1,89 @@
+"""Diffs, `capture` and `rebase` on the changes between real releases."""
+
+import collections
+import json
+import random
+import shutil
+import sys
+
+import pytest
+from harness import NEWEST, REPO, VPATCH_BIN
+from install_rig import release, run, snapshot, tool, unpack
+
+
+def diff_between(folder, old, new, *flags):
+    """Leaves the two releases in `a` and `b`."""
+    unpack(release(old), folder / "a")
+    unpack(release(new), folder / "b")
+    script = """
+        export GIT_DIR="$PWD/git"; git init -q; git config core.compression 0
+        tree() { git --work-tree="$1" add --all --force vllm; git write-tree; }
+        git diff "$@" "$(tree a)" "$(tree b)" >p.diff"""
+    run("sh", "-ec", script, "sh", *flags, cwd=folder)
+    return folder / "p.diff"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("0.6.3", "0.7.3"), ("0.11.0", "0.11.2"), ("0.34.0", NEWEST)]
+)
+def test_a_whole_release_as_a_diff(scratch, old, new):
+    diff = diff_between(scratch, old, new, "--binary", "--find-renames")
+    ours, gits = scratch / "a", shutil.copytree(scratch / "a", scratch / "gits")
+    original = snapshot(ours)
+    run("git", "apply", "--whitespace=nowarn", "--exclude=*.jpg", diff, cwd=gits)
+    tool("apply", diff, "--exclude=*.jpg", "--root", ours, "--no-python-check")
+    assert snapshot(ours, books=False) == snapshot(gits, books=False)
+    tool("rollback", "--root", ours)
+    assert snapshot(ours) == original
+    check = tool("check", diff, "--exclude=*.jpg", "--wheel", release(new), "--json")
+    merged = json.loads(check.stdout)["merged"]
+    assert merged == [{"patch": "p", "releases": [f"vllm {new}"]}]
+
+
+def test_diffs_that_have_drifted_give_gits_bytes(scratch):
+    """Each file's changes in one release are undone in the next, where its lines have moved."""
+    diff = diff_between(scratch, "0.34.0", "0.33.0", "--diff-filter=M", "--no-renames")
+    ours, gits = (unpack(release(NEWEST), scratch / name) for name in ("ours", "gits"))
+    sections = diff.read_text().split("\ndiff --git ")[1:-1]
+    counts = collections.Counter()
+    for section in random.Random(1).sample(sections, 200):
+        diff.write_text(f"diff --git {section}\n")
+        fits_git = run("git", "apply", diff, cwd=gits, code=None).returncode == 0
+        report = tool("apply", diff, "--root", ours, "--no-python-check", "--json", code=None)
+        report = json.loads(report.stdout)
+        edits = report["packages"][0]["patches"][0]["edits"]
+        outcomes = {edit["outcome"] for edit in edits}
+        if outcomes & {"ambiguous", "already-present"}:
+            counts["told apart"] += 1  # Git takes the nearest match, and knows no "present".
+        else:
+            assert report["ok"] == fits_git, section
+            counts["offset" if fits_git and any("offset" in e for e in edits) else fits_git] += 1
+        if report["ok"] and fits_git:
+            path = f"vllm/{edits[0]['file']}"
+            assert (ours / path).read_bytes() == (gits / path).read_bytes(), section
+        tool("rollback", "--root", ours)
+    print(counts)
+    assert counts["offset"] > 20 and counts["told apart"] < 30, counts
+
+
+def test_a_releases_scheduler_and_engine_are_captured(scratch):
+    edited, newer, clean = (
+        unpack(release(version), scratch / name)
+        for version, name in [("0.34.0", "edited"), (NEWEST, "newer"), ("0.34.0", "clean")]
+    )
+    for folder in ("vllm/v1/core", "vllm/v1/engine"):
+        shutil.rmtree(edited / folder)
+        shutil.copytree(newer / folder, edited / folder)
+    output = scratch / "next.toml"
+    tool("capture", "--name=next", "--output", output, "--root", edited)
+    assert output.read_text().count("[[edit]]") > 100
+    assert "replace-file" not in output.read_text()
+    tool("apply", output, "--root", clean)
+    assert snapshot(clean, books=False) == snapshot(edited, books=False)
+
+
+def test_rebase_rescues_edits_and_misplaces_none():
+    bench = [sys.executable, REPO / "benches/rebase.py", "--edits=60", "--json"]
+    rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)
+    assert sum(row["rescued"] for row in rows) > 5
+    assert sum(row["wrong"] for row in rows) == 0

@@ -1,0 +1,80 @@
+"""Each way to get the tool, outside the checkout, patches a real release with the built-ins."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from harness import CACHE, NEWEST, REPO, VPATCH_BIN
+from install_rig import UV, Venv, release, run, unpack
+
+# As a user's machine has them, with dependencies compiled once for all the tests.
+PLAIN_CARGO = ["env", "-u", "RUSTFLAGS", "-u", "CARGO_BUILD_TARGET"]
+PLAIN_CARGO += [f"CARGO_TARGET_DIR={CACHE / 'target'}"]
+
+
+@pytest.fixture(scope="module")
+def our_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(REPO / "scripts/build-wheel", "--out", folder, env={"PROFILE": "dev"})
+    (wheel,) = folder.iterdir()
+    return wheel
+
+
+@pytest.fixture
+def serving(tmp_path):
+    venv = Venv(tmp_path / "serving")
+    unpack(release(), venv.site)
+    return venv
+
+
+def patches(venv, *command, **env):
+    said = run(*command, "apply", env=env, cwd=venv.root).said
+    assert f"vllm {NEWEST} at {venv.site}/vllm\n" in said
+    assert said.count("  applied  ") == 3
+    run(*command, "verify", "cache-trace", "precache-gate", "step-timing", env=env, cwd=venv.root)
+
+
+def test_the_wheel_finds_the_vllm_of_a_venv_that_is_not_active(our_wheel, serving):
+    assert "py3-none-manylinux_2_5_" in our_wheel.name
+    serving.pip("install", our_wheel)
+    patches(serving, serving.root / "bin/vllm-patch")
+    assert list(serving.site.glob("vllm_patch-*.dist-info/licenses/LICENSE"))
+
+
+def test_uvx_finds_the_vllm_on_path(our_wheel, serving, tmp_path):
+    uvx = [*UV, "tool", "run", f"--python={sys.executable}", "--from", our_wheel, "vllm-patch"]
+    path = f"{serving.root}/bin:{os.environ['PATH']}"
+    patches(serving, *uvx, PATH=path, UV_CACHE_DIR=tmp_path / "uv")
+
+
+@pytest.mark.full
+def test_pip_install_from_git(serving):
+    pip = [sys.executable, "-m", "pip", "--python", serving.python]
+    run(*PLAIN_CARGO, *pip, "install", f"git+{REPO.as_uri()}")
+    patches(serving, serving.root / "bin/vllm-patch")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", [["--path", REPO], ["--git", REPO.as_uri()]], ids=["path", "git"])
+def test_cargo_install(serving, tmp_path, source):
+    run(*PLAIN_CARGO, "cargo", "install", "--locked", "--root", tmp_path, *source)
+    patches(serving, tmp_path / "bin/vllm-patch", VIRTUAL_ENV=serving.root)
+
+
+def test_the_librarys_example(serving):
+    run(VPATCH_BIN.parent / "examples/apply", serving.site, "step-timing")
+    serving.tool("verify", "step-timing")
+
+
+def test_the_demo():
+    said = run(REPO / "scripts/demo", env={"VPATCH_BIN": VPATCH_BIN}).stdout
+    for text in ("+++ b/vllm/", "Changed ", "Nothing to do.", "Verified.", "Every file is as it"):
+        assert text in said
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_workflows_pass_actionlint():
+    workflows = [*REPO.glob(".github/workflows/*.yml"), *REPO.glob("examples/ci/*.yml")]
+    assert len(workflows) == 2
+    run("actionlint", *workflows)
