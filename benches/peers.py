@@ -5,7 +5,7 @@ The commands of a row take turns on one scratch install, in alternating order, a
 of warm-up. The install is reset and synced before each run that writes, and its bytes are checked
 after. Only the command is timed. Peak memory is that of the largest process, in a run of its own.
 
-It needs git, GNU patch, GNU time and sha256sum. TMPDIR picks the file system.
+It needs git, GNU patch, GNU time, sha256sum and unzip. TMPDIR picks the file system.
 """
 
 from __future__ import annotations
@@ -27,12 +27,11 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import workloads
-from binary import vllm_patch
+from binary import CACHE, vllm_patch, wheel
 from workloads import Files
 
 RELEASE = "0.35.0"
 DIST_INFO = f"vllm-{RELEASE}.dist-info"
-CACHE = Path(os.environ.get("VPATCH_TEST_CACHE") or Path.home() / ".cache/vllm-patch-tests")
 SITE = f"lib/python{sysconfig.get_python_version()}/site-packages"
 
 
@@ -120,6 +119,13 @@ def rows(tool: str, install: Install, scratch: Path) -> Iterator[Row]:
     yield Row("First `apply`", apply, "script and `py_compile`", compiling, 1, patched, reset)
 
     reset()
+    cached = [tool, "check", "--release", RELEASE, "--python", install.python]
+    unzip = 'cd "$(mktemp -dp "$2")"; unzip -q "$0" "*.py"; git apply --check "$1"'
+    unzipping = ["sh", "-ec", unzip, str(wheel(RELEASE)), str(diff), str(scratch)]
+    yield Row(
+        "`check` of a cached release", cached, "`unzip`, `git apply --check`", unzipping, 0.2, stock
+    )
+
     diffs, patched = workloads.series(install.site, files=100, patches_a_file=3)
     stock = workloads.read(install.site, list(patched))
     folder = scratch / "series"
@@ -205,6 +211,7 @@ def main() -> None:
         os.chdir(install.site)
         # Git must not take a folder above for its repository.
         os.environ["GIT_CEILING_DIRECTORIES"] = str(install.site.parent)
+        os.environ["VPATCH_CACHE_DIR"] = str(CACHE)
         os.sync()
         for row in rows(tool, install, Path(scratch)):
             if options.only in row.work:

@@ -63,10 +63,10 @@ def series(site: Path, files: int, patches_a_file: int) -> tuple[list[str], File
     after: Files = {}
     for module in sorted(site.glob("vllm/**/*.py")):
         path, text = str(module.relative_to(site)), module.read_text()
-        spots = _spots(text)[: 2 * patches_a_file]
-        if len(spots) < 2 * patches_a_file:
+        found = spots(text)[: 2 * patches_a_file]
+        if len(found) < 2 * patches_a_file:
             continue
-        for pair in zip(spots[:patches_a_file], spots[patches_a_file:]):
+        for pair in zip(found[:patches_a_file], found[patches_a_file:]):
             before = text
             for line in pair:
                 text = text.replace(line, f"{line.rstrip()}  # edited\n")
@@ -77,11 +77,11 @@ def series(site: Path, files: int, patches_a_file: int) -> tuple[list[str], File
     raise ValueError(f"fewer than {files} modules have room for the edits")
 
 
-def _spots(text: str) -> list[str]:
+def spots(text: str) -> list[str]:
     """Unique one-line defs, far enough apart that their hunks share no line."""
-    spots, last = [], -10
+    lines, last = [], -10
     for number, line in enumerate(text.splitlines(keepends=True)):
         if number - last >= 10 and re.fullmatch(r" *def .*:\n", line) and text.count(line) == 1:
-            spots.append(line)
+            lines.append(line)
             last = number
-    return spots
+    return lines

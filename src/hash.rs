@@ -6,6 +6,9 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
 
+/// Bytes to read at a time. One small buffer, used again, is cheaper than fresh pages for each file.
+pub const BUFFER: usize = 32 << 10;
+
 /// A SHA-256 digest; 64 hex digits as text.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -18,7 +21,11 @@ impl Sha256 {
 
     pub fn of_reader(mut reader: impl io::BufRead) -> io::Result<Self> {
         let mut hasher = sha2::Sha256::new();
-        io::copy(&mut reader, &mut hasher)?;
+        while let chunk @ [_, ..] = reader.fill_buf()? {
+            hasher.update(chunk);
+            let length = chunk.len();
+            reader.consume(length);
+        }
         Ok(Self(hasher.finalize().into()))
     }
 

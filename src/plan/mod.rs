@@ -2,9 +2,11 @@
 //! nothing, so `diff`, `check` and `apply` cannot disagree.
 
 mod action;
+mod conflict;
 mod diff;
 mod draft;
 mod explain;
+mod files;
 mod layout;
 mod order;
 mod planner;

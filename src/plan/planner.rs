@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::draft::{Author, Body, Draft};
 use super::{Plan, explain, order};
-use crate::edit::{Document, Fit, Neighbours, TextOp, regions};
+use crate::edit::{Document, Neighbours, Splice, TextOp, regions};
 use crate::error::{Error, Result};
 use crate::hash::Sha256;
 use crate::limits;
@@ -17,7 +17,7 @@ use crate::version::Versions;
 pub struct Planner<'a> {
     pub tree: &'a dyn Tree,
     /// This package's patches.
-    patches: Vec<&'a Patch>,
+    pub patches: Vec<&'a Patch>,
     /// The names of every package's patches.
     names: HashSet<&'a str>,
     neighbours: Neighbours<'a>,
@@ -222,11 +222,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn splice(
-        &mut self,
-        path: &RelPath,
-        splices: Vec<(crate::edit::Splice, Author)>,
-    ) -> Result<()> {
+    pub fn splice(&mut self, path: &RelPath, splices: Vec<(Splice, Author)>) -> Result<()> {
         self.weigh(
             splices
                 .iter()
@@ -252,118 +248,6 @@ impl<'a> Planner<'a> {
             )));
         }
         Ok(())
-    }
-
-    /// The conflict, if this edit was written for lines that another patch has changed: it fits
-    /// the original there, and now misses or would rewrite the other's work. An edit that fits
-    /// only the changed text was written to build on it, and is let through.
-    pub fn collision(
-        &self,
-        path: &RelPath,
-        now: Option<&Fit>,
-        fit_in: impl FnOnce(&str) -> Option<Fit>,
-    ) -> Option<EditReport> {
-        let draft = &self.files[path];
-        let in_original = || {
-            let original = Draft::new(draft.original.clone());
-            fit_in(original.text()?).filter(|fit| !fit.splices.is_empty())
-        };
-        let rival = match now {
-            Some(fit) => {
-                let mut authors =
-                    fit.splices.iter().flat_map(|splice| draft.authors_of(splice.range.clone()));
-                authors.find(|author| self.is_rival(author)).filter(|_| in_original().is_some())
-            }
-            None => {
-                let is_other = |author: &Author| author.patch != self.finished.len();
-                draft.authors().find(is_other)?;
-                draft.rewriters_of(in_original()?.anchor).find(is_other)
-            }
-        };
-        Some(self.conflict(rival?, &format!("the same lines of {path}")))
-    }
-
-    /// A patch may rewrite its own lines, and those of the patches that it requires.
-    fn is_rival(&self, author: &Author) -> bool {
-        let this = self.finished.len();
-        author.patch != this
-            && !self.patches[this].requires.contains(&self.patches[author.patch].name)
-    }
-
-    fn conflict(&self, rival: Author, what: &str) -> EditReport {
-        let [this, other] =
-            [self.finished.len(), rival.patch].map(|index| &self.patches[index].name);
-        let reason = if this == other {
-            format!("an earlier edit of `{this}` changes {what} too")
-        } else {
-            format!("`{this}` and `{other}` both change {what}")
-        };
-        EditReport::because(Outcome::Conflict, reason)
-    }
-
-    /// The conflict with the last edit to change this file, if there was one.
-    pub fn file_conflict(&self, path: &RelPath) -> Option<EditReport> {
-        Some(self.conflict(self.files[path].authors().next()?, path.as_str()))
-    }
-
-    pub fn add(&mut self, path: &RelPath, body: Body) -> Result<EditReport> {
-        let draft = self.draft(path)?;
-        let same = match (draft.body(), &body) {
-            (Body::Absent, _) => {
-                if let Some(other) = self.file_in_the_way(path) {
-                    let reason = format!("{path} and {other} cannot both be files");
-                    return Ok(EditReport::because(Outcome::Conflict, reason));
-                }
-                self.replace(path, body)?;
-                return Ok(EditReport::new(Outcome::Applied));
-            }
-            (Body::Text(there), Body::Text(wanted)) => there.text() == wanted.text(),
-            _ => false,
-        };
-        Ok(match (same, draft.is_changed()) {
-            (true, true) => EditReport::new(Outcome::Applied),
-            (true, false) => EditReport::new(Outcome::AlreadyPresent),
-            (false, _) => self.file_conflict(path).unwrap_or_else(|| {
-                EditReport::because(
-                    Outcome::Conflict,
-                    format!("{path} exists already, with other content"),
-                )
-            }),
-        })
-    }
-
-    /// A planned file that is where `path` needs a folder, or the other way round.
-    fn file_in_the_way(&self, path: &RelPath) -> Option<RelPath> {
-        let exists =
-            |path: &RelPath| self.files.get(path).is_some_and(|draft| draft.sha256().is_some());
-        let later = self.files.range(path..).map(|(path, _)| path);
-        let alike = later.take_while(|other| other.as_str().starts_with(path.as_str()));
-        let below = alike.filter(|other| other.as_str()[path.as_str().len()..].starts_with('/'));
-        path.folders().chain(below.cloned()).find(exists)
-    }
-
-    /// `replace-file`, or with no text `delete-file`.
-    fn swap(
-        &mut self,
-        path: &RelPath,
-        expected: &[Sha256],
-        text: Option<&String>,
-    ) -> Result<EditReport> {
-        let draft = &self.files[path];
-        if text.is_some() && draft.text() == text.map(String::as_str) {
-            return Ok(EditReport::new(Outcome::AlreadyPresent));
-        }
-        if let Some(found) = draft.sha256().filter(|found| !expected.contains(found)) {
-            let reason = format!("{path} has the SHA-256 {found}, which `sha256` does not list");
-            return Ok(self
-                .file_conflict(path)
-                .unwrap_or(EditReport::because(Outcome::AnchorMissing, reason)));
-        }
-        self.replace(
-            path,
-            text.map_or(Body::Absent, |text| Body::Text(Document::new(text.clone()))),
-        )?;
-        Ok(EditReport::new(Outcome::Applied))
     }
 
     /// The report for an edit none of whose `paths` exist.

@@ -41,6 +41,7 @@ pub fn run(
     };
     let mut child = Command::new(python)
         .args(["-I", "-S", "-B", "-c", include_str!("check.py")])
+        .arg(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)).to_string())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -57,9 +58,11 @@ pub fn run(
         )));
     }
     sent.map_err(|error| failed(&error))?;
-    for line in String::from_utf8_lossy(&output.stdout).lines() {
-        let ((index, path), kind, number, message) =
-            parse(line, &files).ok_or_else(|| failed(&line))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let faults = stdout.lines().map(|line| parse(line, &files).ok_or_else(|| failed(&line)));
+    let mut faults = faults.collect::<Result<Vec<_>>>()?;
+    faults.sort();
+    for ((index, path), kind, number, message) in faults {
         match kind {
             "fault" => plans[*index].blame(path, number, message),
             _ => plans[*index].notes.push(format!(

@@ -1,22 +1,20 @@
 //! The whole package against RECORD.
 
 use std::collections::HashSet;
-use std::io::BufReader;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::Package;
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
+use crate::error::{Error, ErrorKind, Result};
 use crate::path::RelPath;
-use crate::target::{Tree, if_exists};
+use crate::target::{Install, Tree};
 
 impl Package {
     /// Each file that is not ours, and is changed, missing or unknown to RECORD, with which.
     pub fn audit(&self) -> Result<Vec<(RelPath, &'static str)>> {
         let (name, root) = (self.package(), self.install.root());
-        let Some(record) = &self.record else {
+        let Some(record) = self.record()? else {
             let root = root.display();
             return Err(Error::refused(format!(
                 "--all needs a RECORD that lists {name}, and {root} has none"
@@ -52,14 +50,13 @@ impl Package {
 }
 
 fn difference(path: &Path, listed: &str) -> Result<Option<&'static str>> {
-    let Some(metadata) = if_exists(fs_err::metadata(path))?.filter(std::fs::Metadata::is_file)
-    else {
-        return Ok(Some("is missing"));
-    };
-    let reader = BufReader::with_capacity(
-        metadata.len().clamp(1, 1 << 17) as usize,
-        fs_err::File::open(path)?,
-    );
-    Ok((Sha256::of_reader(reader)?.for_record() != listed.trim_end_matches('='))
-        .then_some("differs from RECORD"))
+    Ok(match Install::hash_path(path) {
+        Err(error) if error.kind() == ErrorKind::Refused => Some("is not a file"),
+        found => match found? {
+            None => Some("is missing"),
+            Some(hash) => {
+                (hash.for_record() != listed.trim_end_matches('=')).then_some("differs from RECORD")
+            }
+        },
+    })
 }

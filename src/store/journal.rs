@@ -16,12 +16,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::package::read_saved;
 use super::state::{ORIGINALS_FILE, STATE_FILE};
 use super::{bytecode, sealed};
 use crate::error::Result;
 use crate::hash::Sha256;
-use crate::limits;
 use crate::path::{RESERVED, RelPath};
 use crate::target::{Install, Tree, if_exists};
 use crate::version::Version;
@@ -110,8 +108,7 @@ impl<'a> Workspace<'a> {
     }
 
     fn journal(&self, name: &str) -> Result<Option<Journal>> {
-        let path = self.path.join(name);
-        read_saved(&path)?.map(|bytes| sealed::open(&path, &bytes)).transpose()
+        sealed::read(&self.path.join(name))
     }
 
     /// Puts back each file that still is as the transaction left it. Any other has been changed
@@ -121,7 +118,7 @@ impl<'a> Workspace<'a> {
         let mut folders = BTreeSet::new();
         for (index, step) in journal.steps.iter().enumerate().rev() {
             let Some(path) = step.entry.path(self.install)? else { continue };
-            let (found, backup) = (hash_at(&path)?, self.backup(index));
+            let (found, backup) = (Install::hash_path(&path)?, self.backup(index));
             folders.extend(path.parent().map(Path::to_owned));
             if found != step.after {
                 if found != step.before && same_version && step.after.is_some() {
@@ -140,7 +137,7 @@ impl<'a> Workspace<'a> {
             }
             if step.before.is_some()
                 && !backed_up.is_some_and(|file| file.is_symlink())
-                && hash_at(&backup)? != step.before
+                && Install::hash_path(&backup)? != step.before
             {
                 return Err(sealed::damaged(
                     &backup,
@@ -233,10 +230,6 @@ pub fn recover<'a>(installs: impl IntoIterator<Item = &'a Install>) -> Result<Ve
         workspace.remove()?;
     }
     Ok(notes)
-}
-
-pub fn hash_at(path: &Path) -> Result<Option<Sha256>> {
-    Ok(Install::read_path(path, limits::SAVED)?.map(|file| file.sha256))
 }
 
 /// Makes a file's data, or a folder's entries, durable.

@@ -3,6 +3,7 @@
 mod audit;
 mod bytecode;
 mod journal;
+mod originals;
 mod package;
 mod record_rows;
 mod sealed;

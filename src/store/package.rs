@@ -1,31 +1,33 @@
 //! An install with its saved state, and what the bytes on disk say about that state.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
+use super::originals::Originals;
 use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State, Touched};
 use crate::error::Result;
 use crate::hash::Sha256;
-use crate::limits;
 use crate::path::{RESERVED, RelPath};
 use crate::report::{FileReport, FileState};
-use crate::target::{Content, Install, Record, Tree, hash_of, if_exists};
+use crate::target::{Content, Install, Record, Tree};
 use crate::version::Version;
 
 /// A package that may be patched. As a [`Tree`] it reads as it would with no patch applied.
 pub struct Package {
     pub install: Install,
-    pub record: Option<Record>,
     pub(super) state: State,
     /// Given by the user, in place of the version that the package states.
     pub(super) assumed_version: Option<Version>,
     conditions: BTreeMap<RelPath, FileState>,
-    /// The saved originals that match their hashes.
-    originals: HashMap<RelPath, Rc<Content>>,
+    /// Whether an installer has replaced RECORD, which then no longer lists our state.
+    reinstalled: bool,
+    originals: Originals,
+    /// Read on first use: a run with nothing to do needs only its end.
+    record: OnceCell<Option<Record>>,
     /// Every file that was read, so that all of a run's decisions rest on one view of the disk.
     disk: RefCell<HashMap<RelPath, Option<Rc<Content>>>>,
 }
@@ -33,17 +35,15 @@ pub struct Package {
 impl Package {
     pub fn open(install: Install, assumed_version: Option<Version>) -> Result<Self> {
         let state_path = install.root().join(STATE_FILE);
-        let saved = if install.has_folder(RESERVED)? { read_saved(&state_path)? } else { None };
+        let saved = if install.has_folder(RESERVED)? { sealed::read(&state_path)? } else { None };
         let mut package = Self {
-            record: install.record()?,
-            state: saved
-                .map(|bytes| sealed::open(&state_path, &bytes))
-                .transpose()?
-                .unwrap_or_default(),
+            state: saved.unwrap_or_default(),
             install,
             assumed_version,
             conditions: BTreeMap::new(),
-            originals: HashMap::new(),
+            reinstalled: false,
+            originals: Originals::default(),
+            record: OnceCell::new(),
             disk: RefCell::default(),
         };
         if package.state.files.is_empty() {
@@ -55,39 +55,30 @@ impl Package {
         if package.assumed_version.is_none() && !package.was_upgraded() {
             package.assumed_version = package.state.assumed_version.clone();
         }
-        package.originals = package.read_originals()?;
+        package.originals = Originals::open(&package.install, &package.state)?;
+        let state_row = format!("{}/{STATE_FILE},", package.package());
+        package.reinstalled = !package.install.record_ends_with(&state_row)?
+            && package.record()?.is_some_and(|record| record.starting_with(&state_row).is_none());
         package.conditions = package.inspect()?;
         Ok(package)
     }
 
-    fn read_originals(&self) -> Result<HashMap<RelPath, Rc<Content>>> {
-        let all = read_saved(&self.install.root().join(ORIGINALS_FILE))?.unwrap_or_default();
-        let mut rest = &all[..];
-        let mut originals = HashMap::new();
-        for (path, saved) in
-            self.state.files.iter().filter_map(|(path, file)| Some((path, file.before.as_ref()?)))
-        {
-            let Some(bytes) = rest.split_off(..saved.size) else { break };
-            let content = Content {
-                owner: saved.owner,
-                link: saved.link.clone(),
-                ..Content::new(bytes.to_vec(), saved.mode)
-            };
-            if content.sha256 == saved.sha256 {
-                originals.insert(path.clone(), Rc::new(content));
-            }
+    /// RECORD, if there is one and it lists this package's files.
+    pub fn record(&self) -> Result<Option<&Record>> {
+        if self.record.get().is_none() {
+            _ = self.record.set(self.install.record()?);
         }
-        Ok(originals)
+        Ok(self.record.get().and_then(Option::as_ref))
     }
 
     fn inspect(&self) -> Result<BTreeMap<RelPath, FileState>> {
-        let (upgraded, reinstalled) = (self.was_upgraded(), self.was_reinstalled());
+        let (upgraded, reinstalled) = (self.was_upgraded(), self.reinstalled);
         // A RECORD that an installer has written since vouches for the files that it put there.
-        let record = self.record.iter().filter(|_| reinstalled);
+        let record = if reinstalled { self.record()? } else { None };
         let installed: HashMap<_, _> =
-            record.flat_map(|all| all.files_of(self.package())).collect();
+            record.iter().flat_map(|all| all.files_of(self.package())).collect();
         let condition = |path: &RelPath, file: &Touched| -> Result<FileState> {
-            let found = hash_of(&self.on_disk(path)?);
+            let found = Install::hash_path(&self.install.inside(path)?)?;
             let listed = installed.get(path).copied();
             let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
             Ok(match found {
@@ -127,22 +118,15 @@ impl Package {
         self.has_state() && self.state.version.as_ref() != self.install.version()
     }
 
-    /// Whether an installer has replaced RECORD, which then no longer lists our state.
-    fn was_reinstalled(&self) -> bool {
-        let state_row = format!("{}/{STATE_FILE},", self.package());
-        self.has_state()
-            && self.record.as_ref().is_some_and(|record| record.starting_with(&state_row).is_none())
-    }
-
     /// The rows of RECORD as the installer left them, ready for those of `paths` to be changed.
-    pub(super) fn installers_rows(&self, paths: &[&RelPath]) -> Option<Rows<'_>> {
-        let ours = Some(&self.state.files).filter(|_| self.has_state() && !self.was_reinstalled());
-        self.record.as_ref().map(|record| Rows::original(record, self.package(), ours, paths))
+    pub(super) fn installers_rows(&self, paths: &[&RelPath]) -> Result<Option<Rows<'_>>> {
+        let ours = Some(&self.state.files).filter(|_| self.has_state() && !self.reinstalled);
+        Ok(self.record()?.map(|record| Rows::original(record, self.package(), ours, paths)))
     }
 
     /// RECORD as the installer left it.
-    pub fn installers_record(&self) -> Option<Record> {
-        self.installers_rows(&[]).map(|rows| Record::new(rows.into_text()))
+    pub fn installers_record(&self) -> Result<Option<Record>> {
+        Ok(self.installers_rows(&[])?.map(|rows| Record::new(rows.into_text())))
     }
 
     /// The recorded patches. Those of another version are not carried over to this one.
@@ -177,7 +161,7 @@ impl Package {
             )];
         }
         let reinstalled =
-            self.was_reinstalled().then(|| format!("{name} was reinstalled after it was patched"));
+            self.reinstalled.then(|| format!("{name} was reinstalled after it was patched"));
         let files = self.conditions.iter().filter_map(|(path, condition)| {
             let what = match condition {
                 FileState::Patched => return None,
@@ -196,7 +180,7 @@ impl Package {
         let is_lost = |path: &&RelPath| {
             self.is_ours(path)
                 && self.state.files[*path].before.is_some()
-                && !self.originals.contains_key(*path)
+                && !self.originals.has(path)
         };
         let name = self.package();
         let describe = |path| {
@@ -259,7 +243,8 @@ impl Tree for Package {
 
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
         if self.is_ours(path) {
-            return Ok(self.originals.get(path).cloned());
+            let saved = self.state.files[path].before.as_ref();
+            return saved.map(|saved| self.originals.read(path, saved).map(Rc::new)).transpose();
         }
         // Files are not kept from here: a search for a moved file reads all of them.
         let known = self.disk.borrow().get(path).cloned();
@@ -269,13 +254,9 @@ impl Tree for Package {
     fn files(&self) -> Result<Vec<RelPath>> {
         let mut files: BTreeSet<_> =
             self.install.files()?.into_iter().filter(|path| !self.is_ours(path)).collect();
-        files.extend(self.originals.keys().filter(|path| self.is_ours(path)).cloned());
+        let saved =
+            self.state.files.keys().filter(|path| self.is_ours(path) && self.originals.has(path));
+        files.extend(saved.cloned());
         Ok(files.into_iter().collect())
     }
-}
-
-pub(super) fn read_saved(path: &Path) -> Result<Option<Vec<u8>>> {
-    let Some(file) = if_exists(fs_err::File::open(path))? else { return Ok(None) };
-    let bytes = limits::read(&file, file.metadata()?.len(), limits::SAVED)?;
-    bytes.map(Some).ok_or_else(|| sealed::damaged(path, &"it is too large"))
 }

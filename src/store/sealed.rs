@@ -8,6 +8,8 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::hash::Sha256;
+use crate::limits;
+use crate::target::if_exists;
 
 const FORMAT: u32 = 1;
 
@@ -27,8 +29,12 @@ pub fn seal(content: &impl Serialize) -> Result<Vec<u8>> {
         .into())
 }
 
-pub fn open<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
-    let sealed: Sealed = serde_json::from_slice(bytes).map_err(|error| damaged(path, &error))?;
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(file) = if_exists(fs_err::File::open(path))? else { return Ok(None) };
+    let bytes = limits::read(&file, file.metadata()?.len(), limits::SAVED)?;
+    let bytes = bytes.ok_or_else(|| damaged(path, &"it is too large"))?;
+    let sealed: Sealed = serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error))?;
     if sealed.format > FORMAT {
         let (path, format) = (path.display(), sealed.format);
         let message = format!(
@@ -40,7 +46,7 @@ pub fn open<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     if sealed.format != FORMAT || sealed.sha256 != Some(&Sha256::of(content).to_string()) {
         return Err(damaged(path, &"its hash does not match"));
     }
-    serde_json::from_str(content).map_err(|error| damaged(path, &error))
+    serde_json::from_str(content).map(Some).map_err(|error| damaged(path, &error))
 }
 
 pub fn damaged(path: &Path, cause: &dyn std::fmt::Display) -> Error {

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, hash_at, recover, sync};
+use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
 use super::sealed;
 use super::update::{Step, Update, Wanted};
 use crate::error::{Error, Result};
@@ -110,7 +110,9 @@ impl<'a> Part<'a> {
         sync_all(&Vec::from_iter(folders))?;
         for (step, path) in &self.steps {
             // Bytecode may be back already, if Python is running.
-            if step.after.is_some() && hash_at(path)? != step.after.map(|file| file.sha256) {
+            if step.after.is_some()
+                && Install::hash_path(path)? != step.after.map(|file| file.sha256)
+            {
                 return Err(Error::io(format!(
                     "{} does not read back as it was written",
                     path.display()

@@ -162,7 +162,7 @@ impl<'a> Update<'a> {
         patches: Vec<Applied>,
     ) -> Result<()> {
         let paths: Vec<_> = touched.keys().copied().collect();
-        let mut rows = package.installers_rows(&paths);
+        let mut rows = package.installers_rows(&paths)?;
         let mut list = |path: &str, file| rows.as_mut().and_then(|rows| rows.set(path, file));
 
         let mut originals = Vec::new();

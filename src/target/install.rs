@@ -1,12 +1,14 @@
 //! A package on disk, with the installer's record of it.
 
-use std::io::{self, ErrorKind};
+use std::fs::Metadata;
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Content, Record, Tree, dist_info_name};
 use crate::error::{Error, Result};
+use crate::hash::{self, Sha256};
 use crate::limits;
 use crate::path::{RESERVED, RelPath};
 use crate::version::Version;
@@ -60,22 +62,32 @@ impl Install {
         Ok(record.filter(|record| record.starting_with(&format!("{}/", self.package)).is_some()))
     }
 
+    /// Whether one of RECORD's last rows starts with `prefix`.
+    pub fn record_ends_with(&self, prefix: &str) -> Result<bool> {
+        let Some(path) = self.record_path()? else { return Ok(false) };
+        let Some(mut file) = if_exists(fs_err::File::open(path))? else { return Ok(false) };
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(512)))?;
+        let mut end = Vec::new();
+        file.read_to_end(&mut end)?;
+        Ok(memchr::memmem::find(&end, format!("\n{prefix}").as_bytes()).is_some())
+    }
+
     /// Reads a file that a run may replace.
     pub fn read_path(path: &Path, limit: usize) -> Result<Option<Content>> {
-        let Some(own) = if_exists(fs_err::symlink_metadata(path))? else { return Ok(None) };
+        let Some([own, file]) = regular_file(path)? else { return Ok(None) };
         let link = own.is_symlink().then(|| fs_err::read_link(path)).transpose()?;
-        let metadata =
-            if link.is_some() { if_exists(fs_err::metadata(path))? } else { Some(own.clone()) };
-        let Some(metadata) = metadata.filter(|metadata| metadata.is_file()) else {
-            return Err(Error::refused(format!(
-                "{} is not a file, or a link to one",
-                path.display()
-            )));
-        };
-        let bytes = limits::read(fs_err::File::open(path)?, metadata.len(), limit)?
+        let bytes = limits::read(fs_err::File::open(path)?, file.len(), limit)?
             .ok_or_else(|| Error::refused(limits::exceeded(path.display(), limit)))?;
         let owner = Some((own.uid(), own.gid()));
-        Ok(Some(Content { owner, link, ..Content::new(bytes, metadata.mode() & 0o7777) }))
+        Ok(Some(Content { owner, link, ..Content::new(bytes, file.mode() & 0o7777) }))
+    }
+
+    /// The hash of such a file, of any size.
+    pub fn hash_path(path: &Path) -> Result<Option<Sha256>> {
+        let hash = |_| {
+            Sha256::of_reader(BufReader::with_capacity(hash::BUFFER, fs_err::File::open(path)?))
+        };
+        Ok(regular_file(path)?.map(hash).transpose()?)
     }
 
     /// Whether there is a folder at `path`. A link there is refused: writing below it would write
@@ -125,6 +137,17 @@ pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
+    }
+}
+
+/// The metadata of what is at `path`, and of the file that this is or links to.
+fn regular_file(path: &Path) -> Result<Option<[Metadata; 2]>> {
+    let Some(own) = if_exists(fs_err::symlink_metadata(path))? else { return Ok(None) };
+    let file =
+        if own.is_symlink() { if_exists(fs_err::metadata(path))? } else { Some(own.clone()) };
+    match file.filter(Metadata::is_file) {
+        Some(file) => Ok(Some([own, file])),
+        None => Err(Error::refused(format!("{} is not a file, or a link to one", path.display()))),
     }
 }
 

@@ -79,7 +79,9 @@ def buildah():
         buildah.build_text("base", base, buildah.folder / "base")
         (buildah.folder / "tool").mkdir()
         shutil.copy(VPATCH_BIN, buildah.folder / "tool/vllm-patch")
-        buildah.build_text("vllm-patch", "FROM scratch\nCOPY vllm-patch /\n", buildah.folder / "tool")
+        buildah.build_text(
+            "vllm-patch", "FROM scratch\nCOPY vllm-patch /\n", buildah.folder / "tool"
+        )
         buildah.build("patched", EXAMPLE, "--target=patched")
         yield buildah
 
@@ -114,7 +116,9 @@ def test_the_container_verifies_as_nobody_on_a_read_only_root(buildah):
     def start(*command, code=0):
         script = 'mount --bind -o ro "$0" "$0" && exec chroot --userspec=65534:65534 "$0" "$@"'
         env = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/bin"}
-        return run("unshare", "--mount", "sh", "-c", script, root, *command, env=env, code=code).said
+        return run(
+            "unshare", "--mount", "sh", "-c", script, root, *command, env=env, code=code
+        ).said
 
     assert "started: vllm serve a model" in start(*config["Entrypoint"], "a model")
     assert "Nothing to do" in start("vllm-patch", "apply", "/patches")

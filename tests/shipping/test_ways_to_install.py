@@ -56,7 +56,9 @@ def test_pip_install_from_git(serving):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("source", [["--path", REPO], ["--git", REPO.as_uri()]], ids=["path", "git"])
+@pytest.mark.parametrize(
+    "source", [["--path", REPO], ["--git", REPO.as_uri()]], ids=["path", "git"]
+)
 def test_cargo_install(serving, tmp_path, source):
     run(*PLAIN_CARGO, "cargo", "install", "--locked", "--root", tmp_path, *source)
     patches(serving, tmp_path / "bin/vllm-patch", VIRTUAL_ENV=serving.root)

@@ -26,7 +26,7 @@ impl Capture<'_> {
     /// What cannot be captured, or is left out, is told in `captured`.
     pub(super) fn differences(&self, captured: &mut Captured) -> Result<Vec<Difference>> {
         let (package, name) = (self.package, self.package.package());
-        let record = package.installers_record();
+        let record = package.installers_record()?;
         let listed: HashMap<_, _> = record.iter().flat_map(|all| all.files_of(name)).collect();
         let suspects = self.suspects(record.as_ref())?;
         let mut paths = suspects.clone();

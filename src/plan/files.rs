@@ -1,0 +1,71 @@
+//! Plans the edits that add, replace or delete a whole file.
+
+use super::draft::Body;
+use super::planner::Planner;
+use crate::edit::Document;
+use crate::error::Result;
+use crate::hash::Sha256;
+use crate::outcome::{EditReport, Outcome};
+use crate::path::RelPath;
+
+impl Planner<'_> {
+    pub fn add(&mut self, path: &RelPath, body: Body) -> Result<EditReport> {
+        let draft = self.draft(path)?;
+        let same = match (draft.body(), &body) {
+            (Body::Absent, _) => {
+                if let Some(other) = self.file_in_the_way(path) {
+                    let reason = format!("{path} and {other} cannot both be files");
+                    return Ok(EditReport::because(Outcome::Conflict, reason));
+                }
+                self.replace(path, body)?;
+                return Ok(EditReport::new(Outcome::Applied));
+            }
+            (Body::Text(there), Body::Text(wanted)) => there.text() == wanted.text(),
+            _ => false,
+        };
+        Ok(match (same, draft.is_changed()) {
+            (true, true) => EditReport::new(Outcome::Applied),
+            (true, false) => EditReport::new(Outcome::AlreadyPresent),
+            (false, _) => self.file_conflict(path).unwrap_or_else(|| {
+                EditReport::because(
+                    Outcome::Conflict,
+                    format!("{path} exists already, with other content"),
+                )
+            }),
+        })
+    }
+
+    /// A planned file that is where `path` needs a folder, or the other way round.
+    fn file_in_the_way(&self, path: &RelPath) -> Option<RelPath> {
+        let exists =
+            |path: &RelPath| self.files.get(path).is_some_and(|draft| draft.sha256().is_some());
+        let later = self.files.range(path..).map(|(path, _)| path);
+        let alike = later.take_while(|other| other.as_str().starts_with(path.as_str()));
+        let below = alike.filter(|other| other.as_str()[path.as_str().len()..].starts_with('/'));
+        path.folders().chain(below.cloned()).find(exists)
+    }
+
+    /// `replace-file`, or with no text `delete-file`.
+    pub fn swap(
+        &mut self,
+        path: &RelPath,
+        expected: &[Sha256],
+        text: Option<&String>,
+    ) -> Result<EditReport> {
+        let draft = &self.files[path];
+        if text.is_some() && draft.text() == text.map(String::as_str) {
+            return Ok(EditReport::new(Outcome::AlreadyPresent));
+        }
+        if let Some(found) = draft.sha256().filter(|found| !expected.contains(found)) {
+            let reason = format!("{path} has the SHA-256 {found}, which `sha256` does not list");
+            return Ok(self
+                .file_conflict(path)
+                .unwrap_or(EditReport::because(Outcome::AnchorMissing, reason)));
+        }
+        self.replace(
+            path,
+            text.map_or(Body::Absent, |text| Body::Text(Document::new(text.clone()))),
+        )?;
+        Ok(EditReport::new(Outcome::Applied))
+    }
+}
