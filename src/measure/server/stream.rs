@@ -1,11 +1,11 @@
 //! Reading a streamed chat completion. Times are kept; text never is.
 
-use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, Visitor};
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use ureq::BodyReader;
 
 use super::Failure;
@@ -32,6 +32,7 @@ pub struct Transcript {
     pub finish_reason: Option<String>,
     /// The server's token counts.
     pub usage: Option<Usage>,
+    frame: Option<Frame>,
 }
 
 /// The server's token counts for one request.
@@ -87,6 +88,11 @@ impl Stream {
 
 impl Transcript {
     fn record(&mut self, data: &[u8], now_ns: u64) -> Result<(), Failure> {
+        if self.frame.as_ref().is_some_and(|frame| frame.fits(data)) {
+            extend(&mut self.answer_ns, now_ns);
+            self.chunks_ns.push(now_ns);
+            return Ok(());
+        }
         let chunk: Chunk =
             serde_json::from_slice(data).map_err(|error| Failure::Malformed(error.to_string()))?;
         if let Some(error) = chunk.error {
@@ -101,12 +107,18 @@ impl Transcript {
         let Some(Choice { delta, finish_reason }) = chunk.choices.into_iter().next() else {
             return Ok(());
         };
-        let reasons = delta.reasoning.0 || delta.reasoning_content.0;
-        let answers = delta.content.0 || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
-        for (present, span) in [(reasons, &mut self.reasoning_ns), (answers, &mut self.answer_ns)] {
-            if present {
-                *span = Some((span.map_or(now_ns, |(first, _)| first), now_ns));
-            }
+        let has_text = |text: Option<&RawValue>| text.is_some_and(|text| text.get() != r#""""#);
+        let reasons = has_text(delta.reasoning) || has_text(delta.reasoning_content);
+        let answers =
+            has_text(delta.content) || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        if reasons {
+            extend(&mut self.reasoning_ns, now_ns);
+        }
+        if answers {
+            extend(&mut self.answer_ns, now_ns);
+        }
+        if !reasons && finish_reason.is_none() && chunk.usage.is_none() {
+            self.frame = delta.content.and_then(|text| Frame::around(text, data));
         }
         // A token may have no text, such as the start of a character. An empty chunk does not prove
         // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
@@ -121,54 +133,96 @@ impl Transcript {
     }
 }
 
+/// Makes a first and last time reach to `now_ns`.
+fn extend(span: &mut Option<(u64, u64)>, now_ns: u64) {
+    *span = Some((span.map_or(now_ns, |(first, _)| first), now_ns));
+}
+
 #[derive(Deserialize)]
-struct Chunk {
+struct Chunk<'a> {
     id: Option<String>,
-    #[serde(default)]
-    choices: Vec<Choice>,
+    #[serde(default, borrow)]
+    choices: Vec<Choice<'a>>,
     usage: Option<Usage>,
     error: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    #[serde(default)]
-    delta: Delta,
+struct Choice<'a> {
+    #[serde(default, borrow)]
+    delta: Delta<'a>,
     finish_reason: Option<String>,
 }
 
+/// Texts stay where they are in the line, and are never copied.
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Delta {
-    content: HasText,
-    reasoning: HasText,
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    #[serde(borrow)]
+    reasoning: Option<&'a RawValue>,
     /// Older releases' name for `reasoning`. Some send both, so it cannot be an alias.
-    reasoning_content: HasText,
+    #[serde(borrow)]
+    reasoning_content: Option<&'a RawValue>,
     tool_calls: Option<Vec<IgnoredAny>>,
 }
 
-/// Whether a string is neither null nor empty. The text itself is never copied.
-#[derive(Default)]
-struct HasText(bool);
+/// What stands before and after the text in a chunk that has nothing else to say.
+///
+/// Nearly all of a stream's chunks differ only in their text, so they need no parsing.
+struct Frame {
+    before: Box<[u8]>,
+    after: Box<[u8]>,
+}
 
-impl<'de> Deserialize<'de> for HasText {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(false))
+impl Frame {
+    fn around(text: &RawValue, chunk: &[u8]) -> Option<Self> {
+        let text = text.get().strip_prefix('"')?.strip_suffix('"')?;
+        // A raw value borrows from the chunk, so its address gives its place there.
+        let start = text.as_ptr().addr() - chunk.as_ptr().addr();
+        Some(Self { before: chunk[..start].into(), after: chunk[start + text.len()..].into() })
+    }
+
+    /// Whether `chunk` is this frame around some text. Text with escapes is left to serde.
+    fn fits(&self, chunk: &[u8]) -> bool {
+        let text =
+            chunk.strip_prefix(&*self.before).and_then(|rest| rest.strip_suffix(&*self.after));
+        text.is_some_and(|text| {
+            !text.is_empty() && !text.iter().any(|byte| matches!(byte, b'"' | b'\\'))
+        })
     }
 }
 
-impl Visitor<'_> for HasText {
-    type Value = Self;
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("text or null")
-    }
+    use super::*;
 
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(!text.is_empty()))
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(Self(false))
+    proptest! {
+        #[test]
+        fn a_frame_changes_nothing_but_the_speed(
+            chunks in prop::collection::vec(
+                (
+                    r#"null|"(a|é|\\n|\\"){0,2}"|"a","reasoning":"b"|"a","#,
+                    r#"null|null|null|"stop"|null\}\],"usage":\{"prompt_tokens":1,"completion_tokens":[12]\},"x":\[\{"y":0"#,
+                ),
+                1..20,
+            ),
+        ) {
+            let [mut fast, mut slow] = [Transcript::default(), Transcript::default()];
+            for (now_ns, (content, finish)) in (0..).zip(chunks) {
+                let chunk = format!(
+                    r#"{{"choices":[{{"delta":{{"content":{content}}},"finish_reason":{finish}}}]}}"#
+                );
+                slow.frame = None;
+                let [fast, slow] = [&mut fast, &mut slow].map(|transcript| {
+                    let is_ok = transcript.record(chunk.as_bytes(), now_ns).is_ok();
+                    let Transcript { chunks_ns, reasoning_ns, answer_ns, .. } = transcript;
+                    (is_ok, chunks_ns.clone(), *reasoning_ns, *answer_ns, transcript.finish_reason.clone())
+                });
+                prop_assert_eq!(fast, slow);
+            }
+        }
     }
 }
