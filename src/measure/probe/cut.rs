@@ -87,6 +87,8 @@ fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>
                 missing * (above.bytes - below.bytes) as f64 / (above.tokens - below.tokens) as f64
             }
         };
+        // vLLM 0.35 refuses to count over twice max_model_len, and any byte may be a token.
+        let step = if above.is_none() { step.min(missing + target as f64) } else { step };
         let next_char = text[below.bytes..].chars().next().map_or(0, char::len_utf8);
         let bytes = char_boundary(text, below.bytes.saturating_add((step as usize).max(next_char)));
         if above.is_some_and(|above| bytes >= above.bytes) {
@@ -157,6 +159,19 @@ mod tests {
         });
         assert_eq!(tokens(&cut.unwrap().apply(&text).unwrap()), 500_000);
         assert!(counts <= 12, "{counts} counts");
+    }
+
+    #[test]
+    fn no_count_is_over_twice_the_target_even_where_every_byte_is_a_token() {
+        let dense = |prompt: &str| tokens(prompt) + prompt.matches('7').count() as u64 * 4 / 5;
+        for sparse_words in [0, 100, 900] {
+            let text = "plain ".repeat(sparse_words) + &"7".repeat(20_000);
+            let cut = Cut::find(&text, 1000, |prompt| {
+                assert!(dense(prompt) <= 2000, "asked to count {}", dense(prompt));
+                Ok(dense(prompt))
+            });
+            assert_eq!(dense(&cut.unwrap().apply(&text).unwrap()), 1000);
+        }
     }
 
     #[test]
