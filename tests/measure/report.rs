@@ -300,6 +300,18 @@ fn a_slow_first_step_does_not_set_a_plots_scale() {
 }
 
 #[test]
+fn the_page_opens_on_the_batch_that_saw_the_cache_fill() {
+    let scratch = Scratch::new();
+    let filling = (0..64).map(|size| step(size, 2, 10));
+    scratch.write("log", lines(filling.chain(vec![step(63, 1, 10); 200])));
+    scratch.run("report log --html page.html").succeeds();
+    let page = scratch.read("page.html");
+    let (open, folded) = page.split_once("<details>").unwrap();
+    assert!(open.contains("step time (decode, 2 running)"));
+    assert!(folded.starts_with("<summary>decode, 1 running: 200 steps"));
+}
+
+#[test]
 fn the_page_replaces_an_earlier_page_and_never_a_log() {
     let scratch = Scratch::new();
     let log = lines([step(1, 1, 10)]);

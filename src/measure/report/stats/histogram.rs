@@ -14,6 +14,8 @@ pub struct Histogram {
     first: usize,
     counts: Vec<u32>,
     len: u64,
+    /// The least and the most, so that equal values give that value and not their bucket's middle.
+    range: Option<(u64, u64)>,
 }
 
 /// The median and the tail, by nearest rank.
@@ -42,6 +44,7 @@ impl Histogram {
     pub fn add(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
         self.count(((shift as usize) << PRECISION_BITS) + (value >> shift) as usize, 1);
+        self.include(value);
     }
 
     /// How many values were counted.
@@ -68,7 +71,13 @@ impl Histogram {
             })?;
         let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
         let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
-        Some(lowest + (1 << shift) / 2)
+        let (least, most) = self.range?;
+        Some((lowest + (1 << shift) / 2).clamp(least, most))
+    }
+
+    fn include(&mut self, value: u64) {
+        let (least, most) = self.range.unwrap_or((value, value));
+        self.range = Some((least.min(value), most.max(value)));
     }
 
     fn count(&mut self, bucket: usize, times: u32) {
@@ -99,6 +108,10 @@ impl Merge for Histogram {
         for (bucket, &times) in (other.first..).zip(&other.counts) {
             self.count(bucket, times);
         }
+        if let Some((least, most)) = other.range {
+            self.include(least);
+            self.include(most);
+        }
     }
 }
 
@@ -125,6 +138,13 @@ mod tests {
                 prop_assert!(found.abs_diff(exact) <= exact / 256, "{found} for {exact}");
             }
         }
+    }
+
+    #[test]
+    fn equal_values_give_that_value() {
+        let mut histogram = Histogram::default();
+        histogram.add(131_072);
+        assert_eq!(histogram.quantiles().unwrap().values(), [131_072; 3]);
     }
 
     #[test]

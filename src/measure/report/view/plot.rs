@@ -220,8 +220,12 @@ impl Plot {
                     )?;
                 }
             } else {
-                let places: Vec<_> =
+                let mut places: Vec<_> =
                     points.iter().map(|&(x, y)| (x_axis.place(x), y_axis.place(y))).collect();
+                // These marks have no dot, so one point alone would not show.
+                if let (Mark::Dashes | Mark::Dots, &[(x, y)]) = (mark, &places[..]) {
+                    places = vec![(x - 7.5, y), (x + 7.5, y)];
+                }
                 write_mark(out, *mark, colour, &places)?;
             }
         }

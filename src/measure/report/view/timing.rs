@@ -19,7 +19,7 @@ const SLOPE_NOTES: [&str; 2] = [
 /// Each engine's phases and batch sizes, then plots with the engines overlaid.
 pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
     let mut blocks = Vec::new();
-    let mut steps_by_batch = BTreeMap::<Batch, u64>::new();
+    let mut steps_by_batch = BTreeMap::<Batch, (u64, u64)>::new();
     for Series { label, data: engine, .. } in engines {
         blocks.push(Block::Text(format!(
             "{label}: {}, with {} to {} of {} blocks cached.",
@@ -31,15 +31,19 @@ pub fn engines(engines: &[Series<steps::Summary>]) -> Vec<Block> {
         blocks.push(Block::Text(verdict(engine)));
         blocks.extend([phase_table(engine), batch_table(engine)].map(Block::Table));
         for summary in &engine.batches {
-            *steps_by_batch.entry(summary.batch).or_default() += summary.all.steps;
+            let (spread, steps) = steps_by_batch.entry(summary.batch).or_default();
+            let in_one_bin = summary.bins.iter().map(|bin| bin.steps).max().unwrap_or(0);
+            *spread += summary.all.steps - in_one_bin;
+            *steps += summary.all.steps;
         }
     }
     if !engines.is_empty() {
         blocks.extend(SLOPE_NOTES.map(|note| Block::Text(note.to_owned())));
     }
-    let mut commonest = Vec::from_iter(steps_by_batch);
-    commonest.sort_by_key(|&(_, steps)| Reverse(steps));
-    blocks.extend(commonest.into_iter().enumerate().map(|(place, (batch, steps))| {
+    // Steps at one cache size make a single dot, so the batch shown first has the most at others.
+    let mut batches = Vec::from_iter(steps_by_batch);
+    batches.sort_by_key(|&(_, steps)| Reverse(steps));
+    blocks.extend(batches.into_iter().enumerate().map(|(place, (batch, (_, steps)))| {
         let plots = (0..PHASES.len()).map(|phase| phase_plot(engines, batch, phase)).collect();
         match place {
             0 => Block::Plots(plots),
