@@ -1,6 +1,6 @@
 """`sweep` holding about 256 streams on a local stub, beside an asyncio and httpx client.
 
-    cargo build --release && uv run --with httpx python benches/sweep_load.py
+    cargo build --release && uv run --no-project --with httpx python benches/sweep_load.py
 
 Both clients do the same work: Poisson arrivals, a random 4,096-word prompt each, every chunk
 parsed and timed, and a row saved. They take turns, and CPU time is compared per request.
@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx  # type: ignore[import-not-found, unused-ignore]
 from child import TOOL, run
 
 STREAMS = 256
