@@ -9,8 +9,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
-TOOL = os.environ.get("VPATCH_BIN") or Path(__file__).parents[1] / "target/release/vllm-patch"
-
 
 class Usage(NamedTuple):
     """A finished command. Its peak memory is at least this process's, from which it forked."""

@@ -24,7 +24,15 @@ COMMANDS = {
     "`git apply`": ["git", "apply", "patches/p.diff"],
     "quilt": ["quilt", "push", "-a"],
     "script": [sys.executable, "script.py"],
-    "vllm-patch": [vllm_patch(), "apply", "patches/p.diff", "--root", ".", "--python", sys.executable],
+    "vllm-patch": [
+        vllm_patch(),
+        "apply",
+        "patches/p.diff",
+        "--root",
+        ".",
+        "--python",
+        sys.executable,
+    ],
 }
 
 
@@ -55,7 +63,9 @@ class Site:
         return workloads.read(self.root, list(STOCK))
 
     def run(self, *wrapper: str) -> int:
-        return subprocess.run([*wrapper, *self.command], cwd=self.root, capture_output=True).returncode
+        return subprocess.run(
+            [*wrapper, *self.command], cwd=self.root, capture_output=True
+        ).returncode
 
 
 New = Callable[..., Site]

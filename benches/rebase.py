@@ -32,7 +32,7 @@ FILES = re.compile(
     r"vllm/(v1/core/sched|v1/engine|v1/core|core|engine)/\w*(scheduler|core|engine|llm)\.py"
 )
 MARK = "  # marked"
-OUTCOMES = ["fits", "rescued", "conflict", "wrong"]
+OUTCOMES = ["fits", "rescued", "gone", "conflict", "wrong"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,14 @@ def module(version: str, path: str) -> tuple[str, list[Statement]]:
     return source, statements(source)
 
 
+@functools.lru_cache(maxsize=None)
+def all_statements(version: str) -> list[tuple[str, Statement]]:
+    """Those of the scheduler and engine files, each with its file."""
+    with zipfile.ZipFile(wheel(version)) as archive:
+        paths = sorted(filter(FILES.fullmatch, archive.namelist()))
+    return [(path, statement) for path in paths for statement in module(version, path)[1]]
+
+
 @dataclass
 class Edit:
     old: str
@@ -75,11 +83,8 @@ class Edit:
 
 
 def random_edit(rng: random.Random, old: str, new: str, context: int) -> Edit:
-    with zipfile.ZipFile(wheel(old)) as archive:
-        paths = sorted(filter(FILES.fullmatch, archive.namelist()))
-    choices = [(path, statement) for path in paths for statement in module(old, path)[1]]
     while True:
-        path, statement = rng.choice(choices)
+        path, statement = rng.choice(all_statements(old))
         source = module(old, path)[0]
         lines, at = source.splitlines(keepends=True), statement.line - 1
         above = "".join(lines[at - rng.randint(0, context) : at])
@@ -119,6 +124,12 @@ def is_right(edit: Edit, diff: str) -> bool:
     return any(other.line == line and likeness(other) == best for other in twins)
 
 
+def survives(edit: Edit) -> bool:
+    """Whether the new release has the statement, in a def of the same name in the same engine."""
+    wanted = ("/v1/" in edit.path, edit.statement.scope, edit.statement.text)
+    return any(("/v1/" in path, s.scope, s.text) == wanted for path, s in all_statements(edit.new))
+
+
 def outcome(tool: str, edit: Edit) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
         Path(file.name).write_text(edit.manifest)
@@ -134,7 +145,7 @@ def outcome(tool: str, edit: Edit) -> str:
         rebased = run("rebase", "--from", old, "--to", new, "--write")
         if rebased.returncode:
             assert "1 conflict" in rebased.stderr, rebased.stderr
-            return "conflict"
+            return "conflict" if survives(edit) else "gone"
         diff = run("diff", "--wheel", new).stdout
         if run("diff", "--wheel", old).stdout == before and is_right(edit, diff):
             return "rescued"
@@ -161,13 +172,10 @@ def main() -> None:
     if options.json:
         print(json.dumps(rows))
         return
-    print(
-        "| Releases on | Fits as is | Rescued | Conflict | Misplaced | Share of the broken rescued |"
-    )
+    print("| Releases on | Fits as is | Rescued | Statement is gone | Other conflict | Misplaced |")
     print("|---|---|---|---|---|---|")
     for row in rows:
-        share = row["rescued"] / max(1, options.edits - row["fits"])
-        print("|", *(f"{count} |" for count in row.values()), f"{share:.0%} |")
+        print("|", *(f"{count} |" for count in row.values()))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`report` on a million step rows, beside a Python loop that only calls `json.loads` on each.
 
-    cargo build --release && python benches/report_speed.py
+    python benches/report_speed.py
 
 Times are CPU times of whole processes, and the two take turns. A last run gives the cost of the
 largest trace that a report replays.
@@ -17,7 +17,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from child import TOOL, run
+from binary import vllm_patch
+from child import run
 
 ROWS = 1_000_000
 ROUNDS = 7
@@ -86,13 +87,13 @@ def main() -> None:
         write_steps(log, ROWS)
         ours, theirs = [], []
         for _ in range(ROUNDS):
-            ours.append(run(TOOL, "report", log, "--json", "--html", page))
+            ours.append(run(vllm_patch(), "report", log, "--json", "--html", page))
             theirs.append(run(sys.executable, "-c", PYTHON_LOOP, log))
         engine = json.loads(ours[0].stdout)["engines"][0]
         assert engine["steps"] == ROWS
-        longer = run(TOOL, "report", "-", stdin=[log] * 5)
+        longer = run(vllm_patch(), "report", "-", stdin=[log] * 5)
         write_trace(log)
-        replay = run(TOOL, "report", log, "--json")
+        replay = run(vllm_patch(), "report", log, "--json")
         assert json.loads(replay.stdout)["caches"][0]["capacity_curve"]["caveats"] == []
 
     ratios = sorted(a.cpu_s / b.cpu_s for a, b in zip(ours, theirs))

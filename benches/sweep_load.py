@@ -1,6 +1,6 @@
 """`sweep` holding about 256 streams on a local stub, beside an asyncio and httpx client.
 
-    cargo build --release && uv run --no-project --with httpx python benches/sweep_load.py
+    uv run --no-project --with httpx python benches/sweep_load.py
 
 Both clients do the same work: Poisson arrivals, a random 4,096-word prompt each, every chunk
 parsed and timed, and a row saved. They take turns, and CPU time is compared per request.
@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx  # type: ignore[import-not-found, unused-ignore]
-from child import TOOL, run
+from binary import vllm_patch
+from child import run
 
 STREAMS = 256
 INPUT_TOKENS = 4096
@@ -119,7 +120,7 @@ def measure(name: str, url: str) -> tuple[float, list[dict[str, int]]]:
         output = Path(folder, "requests.jsonl")
         if name == "sweep":
             flags = [f"--rate={RATE}", f"--duration={DURATION_S}", "--inflight-cap=512", "--seed=1"]
-            usage = run(TOOL, "sweep", "--url", url, "--output-dir", folder, *flags)
+            usage = run(vllm_patch(), "sweep", "--url", url, "--output-dir", folder, *flags)
         else:
             usage = run(sys.executable, __file__, "peer", url, output)
         rows = [json.loads(line) for line in output.read_text().splitlines()]

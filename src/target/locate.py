@@ -1,8 +1,8 @@
 """Prints where this interpreter would import packages from, importing none of them.
 
 Arguments: the name prefix of vllm-patch's own folders, then the packages wanted. Packages that
-hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder, and
-the dist-info of an editable install of it.
+hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder,
+and the dist-info of an editable install of it.
 """
 
 import sys

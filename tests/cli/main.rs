@@ -14,3 +14,5 @@ mod rebase;
 mod released;
 mod several;
 mod site;
+#[path = "../support/mod.rs"]
+mod support;

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use base64::Engine;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 use walkdir::os::unix::MetadataExt;
+
+use crate::support::Scratch;
+pub use crate::support::{Run, sha256};
 
 pub const ENGINE: &str = "\
 import time
@@ -42,7 +43,15 @@ static PATH: LazyLock<String> = LazyLock::new(|| {
 pub type Snapshot = BTreeMap<PathBuf, (u32, String)>;
 
 /// `site/` stands for site-packages. Commands run in the folder above it.
-pub struct Site(TempDir);
+pub struct Site(Scratch);
+
+impl std::ops::Deref for Site {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Site {
     pub fn new() -> Self {
@@ -56,7 +65,7 @@ impl Site {
     }
 
     pub fn empty() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(Scratch::new())
     }
 
     /// Writes a package and a new dist-info beside it, over whatever is there.
@@ -90,19 +99,6 @@ impl Site {
         }
         wheel.finish().unwrap();
         path
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), content).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// A file of the installed vLLM.
@@ -186,17 +182,6 @@ pub fn add(file: &str, text: &str) -> String {
     format!("[[edit]]\nop = \"add-file\"\nfile = {file:?}\ntext = {text:?}\n")
 }
 
-pub fn sha256(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))
-}
-
-/// A command that has ended.
-pub struct Run {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
 impl Run {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
@@ -212,22 +197,11 @@ impl Run {
         self
     }
 
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
     /// From `--json`, the outcome of every edit in the first package, with spaces between.
     pub fn outcomes(&self) -> String {
         let json = self.json();
         let patches = json["packages"][0]["patches"].as_array().unwrap().iter();
         let edits = patches.flat_map(|patch| patch["edits"].as_array().unwrap());
         edits.map(|edit| edit["outcome"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl From<Output> for Run {
-    fn from(Output { status, stdout, stderr }: Output) -> Self {
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: status.code(), stdout, stderr }
     }
 }

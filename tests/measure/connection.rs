@@ -118,4 +118,9 @@ fn https_trusts_the_named_authority_for_the_right_host_and_nothing_else() {
     assert!(stub.chats().is_empty());
     trusting("ours.pem", &stub).succeeds();
     assert!(!stub.chats().is_empty());
+
+    // By name too, since a static build has no resolver but its own.
+    let (stub, file) = (https_stub("localhost", &ours), scratch.path("ours.pem"));
+    let url = stub.url.replace("127.0.0.1", "localhost");
+    sweep(&url, "", &[("SSL_CERT_FILE", file.to_str().unwrap())]).1.succeeds();
 }

@@ -8,5 +8,7 @@ mod probe;
 mod report;
 mod scratch;
 mod stub;
+#[path = "../support/mod.rs"]
+mod support;
 mod sweep;
 mod version_1;

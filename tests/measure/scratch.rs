@@ -1,41 +1,13 @@
 //! A scratch folder to run the binary in.
 
-use std::fs;
-use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 
-pub struct Scratch(TempDir);
-
-/// A command that has ended.
-pub struct Run {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
+pub use crate::support::{Run, Scratch, sha256};
 
 impl Scratch {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), content).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
     pub fn rows(&self, name: &str) -> Vec<Value> {
         self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -43,7 +15,7 @@ impl Scratch {
     /// `line` is split at spaces. The environment is empty, so no real key or proxy gets in.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vllm-patch"));
-        command.args(line.split_whitespace()).current_dir(self.0.path()).env_clear();
+        command.args(line.split_whitespace()).current_dir(self.path("")).env_clear();
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -82,29 +54,11 @@ impl Run {
         assert_eq!(self.stderr.contains("error: "), code != 0, "{}", self.stderr);
         self
     }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-}
-
-impl From<Output> for Run {
-    fn from(output: Output) -> Self {
-        Self {
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
 }
 
 /// One field of every row, as a JSON array.
 pub fn column(rows: &[Value], field: &str) -> Value {
     rows.iter().map(|row| row[field].clone()).collect()
-}
-
-pub fn sha256(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))
 }
 
 /// `text` as editors, Windows tools and spreadsheets save it.
