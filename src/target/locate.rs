@@ -38,10 +38,16 @@ impl Site {
         if let Some(python) = chosen {
             return Self::ask(python, wanted);
         }
+        let Some(own) = own_bin() else { return Self::ask("python3".into(), wanted) };
+        let site = Self::ask(own.join("python"), wanted)?;
         // `uvx` and `pipx` give the tool a virtualenv of its own, which has none of the packages.
-        match own_python().map(|python| Self::ask(python, wanted)).transpose()? {
-            Some(site) if !site.installs.is_empty() => Ok(site),
-            _ => Self::ask("python3".into(), wanted),
+        // `uvx` also puts it first on PATH.
+        let is_another = |python: &PathBuf| {
+            python.parent().and_then(|bin| bin.canonicalize().ok()).as_ref() != Some(&own)
+        };
+        match on_path("python3").find(is_another) {
+            Some(python) if site.installs.is_empty() => Self::ask(python, wanted),
+            _ => Ok(site),
         }
     }
 
@@ -119,18 +125,23 @@ fn python_of(site: &Path) -> Option<PathBuf> {
     [bin.join(name), bin.join("python")].into_iter().find(|python| python.is_file())
 }
 
-fn own_python() -> Option<PathBuf> {
+/// The folder of this program, if that is in a virtualenv.
+fn own_bin() -> Option<PathBuf> {
     let program = env::current_exe().ok()?;
-    let venv = program.ancestors().nth(2)?;
-    venv.join("pyvenv.cfg").is_file().then(|| venv.join("bin/python"))
+    let bin = program.parent()?;
+    bin.with_file_name("pyvenv.cfg").is_file().then(|| bin.to_owned())
+}
+
+/// Each program of this name on PATH, in order.
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    folders.into_iter().map(move |folder| folder.join(name)).filter(|program| program.is_file())
 }
 
 /// A note, if the `vllm` command on PATH is another install's. It goes by the folders around the
 /// command, so that no interpreter is started.
 pub fn other_vllm_on_path(install: &Install) -> Option<String> {
-    let path = env::var_os("PATH").filter(|_| install.package() == "vllm")?;
-    let command =
-        env::split_paths(&path).map(|folder| folder.join("vllm")).find(|c| c.is_file())?;
+    let command = on_path("vllm").next().filter(|_| install.package() == "vllm")?;
     let lib = command.canonicalize().ok()?.ancestors().nth(2)?.join("lib");
     let copies: Vec<_> = (lib.read_dir().ok()?.flatten())
         .flat_map(|python| {

@@ -114,10 +114,13 @@ def test_the_container_verifies_as_nobody_on_a_read_only_root(buildah):
     config = json.loads(buildah("inspect", "--type=image", "served").stdout)["OCIv1"]["config"]
 
     def start(*command, code=0):
-        script = 'mount --bind -o ro "$0" "$0" && exec chroot --userspec=65534:65534 "$0" "$@"'
+        script = """
+            mkdir -p "$0/dev"; mount --bind -o ro "$0" "$0"; mount --rbind /dev "$0/dev"
+            exec chroot --userspec=65534:65534 "$0" "$@"
+        """
         env = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/bin"}
         return run(
-            "unshare", "--mount", "sh", "-c", script, root, *command, env=env, code=code
+            "unshare", "--mount", "sh", "-ec", script, root, *command, env=env, code=code
         ).said
 
     assert "started: vllm serve a model" in start(*config["Entrypoint"], "a model")

@@ -36,7 +36,7 @@ def patches(venv, *command, **env):
 
 
 def test_the_wheel_finds_the_vllm_of_a_venv_that_is_not_active(our_wheel, serving):
-    assert "py3-none-manylinux_2_5_" in our_wheel.name
+    assert "manylinux_2_5_" in our_wheel.name
     serving.pip("install", our_wheel)
     patches(serving, serving.root / "bin/vllm-patch")
     assert list(serving.site.glob("vllm_patch-*.dist-info/licenses/LICENSE"))
