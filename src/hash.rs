@@ -6,7 +6,7 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
 
-/// Bytes to read at a time. One small buffer, used again, is cheaper than fresh pages for each file.
+/// Bytes to read at a time. A small buffer, used again, is cheaper than fresh pages for each file.
 pub const BUFFER: usize = 32 << 10;
 
 /// A SHA-256 digest; 64 hex digits as text.

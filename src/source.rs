@@ -40,7 +40,16 @@ impl Source {
 
     /// Turns a TOML error into one that points into this file.
     pub fn toml_error(self: &Arc<Self>, error: &toml::de::Error) -> Error {
-        Error::invalid(error.message().trim_end()).at(self.at(error.span().map_or(0, |s| s.start)))
+        let at = self.at(error.span().map_or(0, |span| span.start));
+        let error = Error::invalid(error.message().trim_end());
+        // Text copied from a web page or a chat looks right, and the parser cannot say why it isn't.
+        match at.text().chars().find(|c| "\u{a0}\u{200b}“”‘’".contains(*c)) {
+            Some(c) => error.at(at).advise(format!(
+                "retype U+{:04X} in this line as a plain space or quote",
+                u32::from(c)
+            )),
+            None => error.at(at),
+        }
     }
 }
 

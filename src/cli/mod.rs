@@ -2,7 +2,8 @@
 
 mod args;
 mod capture;
-mod commands;
+mod describe;
+mod install;
 mod matrix;
 mod output;
 mod rebase;
@@ -41,20 +42,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Apply(commands::Apply),
+    Apply(install::Apply),
     Diff(stock::Diff),
     Check(stock::Check),
-    Status(commands::ShowStatus),
-    Verify(commands::Verify),
-    Rollback(commands::Rollback),
-    List(commands::List),
+    Status(install::ShowStatus),
+    Verify(install::Verify),
+    Rollback(install::Rollback),
+    List(describe::List),
     Lock(stock::WriteLock),
     Capture(capture::Capture),
     Rebase(rebase::Rebase),
     #[command(flatten)]
     Measure(crate::measure::Command),
-    Schema(commands::Schema),
-    Completions(commands::Completions),
+    Schema(describe::Schema),
+    Completions(describe::Completions),
 }
 
 /// A command's arguments.

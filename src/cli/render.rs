@@ -74,7 +74,7 @@ pub fn overview(report: &Report, view: View) -> String {
                 _ => counts.collect::<Vec<_>>().join(", "),
             };
             let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
-            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), printable(&patch.name));
+            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), patch.name);
             let is_shown = |edit: &&EditReport| match view {
                 View::Check => true,
                 View::Status | View::Verify => false,

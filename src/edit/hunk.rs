@@ -93,10 +93,11 @@ impl Hunk {
                     .collect()
             };
             let (mut to_do, mut done) = (find(false), find(true));
-            // With no context left, a result that stands somewhere shows nothing.
+            // With no context left, a result shows nothing unless it is at its stated line.
             let contextless = !self.lines[kept.clone()].iter().any(|line| line.starts_with(' '));
             if contextless {
-                done.retain(|place| place.offset == 0 && !text.is_empty());
+                let empties = self.start.1 == 0;
+                done.retain(|place| place.offset == 0 && (empties || !text.is_empty()));
             }
             to_do.retain(|place| !place.is_inside_any(&done));
             done.retain(|place| !place.is_inside_any(&to_do));

@@ -121,7 +121,8 @@ impl Loader {
         let source = Source::new(path.display(), self.read(path, limits::ALL_INPUT)?);
         let diff = Diff { options: self.diff_options.clone(), sections: unified::parse(&source)? };
         let at = Some(source.at_line(1));
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let name =
+            path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, "?");
         let package = self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE);
         let edit = Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) };
         Ok(Patch { at, ..Patch::new(&name, package, vec![edit]) })

@@ -56,12 +56,14 @@ pub fn manifest(source: &Arc<Source>, read: &mut Read) -> Result<Patch> {
     })
 }
 
+/// A name is given back as an argument, and must not be taken for a path or a flag.
 pub fn patch_name(name: String) -> Result<String, String> {
-    let allowed = |c: char| c.is_alphanumeric() || "-_.+ ".contains(c);
-    if name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) {
+    if name.starts_with(char::is_alphanumeric)
+        && !name.contains(|c: char| c == '/' || c.is_control())
+    {
         Ok(name)
     } else {
-        Err("a name starts with a letter or a digit, and may also have `-_.+` and spaces".into())
+        Err("a name starts with a letter or a digit, and has no `/` or control character".into())
     }
 }
 

@@ -107,6 +107,8 @@ fn a_diff_that_the_tree_has_is_already_present() {
     let site = with_diff(&section("vllm/config.py", HUNK));
     site.edit("config.py", "16", "32");
     site.untouched("apply p.diff", 0).says("already present");
+    let emptied = with_diff(&section("vllm/__init__.py", "@@ -1 +0,0 @@\n-import os\n"));
+    emptied.untouched("apply p.diff", 0).says("already present");
 }
 
 #[test]

@@ -104,6 +104,14 @@ fn edits_that_are_skipped_or_present() {
 }
 
 #[test]
+fn a_name_may_be_in_any_script_and_form() {
+    let site = Site::new();
+    site.write("p.toml", format!("name = 'e\u{301}té-補丁-№1'\n{}", add("x.py", "")));
+    site.ok("apply p.toml");
+    site.ok("rollback e\u{301}té-補丁-№1").says("rolled back");
+}
+
+#[test]
 fn an_untested_release_gets_a_note() {
     let site = Site::new();
     site.manifest("p", &format!("tested = '<0.35'\n{}", add("x.py", "")));
@@ -177,6 +185,8 @@ fn a_bad_manifest_gets_its_line_and_the_cause() {
         (good.replace("new = \"32\"", ""), 2, "this edit needs `new`"),
         (good.replace("\"16\"", "\"\""), 5, "`old` is empty"),
         (good.replace("\"16\"", "\"16"), 5, "string"),
+        (good.replace("\"16\"", "“16”"), 5, "retype U+201C"),
+        (good.replace("old = ", "old =\u{a0}"), 5, "retype U+00A0"),
         (good.replace("replace-once", "replace_once"), 3, "unknown variant"),
         (regex.replace("16", "(16"), 5, "unclosed group"),
         (regex.replace("16", "(16)").replace("32", "\\\\1"), 6, "write `${1}`"),

@@ -33,7 +33,7 @@ def run(*command, code=0, env=None, **options):
         **options,
     )
     done.said = done.stdout + done.stderr
-    assert code is None or done.returncode == code, done.said
+    assert code is None or done.returncode == code, done.said[-5000:]
     return done
 
 

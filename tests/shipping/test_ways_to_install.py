@@ -65,7 +65,7 @@ def test_cargo_install(serving, tmp_path, source):
 
 
 def test_the_librarys_example(serving):
-    run(VPATCH_BIN.parent / "examples/apply", serving.site, "step-timing")
+    run("cargo", "run", "--locked", "--example=apply", serving.site, "step-timing", cwd=REPO)
     serving.tool("verify", "step-timing")
 
 

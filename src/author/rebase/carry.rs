@@ -16,7 +16,7 @@ use crate::plan::{Draft, Plan};
 use crate::target::Tree;
 use crate::unified;
 
-/// Anchors to offer for one change. A longer one is needed where a shorter fits the old release too.
+/// Anchors to offer for one change. A longer one is needed if a shorter fits the old release too.
 const MOST_ANCHORS: usize = 24;
 
 /// An edit as it should turn out in the new release.

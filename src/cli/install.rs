@@ -1,17 +1,16 @@
-//! The commands on an install, and those that describe the tool.
+//! The commands on an install: `apply`, `rollback`, `status` and `verify`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::{Args, CommandFactory};
-use serde_json::json;
+use clap::Args;
 
+use super::Run;
 use super::args::{Diffs, Locked, Planned, Target};
-use super::output::{Output, Status, print, print_bytes};
-use super::render::{BOLD, View, paint, printable};
-use super::{Cli, Run};
+use super::output::{Output, Status};
+use super::render::View;
 use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::manifest::{Manifest, is_loadable};
+use crate::error::Result;
+use crate::manifest::is_loadable;
 use crate::patch::Patch;
 
 /// Add patches to those already applied, all or none
@@ -157,116 +156,5 @@ impl Run for Verify {
         let patches = self.diffs.load(files, &self.target)?;
         let environment = Environment { lock: self.locked.read()?, ..self.target.environment() };
         self.output.report(&environment.verify_with(&patches, &names, self.all)?, View::Verify)
-    }
-}
-
-/// List the built-in patches, or the ones named
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  vllm-patch list
-  vllm-patch list patches/ --json")]
-pub struct List {
-    /// Manifests, diffs or folders to describe [default: the built-ins]
-    #[arg(value_name = "PATCH")]
-    patches: Vec<PathBuf>,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Run for List {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        let patches =
-            if self.patches.is_empty() { Patch::builtins()? } else { Patch::load(&self.patches)? };
-        if self.output.json {
-            let describe = |patch: &Patch| {
-                let Patch {
-                    name, description, package, versions, tested, requires, conflicts, ..
-                } = patch;
-                json!({
-                    "name": name, "description": description, "package": package, "versions": versions, "tested": tested,
-                    "requires": requires, "conflicts": conflicts, "edits": patch.size(), "revision": patch.revision(),
-                })
-            };
-            Output::print_json(
-                true,
-                &json!({ "patches": patches.iter().map(describe).collect::<Vec<_>>() }),
-            )?;
-            return Ok(Status::Done);
-        }
-        for patch in &patches {
-            let versions =
-                patch.versions.as_ref().map(|versions| format!(" {versions}")).unwrap_or_default();
-            let description = patch
-                .description
-                .as_ref()
-                .map(|text| format!("  {}\n", printable(text)))
-                .unwrap_or_default();
-            print(&format!(
-                "{} ({}{versions})\n{description}",
-                paint(BOLD, &patch.name),
-                patch.package
-            ))?;
-        }
-        Ok(Status::Done)
-    }
-}
-
-/// Print the JSON Schema of manifests, for editors
-#[derive(Args)]
-#[command(after_help = "\
-Example:
-  vllm-patch schema > manifest.schema.json
-  Then start a manifest with the line  #:schema manifest.schema.json")]
-pub struct Schema {
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Run for Schema {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        // Draft 7 is the latest that TOML editors read.
-        let schema = schemars::generate::SchemaSettings::draft07()
-            .into_generator()
-            .into_root_schema_for::<Manifest>();
-        print_bytes((serde_json::to_string_pretty(&schema).map_err(Error::io)? + "\n").as_bytes())?;
-        Ok(Status::Done)
-    }
-}
-
-/// Print a shell's completion script
-#[derive(Args)]
-#[command(after_help = "\
-Example:
-  vllm-patch completions bash > ~/.local/share/bash-completion/completions/vllm-patch")]
-pub struct Completions {
-    /// The shell to write it for
-    shell: clap_complete::Shell,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Run for Completions {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "vllm-patch", &mut script);
-        if self.output.json {
-            Output::print_json(true, &json!({ "script": String::from_utf8_lossy(&script) }))?;
-        } else {
-            print_bytes(&script)?;
-        }
-        Ok(Status::Done)
     }
 }
