@@ -133,6 +133,16 @@ fn other_kinds_of_edit_get_a_twin_for_the_new_release() {
 }
 
 #[test]
+fn an_insertion_stays_beside_a_reworded_line_but_not_beside_a_new_one() {
+    let old = "peek_request()\n        self.running.append(request)\n";
+    let manifest = replace("sched.py", old, &old.replacen('\n', "\n        print(request)\n", 1));
+    let reworded = site(&manifest, &[("sched.py", &OLD.replace("append(", "add("))]);
+    assert!(rebased(&reworded).contains("+        print(request)\n         self.running.add("));
+    let added = OLD.replace("self.running", "self.seen.append(request)\n        self.running");
+    site(&manifest, &[("sched.py", &added)]).bare(REBASE).exits(1).says("<<<<<<<");
+}
+
+#[test]
 fn an_occurrence_that_now_counts_another_match_is_corrected() {
     let manifest = replace("sched.py", "peek_request", "pop_request") + "occurrence = 1\n";
     let site = site(&manifest, &[("sched.py", &format!("# See peek_request.\n{OLD}"))]);

@@ -7,6 +7,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use similar::TextDiff;
+
 use crate::author::change::{self, Change};
 use crate::edit::{Lines, Outline};
 
@@ -14,6 +16,8 @@ use crate::edit::{Lines, Outline};
 /// as the same code: in a def of the same name, and anywhere else.
 const EVIDENCE_AT_HOME: usize = 16;
 const EVIDENCE_ABROAD: usize = 120;
+/// The share of its characters that a line keeps if it is only reworded.
+const REWORDED: f32 = 0.6;
 
 /// A text, by lines and by scopes.
 pub struct Text<'a> {
@@ -132,6 +136,34 @@ impl<'a> Text<'a> {
 
     /// The same change, as made to `later`.
     pub fn carry(&self, held: &Held, later: &Text, same_file: bool) -> Result<Change, Lost> {
+        let exactly = self.carry_exactly(held, later, same_file);
+        exactly.or_else(|lost| self.carry_by_one_side(held, later, same_file).ok_or(lost))
+    }
+
+    /// An insertion between two lines keeps its place if one is unaltered, and the other is still
+    /// right beside it, reworded. Were a new line there, the order of the two would be a guess.
+    fn carry_by_one_side(&self, held: &Held, later: &Text, same_file: bool) -> Option<Change> {
+        let (at, by) = (held.change.lines.start, &held.by);
+        if !held.change.lines.is_empty() || by.start == at || by.end == at {
+            return None;
+        }
+        let sides = [(by.start..at, by.start, by.end - 1), (at..by.end, by.end - 1, by.start)];
+        sides.into_iter().find_map(|(by, kept, other)| {
+            let change = self.carry_exactly(&Held { by, ..held.clone() }, later, same_file).ok()?;
+            let there = |line: usize| later.lines.get((line + change.lines.start).checked_sub(at)?);
+            let (old, new) = (self.lines[other], there(other)?);
+            let step = |from: &str, to: &str| indent(to) as isize - indent(from) as isize;
+            let count =
+                |text: &Text| text.lines.iter().filter(|line| line.trim() == old.trim()).count();
+            let is_reworded = count(later) < count(self)
+                && step(self.lines[kept], old) == step(there(kept)?, new)
+                && old.len() + new.len() < 1000
+                && TextDiff::from_chars(old.trim(), new.trim()).ratio() >= REWORDED;
+            is_reworded.then_some(change)
+        })
+    }
+
+    fn carry_exactly(&self, held: &Held, later: &Text, same_file: bool) -> Result<Change, Lost> {
         let start = self.find(&held.by, later, same_file)?;
         let pairs = self.lines[held.by.clone()].iter().zip(&later.lines[start..]);
         let mut shifts = pairs
