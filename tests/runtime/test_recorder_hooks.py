@@ -137,6 +137,14 @@ def test_engines_get_time_to_write_their_last_rows(asked, given):
     assert hooks.stop_engines(lambda procs, timeout=None: timeout)([], timeout=asked) == given
 
 
+def test_a_v0_trace_is_closed_before_a_dying_engine_can_hang():
+    hooks, calls = load("trace.v0", VPATCH_CACHE_TRACE="trace"), []
+    scheduler = SimpleNamespace(_vpatch_trace=SimpleNamespace(close=lambda: calls.append("ours")))
+    process = SimpleNamespace(engine=SimpleNamespace(scheduler=[scheduler]))
+    hooks.engine_dies(lambda process: calls.append("vLLM's"))(process)
+    assert calls == ["ours", "vLLM's"]
+
+
 def test_a_v0_worker_in_another_process_counts_its_own_steps(tmp_path):
     hooks = load("timing.v0", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
     results = iter([[], None, []])

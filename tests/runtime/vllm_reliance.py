@@ -143,6 +143,7 @@ RELIANCE = {
         ("sequence.py", "RequestMetrics", "arrival_time first_token_time"),
         ("sequence.py", "SequenceGroupMetadata", "is_prompt computed_block_nums block_tables"),
         ("sequence.py", "ExecuteModelRequest", "virtual_engine"),
+        ("engine/multiprocessing/engine.py", "MQLLMEngine", "engine"),
         ("engine/llm_engine.py", "LLMEngine", "scheduler scheduler_contexts"),
         ("engine/llm_engine.py", "LLMEngine._process_model_outputs", "ctx"),
         ("engine/async_llm_engine.py", "_AsyncLLMEngine.step_async", "virtual_engine"),

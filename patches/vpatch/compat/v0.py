@@ -13,6 +13,11 @@ class Prefill(NamedTuple):
     computed_tokens: int
 
 
+def scheduler_of_process(process: Any) -> Any:
+    """An engine in a process of its own has no pipeline stages, and so one scheduler."""
+    return process.engine.scheduler[0]
+
+
 def gpu_allocator(scheduler: Any) -> Any:
     """The allocator that holds the prefix cache, or None if there is no such cache.
 

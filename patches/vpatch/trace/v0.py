@@ -1,4 +1,4 @@
-"""The cache trace's hooks in the V0 engine, all in its scheduler."""
+"""The cache trace's hooks in the V0 engine."""
 
 from __future__ import annotations
 
@@ -114,3 +114,4 @@ preempt = HOOKS.observe(before=Tracer.preempted)
 schedule = HOOKS.result(Tracer.scheduled)
 free_seq = HOOKS.observe(before=Tracer.freeing)
 reset = HOOKS.result(Tracer.cache_was_reset)
+engine_dies = HOOKS.close(v0.scheduler_of_process)
