@@ -49,6 +49,12 @@ def hashes(row):
     return [packed[start : start + 8] for start in range(0, len(packed), 8)]
 
 
+def reported_hit(response):
+    """Older releases give no details for a miss."""
+    details = response["usage"]["prompt_tokens_details"]
+    return details["cached_tokens"] if details else 0
+
+
 def assert_agrees(server, row, response):
     """The row says what the response says."""
     usage = response["usage"]
@@ -57,8 +63,7 @@ def assert_agrees(server, row, response):
     assert row["total_tokens"] == usage["total_tokens"]
     assert row["finish_reason"] == response["choices"][0]["finish_reason"]
     if server.release != OLDEST:  # whose usage has no such count
-        details = usage.get("prompt_tokens_details") or {}
-        assert row["observed_effective_cached_tokens"] == details.get("cached_tokens", 0)
+        assert row["observed_effective_cached_tokens"] == reported_hit(response)
 
 
 @contextmanager

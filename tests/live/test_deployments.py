@@ -7,7 +7,7 @@ import pytest
 from harness import MODEL, NEWEST, OLDEST, PRECACHE_DATASET, ServerExited
 from harness.lab import SHARED_ENV
 from harness.venvs import Venv
-from recorded import ROW_WAIT_S, rows, trace_row
+from recorded import ROW_WAIT_S, reported_hit, rows, trace_row
 from release_params import NEWEST_THEN_FULL
 
 GATE = ["precache-gate"]
@@ -25,8 +25,7 @@ def chat(text):
 
 
 def assert_hit(response):
-    usage = response["usage"]
-    assert usage["prompt_tokens_details"]["cached_tokens"] >= usage["prompt_tokens"] - BLOCK_SIZE
+    assert reported_hit(response) >= response["usage"]["prompt_tokens"] - BLOCK_SIZE
 
 
 def outcome(server):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import OLDEST, PRECACHE_DATASET
-from recorded import trace_row
+from recorded import reported_hit, trace_row
 from release_params import NEWEST_THEN_FULL
 
 FIRST_TURNS = {
@@ -19,7 +19,7 @@ BLOCK_SIZE = 32
 def cached_tokens(server, response):
     """0.6.3 does not tell the client, so there the cache trace answers."""
     if server.release != OLDEST:
-        return response["usage"]["prompt_tokens_details"]["cached_tokens"]
+        return reported_hit(response)
     return trace_row(server, response)["observed_effective_cached_tokens"]
 
 

@@ -33,7 +33,8 @@ FLAGS = [
     f"--max-num-batched-tokens={CHUNK}",
     "--max-num-seqs=8",
 ]
-V1_FLAGS = ["--async-scheduling", "--distributed-executor-backend=mp"]
+#: 0.11.0 has async scheduling, but dies of it when a preempted request comes back.
+SYNCHRONOUS = [OLDEST, "0.11.0"]
 ENV = {
     "VPATCH_CACHE_TRACE": "trace.jsonl",
     "BI100_CACHE_TRACE": "1",
@@ -49,7 +50,9 @@ ENV = {
 def run(lab, request):
     """What was sent to a server that has since ended, and what it wrote."""
     release = request.param
-    flags = FLAGS if release == OLDEST else FLAGS + V1_FLAGS
+    flags = FLAGS if release == OLDEST else [*FLAGS, "--distributed-executor-backend=mp"]
+    if release not in SYNCHRONOUS:
+        flags = [*flags, "--async-scheduling"]
     with lab.serve(release, *flags, env=ENV, patches=["cache-trace", "step-timing"]) as server:
         run = SimpleNamespace(server=server)
 
@@ -102,7 +105,8 @@ def test_a_chunked_prefill_is_prefill_to_its_last_token(run):
     assert [step["decode_tokens"] for step in first] == [0] * 6 + [1, 1]
     row = row_of(run, run.chunked)
     first_token_ns = row["finished_unix_ns"] - (row["request_latency_s"] - row["ttft_s"]) * 1e9
-    assert first_token_ns > first[5]["t_unix_ns"] + first[5]["execute_us"] * 1000
+    last_chunk = run.shares[5]
+    assert first_token_ns > last_chunk["t_unix_ns"] + last_chunk["execute_us"] * 1000
 
 
 def test_evictions_are_what_the_next_request_misses(run):
@@ -152,7 +156,7 @@ def test_overlapping_steps_keep_their_own_worker_rows(run):
         later["t_unix_ns"] < earlier["t_unix_ns"] + earlier["step_us"] * 1000
         for earlier, later in zip(run.steps, run.steps[1:])
     )
-    assert (overlaps > len(run.steps) / 2) == (run.server.release != OLDEST)
+    assert (overlaps > len(run.steps) / 2) == (run.server.release not in SYNCHRONOUS)
 
 
 def test_sigterm_loses_no_row(run):

@@ -6,6 +6,7 @@ it is itself being imported, so every other import waits until `install`.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -28,6 +29,8 @@ def install() -> None:
     _rendezvous_by_file()
     if os.environ.get("CPUSHIM_ASYNC") == "1":
         _keep_async_scheduling()
+        if os.environ.get("CPUSHIM_STREAMS") == "1":
+            _replace_streams()
 
 
 def _replace_kernels() -> None:
@@ -110,3 +113,21 @@ def _keep_async_scheduling() -> None:
         config.scheduler_config.async_scheduling = wanted
 
     CpuPlatform.check_and_update_config = classmethod(check_and_keep)
+
+
+class _Finished:
+    """A CUDA stream or event on a CPU, where work is done by the time that it is queued."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        self.record = self.synchronize = self.wait_stream = lambda *_: None
+
+
+def _replace_streams() -> None:
+    """With async scheduling, the CPU runner of 0.19.1 uses CUDA's streams."""
+    import torch
+    from vllm.v1.worker import cpu_model_runner
+
+    cpu_model_runner._torch_cuda_wrapper = contextlib.nullcontext
+    torch.Event = torch.cuda.Event = torch.cuda.Stream = _Finished
+    torch.cuda.current_stream = _Finished
+    torch.cuda.stream = contextlib.nullcontext
