@@ -126,6 +126,9 @@ def rows(tool: str, install: Install, scratch: Path) -> Iterator[Row]:
         "`check` of a cached release", cached, "`unzip`, `git apply --check`", unzipping, 0.2, stock
     )
 
+    work = "The same, `--no-python-check`"
+    yield Row(work, [*cached, "--no-python-check"], "The same", unzipping, None, stock)
+
     diffs, patched = workloads.series(install.site, files=100, patches_a_file=3)
     stock = workloads.read(install.site, list(patched))
     folder = scratch / "series"

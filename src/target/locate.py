@@ -12,7 +12,6 @@ if sys.path and not sys.path[0]:
     del sys.path[0]
 
 import os
-from importlib.util import find_spec
 
 
 def read(path: str) -> str:
@@ -41,6 +40,14 @@ def editable_project(dist_info: str) -> str:
     return os.path.realpath(unquote(urlparse(str(json.loads(origin)["url"])).path))
 
 
+def folder_of(name: str) -> str:
+    """As `importlib.util.find_spec` would have it, whose import takes longer than all of this."""
+    for finder in sys.meta_path:
+        if spec := getattr(finder, "find_spec", lambda *_: None)(name, None):
+            return str(next(iter(spec.submodule_search_locations or []), ""))
+    return ""
+
+
 def is_patched(folder: str, prefix: str) -> bool:
     return any(os.path.lexists(os.path.join(folder, prefix + end)) for end in ("", "-txn"))
 
@@ -59,13 +66,12 @@ def main(prefix: str, wanted: "list[str]") -> None:
                 names.add(name.split("-")[0])
                 names.update(read(os.path.join(path, "top_level.txt")).split())
     for name in sorted(filter(str.isidentifier, names)):
-        spec = find_spec(name)
-        for folder in list(spec.submodule_search_locations or [])[:1] if spec else []:
-            if name in wanted or is_patched(folder, prefix):
-                real = os.path.realpath(folder)
-                owners = [info for root, info in projects.items() if real.startswith(root + os.sep)]
-                fields = [name, os.path.abspath(folder), owners[0] if owners else ""]
-                sys.stdout.buffer.write(b"".join(b"\0" + os.fsencode(field) for field in fields))
+        folder = folder_of(name)
+        if folder and (name in wanted or is_patched(folder, prefix)):
+            real = os.path.realpath(folder)
+            owners = [info for root, info in projects.items() if real.startswith(root + os.sep)]
+            fields = [name, os.path.abspath(folder), owners[0] if owners else ""]
+            sys.stdout.buffer.write(b"".join(b"\0" + os.fsencode(field) for field in fields))
 
 
 main(sys.argv[1], sys.argv[2:])
