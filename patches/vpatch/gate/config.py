@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .. import settings
 
 READY_ROUTE = "/vpatch/ready"
-DEFAULT_CONCURRENCY = 8
+DEFAULT_CONCURRENCY = 16
 
 
 class Require(enum.Enum):
