@@ -3,8 +3,9 @@
 
 Each edit changes, or inserts a line after, one random statement of a real scheduler or engine file,
 with up to three lines of context on each side. Python's `ast` judges the result: the mark must
-be on the same statement, in a def of the same name. If that def has such a statement more than
-once, it must be the one with the most similar statements around it.
+be on the same statement, or if upstream has reworded it the most similar one, in a def of the same
+name. If that def has such a statement more than once, it must be the one with the most similar
+statements around it. Whatever fails that is printed.
 """
 
 from __future__ import annotations
@@ -119,7 +120,9 @@ def is_right(edit: Edit, diff: str) -> bool:
         texts = around(before, edit.statement), around(after, other)
         return difflib.SequenceMatcher(None, *texts).ratio()
 
-    twins = [other for other in after if (other.scope, other.text) == (scope, edit.statement.text)]
+    in_def = [other for other in after if other.scope == scope]
+    texts = difflib.get_close_matches(edit.statement.text, [other.text for other in in_def], n=1)
+    twins = [other for other in in_def if other.text in texts]
     best = max(map(likeness, twins), default=0.0)
     return any(other.line == line and likeness(other) == best for other in twins)
 

@@ -17,7 +17,7 @@ use crate::edit::{Lines, Outline};
 const EVIDENCE_AT_HOME: usize = 16;
 const EVIDENCE_ABROAD: usize = 120;
 /// The share of its characters that a line keeps if it is only reworded.
-const REWORDED: f32 = 0.6;
+const REWORDED: f32 = 0.8;
 
 /// A text, by lines and by scopes.
 pub struct Text<'a> {
