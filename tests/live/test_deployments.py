@@ -8,7 +8,8 @@ from harness import MODEL, NEWEST, OLDEST, PRECACHE_DATASET, ServerExited
 from harness.lab import SHARED_ENV
 from harness.venvs import Venv
 from recorded import ROW_WAIT_S, reported_hit, rows, trace_row
-from release_params import NEWEST_THEN_FULL
+
+pytestmark = pytest.mark.full
 
 GATE = ["precache-gate"]
 PRECACHE = {"VPATCH_PRECACHE": "1", "PRECACHE_DATASET": str(PRECACHE_DATASET)}
@@ -45,7 +46,6 @@ def tls_flags(tmp_path):
     return [f"--ssl-keyfile={key}", f"--ssl-certfile={certificate}"]
 
 
-@pytest.mark.parametrize("release", NEWEST_THEN_FULL)
 def test_every_form_behind_an_api_key_tls_and_a_root_path_on_a_full_disk(
     lab, release, tls_flags, tmp_path
 ):
@@ -113,7 +113,6 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path_on_a_full_disk(
         assert server.log().count(f"{name} is now off, and serving goes on") == 1
 
 
-@pytest.mark.full
 def test_two_api_servers_on_a_unix_socket_warm_both_engines(lab, tmp_path_factory):
     socket = tmp_path_factory.mktemp("uds") / "s"
     flags = ["--api-server-count=2", "--data-parallel-size=2", f"--block-size={BLOCK_SIZE}"]
@@ -136,7 +135,6 @@ def test_two_api_servers_on_a_unix_socket_warm_both_engines(lab, tmp_path_factor
         assert {(row["session"], row["dp_rank"]) for row in rows(server, name)} == engines
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("release", "require", "status"),
     [(OLDEST, "", 200), (NEWEST, "1", 503), (OLDEST, "strict", 503)],
@@ -172,7 +170,6 @@ def large_sharegpt(tmp_path):
     path.unlink()
 
 
-@pytest.mark.full
 def test_other_routes_answer_while_a_large_file_is_read(lab, large_sharegpt):
     env = {**PRECACHE, "PRECACHE_DATASET": str(large_sharegpt), "PRECACHE_NUM_PROMPTS": "6"}
     flags = [f"--block-size={BLOCK_SIZE}", "--num-gpu-blocks-override=12", "--max-model-len=256"]
@@ -186,7 +183,6 @@ def test_other_routes_answer_while_a_large_file_is_read(lab, large_sharegpt):
         assert "tokens and the cache holds 384" in server.log()
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("release", [OLDEST, NEWEST])
 def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release, tmp_path):
     save_without_template = (
@@ -210,7 +206,6 @@ def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release
         assert warning in server.log()
 
 
-@pytest.mark.full
 def test_sigterm_during_the_replay_ends_the_server(lab):
     env = {"WARMUP_BRIDGE": "1", "WARMUP_NUM_PROMPTS": "500"}
     with lab.serve(NEWEST, env=env, patches=GATE, wait=False) as server:
@@ -220,7 +215,6 @@ def test_sigterm_during_the_replay_ends_the_server(lab):
         assert "the gate is open" not in server.log()
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [
@@ -239,7 +233,6 @@ def test_start_up_stops_and_says_why(lab, flags, env, message):
         assert message in server.log()
 
 
-@pytest.mark.full
 def test_the_rust_front_end_only_warns_if_the_gate_is_not_required(lab):
     env = {**PRECACHE, "VLLM_USE_RUST_FRONTEND": "1"}
     with lab.serve(NEWEST, env=env, patches=GATE) as server:
