@@ -28,6 +28,12 @@ def serving(tmp_path):
     return venv
 
 
+@pytest.fixture
+def unbuilt():
+    """Cargo would take the crate as built from one source for that from any other."""
+    run(*PLAIN_CARGO, "cargo", "clean", "--release", "--package=vllm-patch", cwd=REPO)
+
+
 def patches(venv, *command, **env):
     said = run(*command, "apply", env=env, cwd=venv.root).said
     assert f"vllm {NEWEST} at {venv.site}/vllm\n" in said
@@ -49,7 +55,7 @@ def test_uvx_finds_the_vllm_on_path(our_wheel, serving, tmp_path):
 
 
 @pytest.mark.full
-def test_pip_install_from_git(serving):
+def test_pip_install_from_git(serving, unbuilt):
     pip = [sys.executable, "-m", "pip", "--python", serving.python]
     run(*PLAIN_CARGO, *pip, "install", f"git+{REPO.as_uri()}")
     patches(serving, serving.root / "bin/vllm-patch")
@@ -59,7 +65,7 @@ def test_pip_install_from_git(serving):
 @pytest.mark.parametrize(
     "source", [["--path", REPO], ["--git", REPO.as_uri()]], ids=["path", "git"]
 )
-def test_cargo_install(serving, tmp_path, source):
+def test_cargo_install(serving, unbuilt, tmp_path, source):
     run(*PLAIN_CARGO, "cargo", "install", "--locked", "--root", tmp_path, *source)
     patches(serving, tmp_path / "bin/vllm-patch", VIRTUAL_ENV=serving.root)
 
