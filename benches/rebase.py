@@ -159,7 +159,7 @@ def outcome(tool: str, edit: Edit) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edits", type=int, default=1000, help="for each row")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--context", type=int, default=3, help="most lines on each side")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
@@ -175,7 +175,7 @@ def main() -> None:
     if options.json:
         print(json.dumps(rows))
         return
-    print("| Releases on | Fits as is | Rescued | Statement is gone | Other conflict | Misplaced |")
+    print("| Releases on | Fits as is | Rescued | Statement is gone | Other conflict | Flagged |")
     print("|---|---|---|---|---|---|")
     for row in rows:
         print("|", *(f"{count} |" for count in row.values()))

@@ -114,8 +114,9 @@ impl Run for Rebase {
             let line_end = if saved.contains("\r\n") { "\r\n" } else { "\n" };
             write_whole(path, &rebased.text.replace('\n', line_end))?;
         }
+        let name = path.display().to_string().trim_start_matches('/').to_owned();
         let [before, after] = [&text, &rebased.text].map(|text| Some(Side::text(text)));
-        let diff = unified::write(&[Change { path: path.display().to_string(), before, after }]);
+        let diff = unified::write(&[Change { path: name, before, after }]);
         if self.output.json {
             let body = json!({
                 "from": from.version(), "to": to.version(), "changed": changed, "written": written,

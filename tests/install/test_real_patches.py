@@ -3,6 +3,7 @@
 import collections
 import json
 import random
+import re
 import shutil
 import sys
 
@@ -80,6 +81,16 @@ def test_a_releases_scheduler_and_engine_are_captured(scratch):
     assert "replace-file" not in output.read_text()
     tool("apply", output, "--root", clean)
     assert snapshot(clean, books=False) == snapshot(edited, books=False)
+
+
+def test_the_manuals_upgrade_gives_what_it_shows(tmp_path):
+    page = (REPO / "docs/upgrading.md").read_text()
+    (tmp_path / "log-preemptions.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
+    steps = re.findall(r"^\$ vllm-patch (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
+    assert len(steps) == 4
+    for (command, shown), code in zip(steps, [1, 0, 0, 0]):
+        said = tool(*command.split(), cwd=tmp_path, code=code).said
+        assert not [line for line in shown.splitlines() if line != "…" and line not in said]
 
 
 def test_rebase_rescues_edits_and_misplaces_none():
