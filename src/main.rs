@@ -1,4 +1,4 @@
-//! The `vllm-patch` command. It lives in the library, so that the engine's parts need not be public.
+//! The `vllm-patch` command. It lives in the library, so that the engine need not be public.
 
 fn main() -> std::process::ExitCode {
     vllm_patch::main()

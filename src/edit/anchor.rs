@@ -146,15 +146,6 @@ impl TextOp {
         }
     }
 
-    pub fn pick(&self) -> Pick {
-        match self {
-            Self::Replace { pick, .. } | Self::Regex { pick, .. } | Self::Insert { pick, .. } => {
-                *pick
-            }
-            Self::Decorate { .. } => Pick::Once,
-        }
-    }
-
     /// The texts that it looks for, to search for elsewhere when it does not fit.
     pub fn anchors(&self) -> Vec<Cow<'_, str>> {
         match self {

@@ -145,6 +145,8 @@ fn an_insertion_stays_beside_a_reworded_line_but_not_beside_a_new_one() {
 #[test]
 fn an_occurrence_that_now_counts_another_match_is_corrected() {
     let manifest = replace("sched.py", "peek_request", "pop_request") + "occurrence = 1\n";
+    let only_match = site(&manifest, &[("sched.py", &OLD.replace("request()", "request(1)"))]);
+    only_match.bare(REBASE).exits(0).says("as it is");
     let site = site(&manifest, &[("sched.py", &format!("# See peek_request.\n{OLD}"))]);
     assert!(rebased(&site).contains("+        request = self.waiting.pop_request()\n"));
 }

@@ -90,7 +90,8 @@ fn text_fixes(op: &TextOp, landing: &Landing) -> Vec<Fix> {
             fixes.extend(Text::new(&landing.before).scope_of(&header).map(Fix::Target));
         }
         // An edit of every match must not turn into one of just those that the old release had.
-        _ if matches!(op.pick(), Pick::All | Pick::Count(_)) => {}
+        TextOp::Replace { pick: Pick::All | Pick::Count(_), .. }
+        | TextOp::Regex { pick: Pick::Count(_), .. } => {}
         _ => {
             let is_alike = |found: &Anchored| is_insertion(op) || !is_insertion(&found.op);
             let found = anchorings(&landing.before, &change).filter(is_alike).take(MOST_ANCHORS);

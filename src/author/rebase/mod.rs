@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::Serialize;
 use toml_edit::{DocumentMut, Item};
 
-use crate::edit::Pick;
+use crate::edit::{Pick, TextOp};
 use crate::error::{Error, Result};
 use crate::manifest::Loader;
 use crate::outcome::Outcome;
@@ -95,6 +95,8 @@ impl Rebase<'_> {
             new: self.stage(self.to)?,
             bounds: from.bounds_against(to),
         };
+        // The TOML library may tidy a manifest in which nothing has changed.
+        let tidied = work.manifest.to_string();
         let wider = patch.versions.as_ref().and_then(|versions| versions.widened(from, to));
         let written = work.manifest.get_mut("versions").and_then(Item::as_value_mut);
         if let Some((written, wider)) = written.zip(wider) {
@@ -111,14 +113,8 @@ impl Rebase<'_> {
                 fate,
             });
         }
-        let is_same = self
-            .text
-            .parse::<DocumentMut>()
-            .is_ok_and(|m| m.to_string() == work.manifest.to_string());
-        Ok(Rebased {
-            text: if is_same { self.text.into() } else { work.manifest.to_string() },
-            edits,
-        })
+        let text = work.manifest.to_string();
+        Ok(Rebased { text: if text == tidied { self.text.into() } else { text }, edits })
     }
 
     fn stage<'t>(&self, release: &'t dyn Tree) -> Result<Stage<'t>> {
@@ -144,9 +140,8 @@ impl Work<'_> {
             Outcome::Applied => Fate::Fits,
             _ => Fate::Conflict(Conflict::because(report.failures().join("; "))),
         };
-        // The Nth match may be another one now, and nothing would tell.
-        let counts = matches!(&edit.op, Op::Text(op) if matches!(op.pick(), Pick::Occurrence(_)));
-        if before.fits() && (!after.fits() || (counts && matches!(fate, Fate::Fits))) {
+        let is_doubtful = matches!(fate, Fate::Fits) && self.picks_among_several(&required[0])?;
+        if before.fits() && (!after.fits() || is_doubtful) {
             match carry(edit, &before, &self.old, &self.new)? {
                 Ok(carried) if gives(&after, &carried) => {}
                 Ok(carried) => {
@@ -166,6 +161,21 @@ impl Work<'_> {
             .as_array_of_tables()
             .map_or(self.done + 1, |all| all.len() - self.left);
         Ok(if edit.optional && matches!(fate, Fate::Conflict(_)) { Fate::Skipped } else { fate })
+    }
+
+    /// Such an edit's Nth match may be another one in the new release, and nothing would tell.
+    fn picks_among_several(&self, edit: &Edit) -> Result<bool> {
+        let mut once = [edit.clone()];
+        let Op::Text(
+            TextOp::Replace { pick: pick @ Pick::Occurrence(_), .. }
+            | TextOp::Regex { pick: pick @ Pick::Occurrence(_), .. }
+            | TextOp::Insert { pick: pick @ Pick::Occurrence(_), .. },
+        ) = &mut once[0].op
+        else {
+            return Ok(false);
+        };
+        *pick = Pick::Once;
+        Ok(!self.old.plan(&once)?.fits() || !self.new.plan(&once)?.fits())
     }
 
     /// Keeps the first way of writing `carried` that gives its result in the new release, and
