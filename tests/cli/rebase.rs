@@ -133,6 +133,15 @@ fn other_kinds_of_edit_get_a_twin_for_the_new_release() {
 }
 
 #[test]
+fn a_def_to_decorate_is_followed_to_another_class_and_file() {
+    let manifest = "edit = [{ op = 'decorate', file = 'sched.py', target = 'Scheduler.schedule', \
+                    decorator = 'staticmethod' }]\n";
+    let site = site(manifest, &[("core/base.py", &OLD.replace("Scheduler", "Base"))]);
+    assert!(rebased(&site).contains("+    @staticmethod\n     def schedule"));
+    assert!(site.read("p.toml").contains(r#"['Scheduler.schedule', "Base.schedule"]"#));
+}
+
+#[test]
 fn an_insertion_stays_beside_a_reworded_line_but_not_beside_a_new_one() {
     let old = "peek_request()\n        self.running.append(request)\n";
     let manifest = replace("sched.py", old, &old.replacen('\n', "\n        print(request)\n", 1));
