@@ -13,7 +13,7 @@ use super::render::{self, count};
 use crate::author::{self, Conflict, Fate, Rebased};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::manifest::Loader;
+use crate::manifest::{Loader, is_manifest};
 use crate::patch::Patch;
 use crate::preflight::Preflight;
 use crate::report::Report;
@@ -83,7 +83,7 @@ impl Run for Rebase {
 
     fn run(&self) -> Result<Status> {
         let path = &*self.manifest;
-        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        if !is_manifest(path) {
             let error = Error::invalid(format!("{} is not a .toml manifest", path.display()));
             return Err(error.advise("to rebase a diff, name it in a manifest with op = \"diff\""));
         }

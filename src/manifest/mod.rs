@@ -157,6 +157,10 @@ impl Kind {
     }
 }
 
+pub fn is_manifest(path: &Path) -> bool {
+    Kind::of(path) == Some(Kind::Manifest)
+}
+
 /// Whether `name` can only mean a built-in or a path, and not a patch that is applied.
 pub fn is_loadable(name: &Path) -> bool {
     builtin::manifest(name).is_some() || name.is_dir() || Kind::of(name).is_some()

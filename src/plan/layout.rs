@@ -110,7 +110,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn has(&self, path: &RelPath) -> bool {
-        !matches!(self.tree.read(path), Ok(None))
+        self.tree.has(path)
     }
 
     fn exists(&self, path: &str) -> bool {

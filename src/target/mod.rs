@@ -33,6 +33,11 @@ pub trait Tree {
     /// `None` if there is no such file.
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>>;
 
+    /// Whether something is at `path`, even if it cannot be read.
+    fn has(&self, path: &RelPath) -> bool {
+        !matches!(self.read(path), Ok(None))
+    }
+
     /// Every file, in order, without bytecode and our own state.
     fn files(&self) -> Result<Vec<RelPath>>;
 }

@@ -93,11 +93,11 @@ fn unpatched(package: &Package, patched: &Plan, path: &RelPath) -> Result<Option
     let Some(ours) = patched.files.get(path).filter(|_| package.is_ours(path)) else {
         return package.install.read(path);
     };
-    let disk = package.on_disk(path)?;
-    if !package.has_drifted(path) || disk.is_none() {
-        return Ok(ours.original.clone().filter(|_| !package.has_drifted(path)));
+    if !package.has_drifted(path) {
+        return Ok(ours.original.clone());
     }
-    let (before, now) = (Draft::new(ours.original.clone()), Draft::new(disk));
+    let Some(disk) = package.on_disk(path)? else { return Ok(None) };
+    let (before, now) = (Draft::new(ours.original.clone()), Draft::new(Some(disk)));
     let merged = || {
         let ours = ours.text()?;
         let changes = [before.text()?, now.text()?].map(|text| Change::between(ours, text));

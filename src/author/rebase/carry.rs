@@ -20,7 +20,6 @@ use crate::unified;
 const MOST_ANCHORS: usize = 24;
 
 /// An edit as it should turn out in the new release.
-#[derive(Default)]
 pub struct Carried {
     /// The file, for an edit of one file.
     pub path: Option<RelPath>,
@@ -68,8 +67,7 @@ fn text_edit(
         changes
             .extend(parts.iter().map(|part| text.hold(part.moved(lines.start as isize), &quotes)));
     }
-    let exists = |path: &&RelPath| !matches!(new.read(path), Ok(None));
-    let home = edit.file.iter().find(exists).unwrap_or(path);
+    let home = edit.file.iter().find(|path| new.has(path)).unwrap_or(path);
     Ok((Source { path, text, changes }).follow(home, old, new)?.map(|landing| {
         let fixes = text_fixes(op, &landing);
         let Landing { path, before, after, .. } = landing;
@@ -134,7 +132,7 @@ fn whole_files<'a>(
                 return Ok(Err(Conflict::because(reason)));
             }
         };
-        if let Some(_twice) = texts.insert(path.clone(), sides) {
+        if texts.insert(path.clone(), sides).is_some() {
             return Ok(Err(Conflict::because(format!("two of its files have become {path}"))));
         }
     }
