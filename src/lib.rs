@@ -16,31 +16,21 @@
 //! ```
 
 mod author;
+mod base;
+mod check;
 mod cli;
+mod diff;
 mod edit;
-mod environment;
-mod error;
-mod hash;
-mod limits;
-mod lockfile;
-mod manifest;
+mod engine;
 mod measure;
-mod outcome;
 mod patch;
-mod path;
 mod plan;
-mod preflight;
-mod python_check;
-mod report;
-mod source;
 mod store;
-mod target;
-mod unified;
-mod version;
+mod term;
+mod tree;
 
+pub use base::error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use cli::main;
-pub use environment::Environment;
-pub use error::{Error, ErrorKind};
+pub use engine::{Environment, Report};
 pub use patch::Patch;
-pub use report::Report;

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::change::{self, Change};
-use crate::edit::{Alternative, Lines, Neighbours, Outline, Pick, Side, Splice, TextOp};
+use crate::edit::{Alternative, Document, InsertedLines, Pick, Side, Splice, TextOp};
 
 /// Up to this many lines of context, every way to share them out above and below is tried. Past
 /// it, the context doubles.
@@ -11,46 +10,43 @@ const EXHAUSTIVE: usize = 12;
 
 /// An edit to a text, and the class or def that it looks in.
 #[derive(Clone)]
-pub struct Anchored {
+pub struct AnchoredEdit {
     pub op: TextOp,
     pub within: Option<String>,
 }
 
-impl Anchored {
-    /// What the engine makes of `text` with this edit.
-    fn result(&self, text: &str) -> Option<String> {
-        let mut neighbours = Neighbours::default();
-        neighbours.add(&self.op);
-        let fit = self.op.fit(text, self.within.as_slice(), &neighbours).ok()?;
-        Some(Splice::render(text, &fit.splices))
+impl AnchoredEdit {
+    /// What the engine makes of `document` with this edit.
+    fn result(&self, document: &Document) -> Option<String> {
+        let mut inserted = InsertedLines::default();
+        inserted.add(&self.op);
+        let fit = self.op.fit(document, self.within.as_slice(), &inserted).ok()?;
+        Some(Splice::render(document.text(), &fit.splices))
     }
 }
 
-/// Edits with whole-line anchors that make exactly `change`, shortest first. Of one length, those
+/// Edits with whole-line anchors that make exactly `splice`, shortest first. Of one length, those
 /// that need no `within` come first.
-pub fn anchorings<'a>(text: &'a str, change: &'a Change) -> impl Iterator<Item = Anchored> {
-    let (lines, count) = (Lines::of(text), change::lines(text).len());
-    let bytes = lines.span(change.lines.start, change.lines.len());
-    let wanted = [&text[..bytes.start], &change.new, &text[bytes.end..]].concat();
-    let outline = Outline::of(text);
-    let anchors = move |(above, below): (usize, usize)| {
-        let first = change.lines.start.saturating_sub(above);
-        lines.span(first, change.lines.end + below - first)
-    };
-    reaches(count)
+pub fn anchorings(document: &Document, splice: &Splice) -> impl Iterator<Item = AnchoredEdit> {
+    let (lines, wanted) =
+        (document.holding(&splice.range), Splice::render(document.text(), [splice]));
+    reaches(document.count())
         .flat_map(move |reaches| {
             let (mut plain, mut scoped) = (Vec::new(), Vec::new());
-            for anchor in reaches.into_iter().map(&anchors) {
-                let scope = outline.around(&anchor).next().map(|scope| outline.full_name(scope));
-                for op in ops(text, anchor, bytes.clone(), &change.new) {
-                    let with_scope = |name| Anchored { op: op.clone(), within: Some(name) };
-                    scoped.extend(scope.clone().map(with_scope));
-                    plain.push(Anchored { op, within: None });
+            for (above, below) in reaches {
+                let anchor = document.span(&(lines.start.saturating_sub(above)..lines.end + below));
+                let scope = document.scope_of(&anchor);
+                for op in ops(document.text(), anchor, splice) {
+                    scoped.extend(
+                        scope
+                            .map(|name| AnchoredEdit { op: op.clone(), within: Some(name.into()) }),
+                    );
+                    plain.push(AnchoredEdit { op, within: None });
                 }
             }
             plain.into_iter().chain(scoped)
         })
-        .filter(move |anchored| anchored.result(text).as_ref() == Some(&wanted))
+        .filter(move |anchored| anchored.result(document).as_ref() == Some(&wanted))
 }
 
 /// Lines of context above and below, in groups of one length, for a text of `count` lines.
@@ -60,9 +56,9 @@ fn reaches(count: usize) -> impl Iterator<Item = Vec<(usize, usize)>> {
     short.chain(long.map(|reach| vec![(reach, reach)]))
 }
 
-/// The ways to write that `changed`, which lies in `anchor`, becomes `new`.
-fn ops(text: &str, anchor: Range<usize>, changed: Range<usize>, new: &str) -> Vec<TextOp> {
-    let old = &text[anchor.clone()];
+/// The ways to write a splice that lies in `anchor`.
+fn ops(text: &str, anchor: Range<usize>, splice: &Splice) -> Vec<TextOp> {
+    let (old, changed, new) = (&text[anchor.clone()], &splice.range, splice.text.as_str());
     // A lone bracket or blank line that is unique today is so by chance.
     if !old.contains(char::is_alphanumeric) {
         return Vec::new();

@@ -5,9 +5,8 @@
 
 mod anchors;
 mod capture;
-mod change;
 mod rebase;
 mod tables;
 
 pub use capture::{Capture, Captured};
-pub use rebase::{Conflict, Fate, Rebase, Rebased};
+pub use rebase::{Conflict, Rebase, RebaseOutcome, RebasedEdit};

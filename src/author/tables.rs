@@ -2,16 +2,16 @@
 
 use toml_edit::{Table, value};
 
-use super::anchors::Anchored;
+use super::anchors::AnchoredEdit;
+use crate::base::path::RelPath;
 use crate::edit::{Side, TextOp};
-use crate::path::RelPath;
 
 /// An `[[edit]]` table with these keys, in this order.
 pub fn table<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str)>) -> Table {
     keys.into_iter().map(|(key, text)| (key, value(text))).collect()
 }
 
-pub fn text_edit(file: &RelPath, Anchored { op, within }: &Anchored) -> Table {
+pub fn text_edit(file: &RelPath, AnchoredEdit { op, within }: &AnchoredEdit) -> Table {
     let (name, keys) = match op {
         TextOp::Insert { side, anchor, text, .. } => (
             if *side == Side::Before { "insert-before" } else { "insert-after" },

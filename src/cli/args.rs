@@ -4,14 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::lockfile::Lock;
-use crate::manifest::{Loader, builtin_names};
-use crate::patch::{DiffOptions, Patch};
-use crate::path::{Globs, package_name};
-use crate::target::{Tree, Wheel};
-use crate::version::Version;
+use crate::base::error::Result;
+use crate::base::path::{Globs, package_name};
+use crate::base::version::Version;
+use crate::diff::DiffOptions;
+use crate::engine::{Environment, Lock};
+use crate::patch::{Loader, Patch, builtin_names};
 
 /// Which install to work on.
 #[derive(Args)]
@@ -26,7 +24,7 @@ pub struct Target {
     /// The package, where no manifest names one [default: vllm]
     #[arg(long, value_name = "NAME", value_parser = package_name)]
     pub package: Option<String>,
-    /// The release to take the package for, if it states none or a wrong one
+    /// The release to take the package for, whatever it states
     #[arg(long, value_name = "VERSION")]
     assume_version: Option<Version>,
 }
@@ -64,20 +62,16 @@ pub struct Diffs {
 }
 
 impl Diffs {
-    pub fn load(
-        &self,
-        names: impl IntoIterator<Item = impl AsRef<Path>>,
-        target: &Target,
-    ) -> Result<Vec<Patch>> {
+    pub fn loader(&self, target: &Target) -> Loader {
         let options =
             DiffOptions { strip: self.strip, fuzz: self.fuzz, exclude: self.exclude.clone() };
-        Loader::new(options, target.package.clone()).load(names)
+        Loader::new(options, target.package.clone())
     }
 }
 
 /// The patches to plan, and the install to plan them on.
 #[derive(Args)]
-pub struct Planned {
+pub struct Planning {
     /// A built-in's name, a .toml manifest, a .patch or .diff file, or a folder of them
     /// [default: the built-ins]
     #[arg(value_name = "PATCH")]
@@ -91,12 +85,14 @@ pub struct Planned {
     diffs: Diffs,
 }
 
-impl Planned {
+impl Planning {
     pub fn patches(&self) -> Result<Vec<Patch>> {
+        let loader = self.diffs.loader(&self.target);
         if self.patches.is_empty() {
-            return self.diffs.load(builtin_names(), &self.target);
+            loader.load(builtin_names())
+        } else {
+            loader.load(&self.patches)
         }
-        self.diffs.load(&self.patches, &self.target)
     }
 
     pub fn environment(&self) -> Environment {
@@ -116,12 +112,4 @@ impl Locked {
     pub fn read(&self) -> Result<Option<Lock>> {
         self.locked.as_deref().map(Lock::read).transpose()
     }
-}
-
-/// A wheel, or a folder as it would be with no patch applied.
-pub fn open_path(path: &Path, package: &str) -> Result<Box<dyn Tree>> {
-    if path.is_dir() {
-        return Ok(Box::new(Environment::new().root(path).read_package(package)?.0));
-    }
-    Ok(Box::new(Wheel::holding(path, package)?))
 }

@@ -1,19 +1,22 @@
 //! `capture`.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Args;
 
-use super::Run;
-use super::args::{Target, open_path};
-use super::output::{Output, Status, eprint, print, write_whole};
-use super::render::{self, count};
+use super::args::Target;
 use crate::author::{self, Captured};
-use crate::error::{Error, Result};
-use crate::manifest::patch_name;
-use crate::patch::DEFAULT_PACKAGE;
-use crate::path::Globs;
-use crate::target::{ReleaseCache, Tree};
+use crate::base::error::{Error, Result};
+use crate::base::files::write_whole;
+use crate::base::path::Globs;
+use crate::check::Checks;
+use crate::engine::{Release, Releases};
+use crate::patch::{DEFAULT_PACKAGE, patch_name};
+use crate::term::console::{self, print};
+use crate::term::output::Output;
+use crate::term::table::counted;
+use crate::tree::{Selector, Tree};
 
 /// Write the edits that were made to an install as a manifest
 #[derive(Args)]
@@ -44,67 +47,59 @@ pub struct Capture {
     #[arg(long)]
     no_python_check: bool,
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
     target: Target,
 }
 
 impl Capture {
-    fn capture(&self) -> Result<Captured> {
+    fn capture(&self, output: Output) -> Result<Captured> {
         let name = self.target.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
         let (package, python) = self.target.environment().read_package(name)?;
-        let originals = match (&self.against, package.version()) {
-            (Some(path), _) => open_path(path, name)?,
-            (None, Some(version)) => {
-                Box::new(ReleaseCache::new(&python, self.offline)?.open(name, &version.public())?)
-            }
+        let release = match (&self.against, package.version()) {
+            (Some(path), _) => Release::Path(path.clone()),
+            (None, Some(version)) => Release::Published(Selector::Exact(version.public())),
             (None, None) => {
                 let error = Error::invalid(format!("this copy of {name} states no version"));
                 return Err(error.advise("name the originals with --against"));
             }
         };
-        if !self.output.json {
-            let [edited, originals] = [&package, &*originals].map(|tree| tree.location().display());
-            print(&format!("{edited} against {originals}\n"))?;
+        let mut releases = Releases::new(&python, self.offline);
+        releases.add(&[name], [release])?;
+        let originals = releases.trees()[0];
+        if !output.json {
+            let [edited, originals] = [&package, originals].map(|tree| tree.location().display());
+            print(format_args!("{edited} against {originals}\n"))?;
         }
         author::Capture {
             name: &self.name,
             package: &package,
-            originals: &*originals,
+            originals,
             by_record: self.against.is_none(),
             exclude: Globs::new(&self.exclude)?,
-            python: Some(&*python).filter(|_| !self.no_python_check),
+            checks: Checks::new(&python, self.no_python_check),
         }
         .run()
     }
-}
 
-impl Run for Capture {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
         if !self.force && self.file.metadata().is_ok_and(|file| file.len() > 0) {
             let error = Error::invalid(format!("{} exists", self.file.display()));
             return Err(error.advise("give another --output, or --force"));
         }
-        let captured = self.capture()?;
+        let captured = self.capture(output)?;
         let ok = captured.problems.is_empty();
         if ok {
             write_whole(&self.file, &captured.manifest)?;
         }
-        if self.output.json {
-            Output::print_json(ok, &captured)?;
-            return Ok(Status::from_ok(ok));
-        }
-        captured.notes.iter().for_each(|text| eprint(&render::note(text)));
-        captured.problems.iter().for_each(|text| eprint(&render::problem(text)));
-        if ok {
+        output.show(ok, &captured, || {
+            captured.notes.iter().for_each(console::note);
+            captured.problems.iter().for_each(console::error);
             let files: String = captured.files.iter().map(|path| format!("  {path}\n")).collect();
-            let (edits, path) = (count(captured.edits, "edit"), self.file.display());
-            print(&format!("{files}Wrote {path}: {edits}, proved to give these files.\n"))?;
-        }
-        Ok(Status::from_ok(ok))
+            let (edits, path) = (counted(captured.edits as u64, "edit"), self.file.display());
+            if ok {
+                print(format_args!("{files}Wrote {path}: {edits}, proved to give these files.\n"))
+            } else {
+                Ok(())
+            }
+        })
     }
 }

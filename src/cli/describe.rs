@@ -1,16 +1,16 @@
 //! The commands that describe patches and the tool: `list`, `schema` and `completions`.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::{Args, CommandFactory};
 use serde_json::json;
 
-use super::output::{Output, Status, print, print_bytes};
-use super::render::{BOLD, paint, printable};
-use super::{Cli, Run};
-use crate::error::{Error, Result};
-use crate::manifest::Manifest;
-use crate::patch::Patch;
+use super::Cli;
+use crate::base::error::{Error, Result};
+use crate::patch::{Manifest, Patch};
+use crate::term::console::{BOLD, paint, print, print_bytes, printable_lines};
+use crate::term::output::Output;
 
 /// List the built-in patches, or the ones named
 #[derive(Args)]
@@ -22,50 +22,29 @@ pub struct List {
     /// Manifests, diffs or folders to describe [default: the built-ins]
     #[arg(value_name = "PATCH")]
     patches: Vec<PathBuf>,
-    #[command(flatten)]
-    output: Output,
 }
 
-impl Run for List {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
+impl List {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
         let patches =
             if self.patches.is_empty() { Patch::builtins()? } else { Patch::load(&self.patches)? };
-        if self.output.json {
-            let describe = |patch: &Patch| {
-                let Patch {
-                    name, description, package, versions, tested, requires, conflicts, ..
-                } = patch;
-                json!({
-                    "name": name, "description": description, "package": package,
-                    "versions": versions, "tested": tested, "requires": requires,
-                    "conflicts": conflicts, "edits": patch.size(), "revision": patch.revision(),
-                })
-            };
-            Output::print_json(
-                true,
-                &json!({ "patches": patches.iter().map(describe).collect::<Vec<_>>() }),
-            )?;
-            return Ok(Status::Done);
-        }
-        for patch in &patches {
-            let versions =
-                patch.versions.as_ref().map(|versions| format!(" {versions}")).unwrap_or_default();
-            let description = patch
-                .description
-                .as_ref()
-                .map(|text| format!("  {}\n", printable(text)))
-                .unwrap_or_default();
-            print(&format!(
-                "{} ({}{versions})\n{description}",
-                paint(BOLD, &patch.name),
-                patch.package
-            ))?;
-        }
-        Ok(Status::Done)
+        let json = |patch: &Patch| {
+            let Patch { name, description, package, versions, tested, requires, conflicts, .. } =
+                patch;
+            json!({
+                "name": name, "description": description, "package": package,
+                "versions": versions, "tested": tested, "requires": requires,
+                "conflicts": conflicts, "edits": patch.size(), "revision": patch.revision(),
+            })
+        };
+        let text = |Patch { name, description, package, versions, .. }: &Patch| {
+            let versions: String = versions.iter().map(|range| format!(" {range}")).collect();
+            let description: String =
+                description.iter().map(|text| format!("  {}\n", printable_lines(text))).collect();
+            print(format_args!("{} ({package}{versions})\n{description}", paint(BOLD, name)))
+        };
+        let body = json!({ "patches": Vec::from_iter(patches.iter().map(json)) });
+        output.show(true, body, || patches.iter().try_for_each(text))
     }
 }
 
@@ -75,23 +54,16 @@ impl Run for List {
 Example:
   vllm-patch schema > manifest.schema.json
   Then start a manifest with the line  #:schema manifest.schema.json")]
-pub struct Schema {
-    #[command(flatten)]
-    output: Output,
-}
+pub struct Schema {}
 
-impl Run for Schema {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
+impl Schema {
+    pub fn run(&self) -> Result<ExitCode> {
         // Draft 7 is the latest that TOML editors read.
         let schema = schemars::generate::SchemaSettings::draft07()
             .into_generator()
             .into_root_schema_for::<Manifest>();
         print_bytes((serde_json::to_string_pretty(&schema).map_err(Error::io)? + "\n").as_bytes())?;
-        Ok(Status::Done)
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -103,23 +75,14 @@ Example:
 pub struct Completions {
     /// The shell to write it for
     shell: clap_complete::Shell,
-    #[command(flatten)]
-    output: Output,
 }
 
-impl Run for Completions {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
+impl Completions {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "vllm-patch", &mut script);
-        if self.output.json {
-            Output::print_json(true, &json!({ "script": String::from_utf8_lossy(&script) }))?;
-        } else {
-            print_bytes(&script)?;
-        }
-        Ok(Status::Done)
+        output.show(true, json!({ "script": String::from_utf8_lossy(&script) }), || {
+            print_bytes(&script)
+        })
     }
 }

@@ -1,17 +1,15 @@
 //! The commands on an install: `apply`, `rollback`, `status` and `verify`.
 
-use std::path::Path;
+use std::process::ExitCode;
 
 use clap::Args;
 
-use super::Run;
-use super::args::{Diffs, Locked, Planned, Target};
-use super::output::{Output, Status};
-use super::render::View;
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::manifest::is_loadable;
-use crate::patch::Patch;
+use super::args::{Diffs, Locked, Planning, Target};
+use crate::base::error::Result;
+use crate::engine::Environment;
+use crate::patch::Selection;
+use crate::term::output::Output;
+use crate::term::report::View;
 
 /// Add patches to those already applied, all or none
 #[derive(Args)]
@@ -21,8 +19,6 @@ Examples:
   vllm-patch apply cache-trace fix.toml pr-1234.patch
   vllm-patch apply patches/ --locked vllm-patch.lock --python /opt/venv/bin/python")]
 pub struct Apply {
-    #[command(flatten)]
-    output: Output,
     /// Print the diff and write nothing, as `diff` does
     #[arg(long)]
     dry_run: bool,
@@ -32,25 +28,21 @@ pub struct Apply {
     #[command(flatten)]
     locked: Locked,
     #[command(flatten)]
-    planned: Planned,
+    planning: Planning,
 }
 
-impl Run for Apply {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        let patches = self.planned.patches()?;
+impl Apply {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        let patches = self.planning.patches()?;
         let environment = Environment {
             force: self.force,
             lock: self.locked.read()?,
-            ..self.planned.environment()
+            ..self.planning.environment()
         };
         if self.dry_run {
-            return self.output.report(&environment.preview(&patches)?, View::Diff);
+            return output.report(&environment.preview(&patches)?, View::Diff);
         }
-        self.output.report(&environment.apply(&patches)?, View::Change)
+        output.report(&environment.apply(&patches)?, View::Change)
     }
 }
 
@@ -61,11 +53,9 @@ Examples:
   vllm-patch rollback               Every patch
   vllm-patch rollback step-timing   One patch; the others stay")]
 pub struct Rollback {
-    /// The patches to remove, by name or by file [default: all]
+    /// The patches to remove, by name or as `apply` took them [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    #[command(flatten)]
-    output: Output,
     /// Overwrite patched files that were edited since, after saving copies
     #[arg(long)]
     force: bool,
@@ -76,22 +66,11 @@ pub struct Rollback {
     target: Target,
 }
 
-impl Run for Rollback {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        let is_path = |name: &&String| {
-            name.contains('/') || (Path::new(name).is_file() && is_loadable(Path::new(name)))
-        };
-        let (paths, names): (Vec<_>, Vec<_>) = self.names.iter().partition(is_path);
-        let patches = Patch::load(paths)?;
-        let names: Vec<_> =
-            names.into_iter().map(String::as_str).chain(patches.iter().map(Patch::name)).collect();
+impl Rollback {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
         let environment = Environment { force: self.force, ..self.target.environment() };
-        self.output.report(
-            &environment.python_check(!self.no_python_check).rollback(&names)?,
+        output.report(
+            &environment.python_check(!self.no_python_check).rollback_selected(&self.names)?,
             View::Change,
         )
     }
@@ -105,18 +84,12 @@ Examples:
   vllm-patch status --root /opt/venv/lib/python3.12/site-packages --json")]
 pub struct ShowStatus {
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
     target: Target,
 }
 
-impl Run for ShowStatus {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        self.output.report(&self.target.environment().status()?, View::Status)
+impl ShowStatus {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        output.report(&self.target.environment().status()?, View::Status)
     }
 }
 
@@ -131,8 +104,6 @@ pub struct Verify {
     /// Patches that must be applied in this revision; or names, for any revision
     #[arg(value_name = "PATCH")]
     patches: Vec<String>,
-    #[command(flatten)]
-    output: Output,
     /// Also compare every other file of the package with RECORD
     #[arg(long)]
     all: bool,
@@ -144,17 +115,11 @@ pub struct Verify {
     diffs: Diffs,
 }
 
-impl Run for Verify {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
-        let all = self.patches.iter().map(String::as_str);
-        let (files, names): (Vec<_>, Vec<_>) =
-            all.partition(|name| name.contains('/') || is_loadable(Path::new(name)));
-        let patches = self.diffs.load(files, &self.target)?;
+impl Verify {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        let Selection { patches, names } = self.diffs.loader(&self.target).select(&self.patches)?;
+        let names = Vec::from_iter(names.iter().map(String::as_str));
         let environment = Environment { lock: self.locked.read()?, ..self.target.environment() };
-        self.output.report(&environment.verify_with(&patches, &names, self.all)?, View::Verify)
+        output.report(&environment.verify_with(&patches, &names, self.all)?, View::Verify)
     }
 }

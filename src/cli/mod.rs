@@ -1,21 +1,17 @@
-//! The command line: arguments, rendering and exit codes.
+//! The command line: each command's arguments, and the call that they make.
 
 mod args;
 mod capture;
 mod describe;
 mod install;
-mod matrix;
-mod output;
+mod preview;
 mod rebase;
-mod render;
-mod stock;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::error::Result;
-use output::{Output, Status};
+use crate::term::output::Output;
 
 #[derive(Parser)]
 #[command(
@@ -38,18 +34,21 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print one JSON object instead of text
+    #[arg(long, global = true)]
+    json: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Apply(install::Apply),
-    Diff(stock::Diff),
-    Check(stock::Check),
+    Diff(preview::Diff),
+    Check(preview::Check),
     Status(install::ShowStatus),
     Verify(install::Verify),
     Rollback(install::Rollback),
     List(describe::List),
-    Lock(stock::WriteLock),
+    Lock(preview::WriteLock),
     Capture(capture::Capture),
     Rebase(rebase::Rebase),
     #[command(flatten)]
@@ -58,31 +57,24 @@ enum Command {
     Completions(describe::Completions),
 }
 
-/// A command's arguments.
-trait Run {
-    fn output(&self) -> Output;
-    fn run(&self) -> Result<Status>;
-
-    fn exit_code(&self) -> ExitCode {
-        self.run().unwrap_or_else(|error| self.output().error(&error)).into()
-    }
-}
-
 /// Runs the command line. It is public only so that the binary can call it.
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
-        Command::Apply(command) => command.exit_code(),
-        Command::Diff(command) => command.exit_code(),
-        Command::Check(command) => command.exit_code(),
-        Command::Status(command) => command.exit_code(),
-        Command::Verify(command) => command.exit_code(),
-        Command::Rollback(command) => command.exit_code(),
-        Command::List(command) => command.exit_code(),
-        Command::Lock(command) => command.exit_code(),
-        Command::Capture(command) => command.exit_code(),
-        Command::Rebase(command) => command.exit_code(),
-        Command::Measure(command) => command.run(),
-        Command::Schema(command) => command.exit_code(),
-        Command::Completions(command) => command.exit_code(),
-    }
+    let Cli { command, json } = Cli::parse();
+    let output = Output { json };
+    let result = match command {
+        Command::Apply(command) => command.run(output),
+        Command::Diff(command) => command.run(output),
+        Command::Check(command) => command.run(output),
+        Command::Status(command) => command.run(output),
+        Command::Verify(command) => command.run(output),
+        Command::Rollback(command) => command.run(output),
+        Command::List(command) => command.run(output),
+        Command::Lock(command) => command.run(output),
+        Command::Capture(command) => command.run(output),
+        Command::Rebase(command) => command.run(output),
+        Command::Measure(command) => command.run(output),
+        Command::Schema(command) => command.run(),
+        Command::Completions(command) => command.run(output),
+    };
+    result.unwrap_or_else(|error| output.fail(&error, ()))
 }

@@ -1,25 +1,24 @@
 //! `rebase`.
 
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
 
-use super::Run;
-use super::args::open_path;
-use super::output::{Output, Status, eprint, print_diff, write_whole};
-use super::render::{self, count};
-use crate::author::{self, Conflict, Fate, Rebased};
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::manifest::{Loader, is_manifest};
-use crate::patch::Patch;
-use crate::preflight::Preflight;
-use crate::report::Report;
-use crate::source::{read_text, unix_lines};
-use crate::target::{ReleaseCache, Selector, Tree};
-use crate::unified::{self, Change, Side};
+use crate::author::{self, Conflict, RebaseOutcome, RebasedEdit};
+use crate::base::error::{Error, Result};
+use crate::base::files::{read_text, write_whole};
+use crate::base::limits;
+use crate::base::lines::unix_lines;
+use crate::check::Checks;
+use crate::diff::{self, FileDiff, FileSide};
+use crate::engine::{Release, Releases, Run};
+use crate::patch::{Loader, Patch, is_manifest};
+use crate::term::console::{self, eprint, print_diff, printable_lines};
+use crate::term::output::Output;
+use crate::term::table::counted;
+use crate::tree::Tree;
 
 /// Carry a manifest's broken edits over to another release, as alternatives
 #[derive(Args)]
@@ -51,37 +50,10 @@ pub struct Rebase {
     /// The interpreter that fetches releases and runs the Python check
     #[arg(long, value_name = "EXE", default_value = "python3")]
     python: PathBuf,
-    #[command(flatten)]
-    output: Output,
 }
 
 impl Rebase {
-    fn release(&self, name: &str, package: &str) -> Result<Box<dyn Tree>> {
-        let selector = match name.parse() {
-            Ok(selector @ (Selector::Exact(_) | Selector::Latest)) => selector,
-            _ => return open_path(Path::new(name), package),
-        };
-        let (cache, mut notes) = (ReleaseCache::new(&self.python, self.offline)?, Vec::new());
-        let versions = cache.resolve(package, &selector, &mut notes)?;
-        notes.iter().for_each(|text| eprint(&render::note(text)));
-        Ok(Box::new(cache.open(package, &versions[0])?))
-    }
-
-    /// Plans `patch` in full, as `check` would.
-    fn check(&self, with: &[Patch], patch: &Patch, releases: &[&dyn Tree]) -> Result<Report> {
-        let patches = [with, std::slice::from_ref(patch)].concat();
-        let mut preflight = Preflight::new(&patches)?;
-        releases.iter().try_for_each(|release| preflight.add(*release))?;
-        preflight.check(Some(&*self.python).filter(|_| !self.no_python_check))
-    }
-}
-
-impl Run for Rebase {
-    fn output(&self) -> Output {
-        self.output
-    }
-
-    fn run(&self) -> Result<Status> {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
         let path = &*self.manifest;
         if !is_manifest(path) {
             let error = Error::invalid(format!("{} is not a .toml manifest", path.display()));
@@ -90,23 +62,34 @@ impl Run for Rebase {
         let saved = read_text(path, limits::MANIFEST)?;
         let (text, with) = (unix_lines(saved.clone()), Patch::load(&self.with)?);
         let patch = Loader::default().manifest(path, text.clone())?;
-        let from = self.release(&self.from, &patch.package)?;
-        let to = self.release(&self.to, &patch.package)?;
-        if let Some(failure) = self.check(&with, &patch, &[&*from])?.failures().first() {
+        let mut releases = Releases::new(&self.python, self.offline);
+        for name in [&self.from, &self.to] {
+            releases.add(&[&patch.package], [Release::one(name)])?;
+        }
+        releases.notes.iter().for_each(console::note);
+        let (from, to) = (releases.trees()[0], releases.trees()[1]);
+        let checks = Checks::new(&self.python, self.no_python_check);
+        let failures = |patch: &Patch, trees: &[&dyn Tree]| {
+            Run::new(trees.iter().copied(), with.iter().chain([patch]), &checks)
+                .map(|run| run.report().failures())
+        };
+        if let Some(failure) = failures(&patch, &[from])?.first() {
             let error = Error::refused(format!("it does not fit {}: {failure}", self.from));
             return Err(
                 error.advise("--from is a release that it fits; --with adds what it requires")
             );
         }
-        let rebased = author::Rebase { path, text: &text, with: &with, from: &*from, to: &*to }
-            .run(&patch)?;
+        let rebased = author::Rebase { path, text: &text, with: &with, from, to }.run(&patch)?;
 
-        let conflicts =
-            rebased.edits.iter().filter(|e| matches!(e.fate, Fate::Conflict(_))).count();
+        let conflicts = rebased
+            .edits
+            .iter()
+            .filter(|e| matches!(e.outcome, RebaseOutcome::Conflict(_)))
+            .count();
         let mut problems = Vec::new();
         if conflicts == 0 {
             let patch = Loader::default().manifest(path, rebased.text.clone())?;
-            problems = self.check(&with, &patch, &[&*from, &*to])?.failures();
+            problems = failures(&patch, &[from, to])?;
         }
         let (ok, changed) = (conflicts == 0 && problems.is_empty(), rebased.text != text);
         let written = ok && changed && self.write;
@@ -115,65 +98,52 @@ impl Run for Rebase {
             write_whole(path, &rebased.text.replace('\n', line_end))?;
         }
         let name = path.display().to_string().trim_start_matches('/').to_owned();
-        let [before, after] = [&text, &rebased.text].map(|text| Some(Side::text(text)));
-        let diff = unified::write(&[Change { path: name, before, after }]);
-        if self.output.json {
-            let body = json!({
-                "from": from.version(), "to": to.version(), "changed": changed, "written": written,
-                "edits": rebased.edits, "problems": problems, "diff": String::from_utf8_lossy(&diff),
-            });
-            Output::print_json(ok, &body)?;
-            return Ok(Status::from_ok(ok));
-        }
-        print_diff(&diff)?;
-        eprint(&self.fates(&rebased));
-        problems.iter().for_each(|text| eprint(&render::problem(text)));
-        eprint(&match (ok, changed, written) {
-            (false, ..) => {
-                format!("{}. Nothing was written.\n", count(conflicts + problems.len(), "conflict"))
-            }
-            (_, false, _) => "It fits both releases as it is.\n".into(),
-            (_, _, false) => "With this change it fits both releases; --write makes it.\n".into(),
-            (_, _, true) => format!("Wrote {}, which fits both releases.\n", path.display()),
+        let [before, after] = [&text, &rebased.text].map(|text| Some(FileSide::text(text)));
+        let diff = diff::write([FileDiff { path: name, before, after }]);
+        let body = json!({
+            "from": from.version(), "to": to.version(), "changed": changed, "written": written,
+            "edits": rebased.edits, "problems": problems, "diff": String::from_utf8_lossy(&diff),
         });
-        Ok(Status::from_ok(ok))
-    }
-}
-
-/// How a rebase is shown.
-impl Rebase {
-    fn fates(&self, rebased: &Rebased) -> String {
-        let mut out = String::new();
-        for edit in &rebased.edits {
-            let at = edit.at.as_ref().map(|at| format!(" ({at})")).unwrap_or_default();
-            let title = format!("edit {}{at}", edit.edit);
-            out += &match &edit.fate {
-                Fate::Fits => continue,
-                Fate::Skipped => render::note(&format!("{title} is skipped in {}", self.to)),
-                Fate::AlreadyPresent => render::note(&format!("{title} is merged upstream")),
-                Fate::Rebased { file: Some(file) } => {
-                    render::note(&format!("{title} is carried over, in {file}"))
+        output.show(ok, body, || {
+            print_diff(&diff)?;
+            rebased.edits.iter().for_each(|edit| self.tell(edit));
+            problems.iter().for_each(console::error);
+            let conflicts = counted((conflicts + problems.len()) as u64, "conflict");
+            eprint(match (ok, changed, written) {
+                (false, ..) => format!("{conflicts}. Nothing was written.\n"),
+                (_, false, _) => "It fits both releases as it is.\n".into(),
+                (_, _, false) => {
+                    "With this change it fits both releases; --write makes it.\n".into()
                 }
-                Fate::Rebased { file: None } => render::note(&format!("{title} is carried over")),
-                Fate::Conflict(conflict) => {
-                    render::problem(&format!("{title}: {}", conflict.reason))
-                        + &self.markers(conflict)
-                }
-            };
-        }
-        out
+                (_, _, true) => format!("Wrote {}, which fits both releases.\n", path.display()),
+            });
+            Ok(())
+        })
     }
 
-    /// The three texts, as `git merge` shows them.
-    fn markers(&self, Conflict { base, ours, theirs, line, .. }: &Conflict) -> String {
-        let mut out = String::new();
-        if !base.is_empty() {
-            let at = line.map_or("has nothing like it".into(), |line| format!("at line {line}"));
-            let [base, ours, theirs] =
-                [base, ours, theirs].map(|text| render::printable(text.trim_end()));
-            _ = writeln!(out, "<<<<<<< this edit\n{ours}\n||||||| {}\n{base}", self.from);
-            _ = writeln!(out, "=======\n{theirs}\n>>>>>>> {} {at}", self.to);
+    /// Says what became of an edit. A conflict is shown as `git merge` would.
+    fn tell(&self, edit: &RebasedEdit) {
+        let (Self { from, to, .. }, at) = (self, edit.at.iter().map(|at| format!(" ({at})")));
+        let title = format!("edit {}{}", edit.edit, String::from_iter(at));
+        match &edit.outcome {
+            RebaseOutcome::Fits => {}
+            RebaseOutcome::Skipped => console::note(format_args!("{title} is skipped in {to}")),
+            RebaseOutcome::AlreadyPresent => console::note(title + " is merged upstream"),
+            RebaseOutcome::Rebased { file } => {
+                let file: String = file.iter().map(|file| format!(", in {file}")).collect();
+                console::note(format_args!("{title} is carried over{file}"));
+            }
+            RebaseOutcome::Conflict(Conflict { reason, base, ours, theirs, line }) => {
+                console::error(format_args!("{title}: {reason}"));
+                let at =
+                    line.map_or("has nothing like it".into(), |line| format!("at line {line}"));
+                let [base, ours, theirs] =
+                    [base, ours, theirs].map(|text| printable_lines(text.trim_end()));
+                if !base.is_empty() {
+                    eprint(format_args!("<<<<<<< this edit\n{ours}\n||||||| {from}\n{base}\n"));
+                    eprint(format_args!("=======\n{theirs}\n>>>>>>> {to} {at}\n"));
+                }
+            }
         }
-        out
     }
 }

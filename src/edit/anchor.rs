@@ -8,19 +8,37 @@ use memchr::memmem;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::lines::whole_lines;
-use super::splice::common_lines;
-use super::{Fit, Outline, Splice};
-use crate::limits;
+use super::decorate;
+use super::document::Document;
+use super::splice::{Fit, Miss, Splice, common_lines};
+use crate::base::limits;
+use crate::base::lines::whole_lines;
 
 /// An edit to the text of one file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TextOp {
-    Replace { one_of: Vec<Alternative>, pick: Pick },
-    Regex { pattern: String, new: String, pick: Pick },
-    Insert { side: Side, anchor: String, text: String, pick: Pick },
-    Decorate { target: Vec<String>, decorator: String },
+    Replace {
+        one_of: Vec<Alternative>,
+        pick: Pick,
+    },
+    Regex {
+        pattern: String,
+        new: String,
+        pick: Pick,
+    },
+    Insert {
+        side: Side,
+        anchor: String,
+        text: String,
+        pick: Pick,
+    },
+    Decorate {
+        target: Vec<String>,
+        decorator: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        import: Option<String>,
+    },
 }
 
 /// A text, and what to put in its place.
@@ -52,31 +70,12 @@ pub enum Side {
     After,
 }
 
-/// Why an edit has no place in a text.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Miss {
-    /// There is no class or def by any of these names.
-    NoScope(Vec<String>),
-    NoAnchor,
-    TooFew {
-        found: usize,
-        wanted: usize,
-    },
-    /// The offset of every match.
-    TooMany {
-        found: Vec<usize>,
-        wanted: usize,
-    },
-    /// A limit or a pattern is at fault.
-    Unworkable(String),
-}
-
 /// The lines that a run's edits insert, by anchor. An insertion that is made already may have
 /// these between itself and its anchor.
 #[derive(Default)]
-pub struct Neighbours<'a>(HashMap<(Side, &'a str), HashSet<&'a str>>);
+pub struct InsertedLines<'a>(HashMap<(Side, &'a str), HashSet<&'a str>>);
 
-impl<'a> Neighbours<'a> {
+impl<'a> InsertedLines<'a> {
     pub fn add(&mut self, op: &'a TextOp) {
         if let TextOp::Insert { side, anchor, text, .. } = op {
             self.0.entry((*side, anchor.trim())).or_default().extend(text.split_inclusive('\n'));
@@ -101,14 +100,14 @@ impl<'a> Neighbours<'a> {
 }
 
 /// One match, and what would replace it.
-struct Site<'a> {
+struct Match<'a> {
     range: Range<usize>,
     new: Cow<'a, str>,
     /// The text around the match, if it reads as the replacement already.
     done: Option<Range<usize>>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Match<'a> {
     fn new(text: &str, range: Range<usize>, new: impl Into<Cow<'a, str>>) -> Self {
         let new = new.into();
         let done = new
@@ -121,28 +120,36 @@ impl<'a> Site<'a> {
 }
 
 impl TextOp {
-    /// Finds the edit's place in `text`.
-    pub fn fit(&self, text: &str, within: &[String], neighbours: &Neighbours) -> Result<Fit, Miss> {
+    /// Finds the edit's place in `document`.
+    pub fn fit(
+        &self,
+        document: &Document,
+        within: &[String],
+        inserted: &InsertedLines,
+    ) -> Result<Fit, Miss> {
+        let text = document.text();
         match self {
-            Self::Replace { one_of, pick } => replace(text, within, one_of, *pick),
+            Self::Replace { one_of, pick } => replace(document, within, one_of, *pick),
             Self::Regex { pattern, new, pick } => {
                 let regex = compile_regex(pattern).map_err(Miss::Unworkable)?;
-                let sites = regions(text, within)?.into_iter().flat_map(|region| {
+                let matches = document.regions(within)?.into_iter().flat_map(|region| {
                     regex.captures_iter(&text[region.clone()]).map(move |groups| {
                         let (found, mut expanded) = (groups.get_match(), String::new());
                         groups.expand(new, &mut expanded);
                         let start = region.start + found.start();
-                        Site::new(text, start..start + found.len(), expanded)
+                        Match::new(text, start..start + found.len(), expanded)
                     })
                 });
-                choose(text, sites, *pick)
+                choose(text, matches, *pick)
             }
             Self::Insert { side, anchor, text: new, pick } => {
-                let found = occurrences(text, regions(text, within)?, anchor, *pick);
-                let sites = found.map(|at| insertion(text, at, *side, new, neighbours));
-                choose(text, sites, *pick)
+                let found = occurrences(text, document.regions(within)?, anchor, *pick);
+                let matches = found.map(|at| insertion(text, at, *side, new, inserted));
+                choose(text, matches, *pick)
             }
-            Self::Decorate { target, decorator } => decorate(text, within, target, decorator),
+            Self::Decorate { target, decorator, import } => {
+                decorate::fit(document, within, target, decorator, import.as_deref())
+            }
         }
     }
 
@@ -174,17 +181,6 @@ pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
     })
 }
 
-/// The parts of `text` that `within` names; all of it if there are no names.
-pub fn regions(text: &str, within: &[String]) -> Result<Vec<Range<usize>>, Miss> {
-    if within.is_empty() {
-        return Ok(std::iter::once(0..text.len()).collect());
-    }
-    let mut regions: Vec<_> =
-        Outline::of(text).find(within).iter().map(|s| s.range.clone()).collect();
-    regions.dedup_by(|inner, outer| inner.start < outer.end);
-    if regions.is_empty() { Err(Miss::NoScope(within.to_vec())) } else { Ok(regions) }
-}
-
 /// Matches that overlap make an anchor ambiguous, but cannot both be replaced.
 fn occurrences(
     text: &str,
@@ -203,22 +199,22 @@ fn occurrences(
     })
 }
 
-fn choose<'a>(text: &str, found: impl Iterator<Item = Site<'a>>, pick: Pick) -> Result<Fit, Miss> {
-    let mut sites: Vec<Site> = Vec::new();
+fn choose<'a>(text: &str, found: impl Iterator<Item = Match<'a>>, pick: Pick) -> Result<Fit, Miss> {
+    let mut matches: Vec<Match> = Vec::new();
     let mut growth = 0;
-    for site in found {
+    for next in found {
         // A finished edit may repeat its own anchor, and those repeats are no places of their own.
-        if sites.last().and_then(|s| s.done.as_ref()).is_some_and(|d| site.range.start < d.end) {
+        if matches.last().and_then(|m| m.done.as_ref()).is_some_and(|d| next.range.start < d.end) {
             continue;
         }
-        if let Some(done) = &site.done {
-            while sites.pop_if(|earlier| earlier.range.start >= done.start).is_some() {}
+        if let Some(done) = &next.done {
+            while matches.pop_if(|earlier| earlier.range.start >= done.start).is_some() {}
         }
-        growth += site.new.len();
-        sites.push(site);
-        if pick == Pick::Occurrence(sites.len() - 1) {
+        growth += next.new.len();
+        matches.push(next);
+        if pick == Pick::Occurrence(matches.len() - 1) {
             break;
-        } else if sites.len() > limits::EDITS {
+        } else if matches.len() > limits::EDITS {
             return Err(Miss::Unworkable(format!(
                 "it matches more than the limit of {} times",
                 limits::EDITS
@@ -228,29 +224,36 @@ fn choose<'a>(text: &str, found: impl Iterator<Item = Site<'a>>, pick: Pick) -> 
         }
     }
     let (found, wanted) = match pick {
-        Pick::Once => (sites.len(), 1),
-        Pick::Occurrence(wanted) => (sites.len().min(wanted), wanted),
-        Pick::Count(wanted) => (sites.len(), wanted),
-        Pick::All => (sites.len(), sites.len()),
+        Pick::Once => (matches.len(), 1),
+        Pick::Occurrence(wanted) => (matches.len().min(wanted), wanted),
+        Pick::Count(wanted) => (matches.len(), wanted),
+        Pick::All => (matches.len(), matches.len()),
     };
     if found == 0 {
         return Err(Miss::NoAnchor);
     } else if found < wanted {
         return Err(Miss::TooFew { found, wanted });
     } else if found > wanted {
-        return Err(Miss::TooMany { found: sites.iter().map(|s| s.range.start).collect(), wanted });
+        return Err(Miss::TooMany {
+            found: matches.iter().map(|m| m.range.start).collect(),
+            wanted,
+        });
     }
-    let chosen = &sites[if let Pick::Occurrence(n) = pick { n - 1 } else { 0 }..wanted];
-    let to_do = chosen.iter().filter(|site| site.done.is_none());
-    let splices = Splice::of_lines(text, to_do.map(|site| (site.range.clone(), &*site.new)));
+    let chosen = &matches[if let Pick::Occurrence(n) = pick { n - 1 } else { 0 }..wanted];
+    let to_do = chosen.iter().filter(|found| found.done.is_none());
+    let splices = Splice::of_lines(text, to_do.map(|found| (found.range.clone(), &*found.new)));
     Ok(Fit { anchor: chosen[0].range.clone(), splices })
 }
 
-fn replace(text: &str, within: &[String], one_of: &[Alternative], pick: Pick) -> Result<Fit, Miss> {
-    let mut miss = None;
-    let mut present = None;
+fn replace(
+    document: &Document,
+    within: &[String],
+    one_of: &[Alternative],
+    pick: Pick,
+) -> Result<Fit, Miss> {
+    let (text, mut miss, mut present) = (document.text(), None, None);
     for Alternative { old, new, within: own } in one_of {
-        let regions = match regions(text, if own.is_empty() { within } else { own }) {
+        let regions = match document.regions(if own.is_empty() { within } else { own }) {
             Ok(regions) => regions,
             Err(no_scope) => {
                 miss.get_or_insert(no_scope);
@@ -258,7 +261,7 @@ fn replace(text: &str, within: &[String], one_of: &[Alternative], pick: Pick) ->
             }
         };
         let found = occurrences(text, regions.clone(), old, pick);
-        match choose(text, found.map(|at| Site::new(text, at, new)), pick) {
+        match choose(text, found.map(|at| Match::new(text, at, new)), pick) {
             Err(Miss::NoAnchor) => miss = Some(Miss::NoAnchor),
             result => return result,
         }
@@ -283,23 +286,23 @@ fn insertion<'a>(
     at: Range<usize>,
     side: Side,
     new: &str,
-    neighbours: &Neighbours,
-) -> Site<'a> {
+    inserted: &InsertedLines,
+) -> Match<'a> {
     let anchor = &text[at.clone()];
     let continues_the_line =
         side == Side::After && new.starts_with('\n') && !anchor.ends_with('\n');
     if !new.ends_with('\n') || continues_the_line {
         let parts = if side == Side::Before { [new, anchor] } else { [anchor, new] };
-        return Site::new(text, at, parts.concat());
+        return Match::new(text, at, parts.concat());
     }
     // A newline that leads the anchor ends the line before, which is not the anchor's.
     let lead = usize::from(side == Side::Before && anchor.starts_with('\n') && anchor.len() > 1);
     let lines = whole_lines(text, &(at.start + lead..at.end));
-    let run = neighbours.run(text, &lines, side, anchor);
+    let run = inserted.run(text, &lines, side, anchor);
     let made =
         text[run.clone()].starts_with(new) || text[run.clone()].contains(&format!("\n{new}"));
     let done = made.then(|| run.start.min(lines.start)..run.end.max(lines.end));
-    // The site is on the anchor's own line, which is the one that messages should name.
+    // The match is on the anchor's own line, which is the one that messages should name.
     let (range, new) = match side {
         Side::Before => (lines.start..lines.start, new.to_owned()),
         Side::After => {
@@ -307,34 +310,7 @@ fn insertion<'a>(
             (lines.end - newline..lines.end, format!("\n{new}"))
         }
     };
-    Site { range, new: new.into(), done }
-}
-
-fn decorate(
-    text: &str,
-    within: &[String],
-    target: &[String],
-    decorator: &str,
-) -> Result<Fit, Miss> {
-    let regions = regions(text, within)?;
-    let outline = Outline::of(text);
-    let mut defs = outline.find(target);
-    defs.retain(|def| regions.iter().any(|region| region.contains(&def.header)));
-    let def = match defs[..] {
-        [def] => def,
-        [] => return Err(Miss::NoScope(target.to_vec())),
-        _ => {
-            return Err(Miss::TooMany {
-                found: defs.iter().map(|d| d.header).collect(),
-                wanted: 1,
-            });
-        }
-    };
-    let made = text[def.range.start..def.header].lines().any(|line| line.trim() == decorator);
-    let line =
-        Splice { range: def.header..def.header, text: format!("{}{decorator}\n", def.indent) };
-    let anchor = whole_lines(text, &line.range);
-    Ok(Fit { anchor, splices: if made { Vec::new() } else { vec![line] } })
+    Match { range, new: new.into(), done }
 }
 
 #[cfg(test)]

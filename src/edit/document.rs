@@ -1,37 +1,72 @@
-//! A text file that is matched with `\n` line ends and keeps its own.
+//! A text file to edit. It is matched with `\n` line ends, and keeps its own.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::{Deref, Range};
 
-use super::Splice;
+use super::scope::Outline;
+use super::splice::{Miss, Splice};
+use crate::base::lines::Lines;
 
-/// A text, and which of its lines end in CRLF.
+/// The [`Lines`] of a file, which of them end in CRLF, and its classes and defs.
 #[derive(Clone, Debug)]
 pub struct Document {
-    text: String,
-    /// One flag for each newline of `text`; empty if none is a CRLF.
+    lines: Lines<'static>,
+    /// One flag for each newline; empty if none is a CRLF.
     crlf: Vec<bool>,
+    outline: OnceCell<Outline>,
+}
+
+impl Deref for Document {
+    type Target = Lines<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.lines
+    }
 }
 
 impl Document {
-    pub fn new(raw: String) -> Self {
-        if !raw.contains('\r') {
-            return Self { text: raw, crlf: Vec::new() };
+    pub fn new(raw: impl Into<String>) -> Self {
+        let (mut text, mut crlf) = (raw.into(), Vec::new());
+        if text.contains('\r') {
+            crlf = text.match_indices('\n').map(|(at, _)| text[..at].ends_with('\r')).collect();
+            text = text.replace("\r\n", "\n");
         }
-        let crlf = raw.match_indices('\n').map(|(at, _)| raw[..at].ends_with('\r')).collect();
-        Self { text: raw.replace("\r\n", "\n"), crlf }
+        Self { crlf, ..Self::exact(text) }
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
+    /// One in which a carriage return is text like any other.
+    pub fn exact(text: impl Into<String>) -> Self {
+        Self { lines: Lines::of(text.into()), crlf: Vec::new(), outline: OnceCell::new() }
+    }
+
+    pub fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::of(self.text()))
+    }
+
+    /// The full name of the innermost class or def around these bytes.
+    pub fn scope_of(&self, bytes: &Range<usize>) -> Option<&str> {
+        self.outline().around(bytes).next().map(|scope| scope.name.as_str())
+    }
+
+    /// The parts of the text that `within` names; all of it if there are no names.
+    pub fn regions(&self, within: &[String]) -> Result<Vec<Range<usize>>, Miss> {
+        if within.is_empty() {
+            return Ok(std::iter::once(0..self.text().len()).collect());
+        }
+        let mut regions: Vec<_> =
+            self.outline().find(within).iter().map(|scope| scope.range.clone()).collect();
+        regions.dedup_by(|inner, outer| inner.start < outer.end);
+        if regions.is_empty() { Err(Miss::NoScope(within.to_vec())) } else { Ok(regions) }
     }
 
     /// The text with the file's own line ends.
     pub fn raw(&self) -> Cow<'_, str> {
         if self.crlf.is_empty() {
-            return Cow::Borrowed(&self.text);
+            return Cow::Borrowed(self.text());
         }
-        let mut raw = String::with_capacity(self.text.len() + self.crlf.len());
-        for (index, line) in self.text.split('\n').enumerate() {
+        let mut raw = String::with_capacity(self.text().len() + self.crlf.len());
+        for (index, line) in self.text().split('\n').enumerate() {
             raw.push_str(line);
             raw.push_str(self.crlf.get(index).map_or("", |&crlf| if crlf { "\r\n" } else { "\n" }));
         }
@@ -43,10 +78,14 @@ impl Document {
         if !self.crlf.is_empty() {
             self.crlf = self.line_ends_after(splices);
         }
-        if let [only] = splices {
-            return self.text.replace_range(only.range.clone(), &only.text);
+        let mut last_first = splices.iter().rev();
+        self.outline = (self.outline.take())
+            .and_then(|outline| last_first.try_fold(outline, |outline, one| outline.after(one)))
+            .map_or_else(OnceCell::new, OnceCell::from);
+        match splices {
+            [only] => self.lines.text_mut().replace_range(only.range.clone(), &only.text),
+            _ => self.lines = Lines::of(Splice::render(self.text(), splices.iter().copied())),
         }
-        self.text = Splice::render(&self.text, splices.iter().copied());
     }
 
     fn line_ends_after(&self, splices: &[&Splice]) -> Vec<bool> {
@@ -54,12 +93,12 @@ impl Document {
         let mut ends = Vec::with_capacity(self.crlf.len());
         let (mut done, mut line) = (0, 0);
         for splice in splices {
-            let kept = newlines(&self.text[done..splice.range.start]);
+            let kept = newlines(&self.text()[done..splice.range.start]);
             ends.extend(&self.crlf[line..line + kept]);
             line += kept;
             let crlf = self.crlf[line.min(self.crlf.len() - 1)];
             ends.extend(std::iter::repeat_n(crlf, newlines(&splice.text)));
-            line += newlines(&self.text[splice.range.clone()]);
+            line += newlines(&self.text()[splice.range.clone()]);
             done = splice.range.end;
         }
         ends.extend(&self.crlf[line..]);
@@ -73,7 +112,7 @@ mod tests {
 
     #[test]
     fn each_line_keeps_its_own_end() {
-        let mut document = Document::new("a\r\nb\nc\r\nd".into());
+        let mut document = Document::new("a\r\nb\nc\r\nd");
         assert_eq!(document.text(), "a\nb\nc\nd");
         let splices = Splice::of_lines("a\nb\nc\nd", [(0..1, "x\ny"), (2..3, "z"), (6..7, "d\ne")]);
         document.splice(&splices.iter().collect::<Vec<_>>());

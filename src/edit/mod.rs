@@ -3,17 +3,20 @@
 //! All matching is on text with `\n` line ends; [`Document`] gives a file its own back.
 
 mod anchor;
+mod decorate;
 mod document;
 mod hunk;
-mod lines;
+mod merge;
 mod nearest;
+mod placement;
 mod scope;
 mod splice;
 
-pub use anchor::{Alternative, Miss, Neighbours, Pick, Side, TextOp, compile_regex, regions};
+pub use anchor::{Alternative, InsertedLines, Pick, Side, TextOp, compile_regex};
+pub use decorate::import_above;
 pub use document::Document;
-pub use hunk::{Hunk, Placement, place_hunks};
-pub use lines::Lines;
+pub use hunk::Hunk;
+pub use merge::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
 pub use nearest::nearest;
-pub use scope::Outline;
-pub use splice::{Fit, Splice};
+pub use placement::{Placement, place_hunks};
+pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare};

@@ -1,19 +1,20 @@
 //! Finds Python's classes and defs by indentation.
-//!
-//! It knows just enough of the language to tell where a statement starts: strings, comments,
-//! brackets and continuation lines.
+
+mod statement;
 
 use std::ops::Range;
 
-use super::lines::line_end;
+use super::splice::Splice;
+use statement::statement_end;
 
 /// A `class` or `def`.
-#[derive(Debug)]
-pub struct Scope<'a> {
-    name: &'a str,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scope {
+    /// From the top of the file, such as `EngineCore.step`.
+    pub name: String,
     parent: Option<usize>,
     /// The white space before the keyword.
-    pub indent: &'a str,
+    pub indent: String,
     /// The start of the keyword's line.
     pub header: usize,
     /// Whole lines, from the first decorator to the end of the body.
@@ -21,15 +22,20 @@ pub struct Scope<'a> {
 }
 
 /// Every class and def of a file, in order.
-pub struct Outline<'a> {
-    scopes: Vec<Scope<'a>>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outline {
+    pub scopes: Vec<Scope>,
+    /// The start of each import statement at the top level.
+    pub imports: Vec<usize>,
+    /// The end of the top-level statements that come before every class and def.
+    pub preamble: usize,
 }
 
-impl<'a> Outline<'a> {
-    pub fn of(text: &'a str) -> Self {
-        let mut scopes: Vec<Scope> = Vec::new();
+impl Outline {
+    pub fn of(text: &str) -> Self {
+        let (mut scopes, mut imports, mut preamble) = (Vec::<Scope>::new(), Vec::new(), 0);
         let mut open: Vec<usize> = Vec::new();
-        let mut decorators = None;
+        let (mut decorators, mut code_end) = (None, None);
         let mut start = if text.starts_with('\u{feff}') { 3 } else { 0 };
         while start < text.len() {
             let code = text[start..].trim_start_matches([' ', '\t', '\x0c']);
@@ -46,76 +52,100 @@ impl<'a> Outline<'a> {
                 }
             } else if !code.is_empty() && !code.starts_with(['\n', '\r']) {
                 while open.pop_if(|index| scopes[*index].indent.len() >= indent.len()).is_some() {}
+                if indent.is_empty() && decorators.is_none() {
+                    let word = first_word(code);
+                    imports.extend(["import", "from"].contains(&word).then_some(start));
+                    if scopes.is_empty() && !["elif", "else", "except", "finally"].contains(&word) {
+                        preamble = code_end.unwrap_or(start);
+                    }
+                }
                 if code.starts_with('@') {
                     decorators.get_or_insert(start);
                 } else {
-                    let first = decorators.take().unwrap_or(start);
-                    if let Some(name) = defined_name(code) {
+                    let range = decorators.take().unwrap_or(start)..end;
+                    if let Some(own) = defined_name(code) {
                         let parent = open.last().copied();
+                        let name = parent.map_or(own.into(), |p| [&scopes[p].name, own].join("."));
                         open.push(scopes.len());
                         scopes.push(Scope {
                             name,
                             parent,
-                            indent,
+                            indent: indent.into(),
                             header: start,
-                            range: first..end,
+                            range,
                         });
                     }
                 }
                 open.iter().for_each(|&index| scopes[index].range.end = end);
+                code_end = Some(end);
             }
             start = end;
         }
-        Self { scopes }
+        Self { scopes, imports, preamble }
+    }
+
+    /// The outline once `splice` is made, if that only adds a decorator above a def or an import
+    /// to the preamble. After any other, the text must be read again.
+    pub fn after(mut self, splice: &Splice) -> Option<Self> {
+        let (at, line) = (splice.range.start, &splice.text);
+        let is_statement = statement_end(&format!("{line}\n"), 0) == line.len();
+        let is_import = at == self.preamble
+            && self.scopes.first().is_some_and(|first| at <= first.range.start)
+            && ["import", "from"].contains(&first_word(line));
+        let decorates =
+            |def: &Scope| def.header == at && line.starts_with(&format!("{}@", def.indent));
+        if !(splice.range.is_empty()
+            && is_statement
+            && (is_import || self.scopes.iter().any(decorates)))
+        {
+            return None;
+        }
+        // What starts right there moves down, unless the new line is its own decorator.
+        let shift = |offset: &mut usize, moves_from_there: bool| {
+            *offset +=
+                if *offset > at || (*offset == at && moves_from_there) { line.len() } else { 0 };
+        };
+        for scope in &mut self.scopes {
+            shift(&mut scope.header, true);
+            shift(&mut scope.range.start, is_import);
+            shift(&mut scope.range.end, false);
+        }
+        self.imports.iter_mut().for_each(|start| shift(start, true));
+        shift(&mut self.preamble, is_import);
+        if is_import {
+            self.imports.insert(self.imports.partition_point(|&start| start < at), at);
+        }
+        Some(self)
     }
 
     /// The scopes of the first of `names` that has any. A full name, `Class.def`, goes before one
     /// that is only the end of a longer one.
-    pub fn find(&self, names: &[String]) -> Vec<&Scope<'a>> {
-        for name in names {
-            let (full, partial): (Vec<_>, Vec<_>) = self
-                .scopes
-                .iter()
-                .filter(|scope| name.rsplit('.').all(is_next_in(self.ancestry(scope))))
-                .partition(|scope| self.ancestry(scope).count() == name.split('.').count());
-            if let Some(found) = [full, partial].into_iter().find(|found| !found.is_empty()) {
-                return found;
-            }
-        }
-        Vec::new()
+    pub fn find(&self, names: &[String]) -> Vec<&Scope> {
+        let ends = |name: &String| {
+            let end = format!(".{name}");
+            let partial = self.scopes.iter().filter(|scope| scope.name.ends_with(&end));
+            [self.named(name).collect::<Vec<_>>(), partial.collect()]
+        };
+        names.iter().flat_map(ends).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    /// The innermost scope that holds the byte at `offset`.
-    pub fn enclosing(&self, offset: usize) -> Option<&Scope<'a>> {
-        let last =
-            self.scopes[..self.scopes.partition_point(|s| s.range.start <= offset)].last()?;
-        self.ancestry(last).find(|scope| scope.range.contains(&offset))
+    /// The scopes with this full name.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Scope> {
+        self.scopes.iter().filter(move |scope| scope.name == name)
     }
 
     /// The scopes that hold all of `range`, innermost first.
-    pub fn around(&self, range: &Range<usize>) -> impl Iterator<Item = &Scope<'a>> {
-        let (inner, end) = (self.enclosing(range.start), range.end);
-        inner.into_iter().flat_map(|scope| self.ancestry(scope)).filter(move |s| end <= s.range.end)
-    }
-
-    pub fn scopes(&self) -> &[Scope<'a>] {
-        &self.scopes
-    }
-
-    /// The name from the top of the file, such as `EngineCore.step`.
-    pub fn full_name(&self, scope: &Scope<'a>) -> String {
-        let mut names: Vec<_> = self.ancestry(scope).map(|scope| scope.name).collect();
-        names.reverse();
-        names.join(".")
-    }
-
-    fn ancestry<'s>(&'s self, scope: &'s Scope<'a>) -> impl Iterator<Item = &'s Scope<'a>> {
-        std::iter::successors(Some(scope), |scope| Some(&self.scopes[scope.parent?]))
+    pub fn around(&self, range: &Range<usize>) -> impl Iterator<Item = &Scope> + use<'_> {
+        let Range { start, end } = *range;
+        let last = self.scopes[..self.scopes.partition_point(|s| s.range.start <= start)].last();
+        std::iter::successors(last, |scope| Some(&self.scopes[scope.parent?]))
+            .filter(move |scope| scope.range.contains(&start) && end <= scope.range.end)
     }
 }
 
-fn is_next_in<'s>(mut scopes: impl Iterator<Item = &'s Scope<'s>>) -> impl FnMut(&str) -> bool {
-    move |name| scopes.next().is_some_and(|scope| scope.name == name)
+fn first_word(code: &str) -> &str {
+    let end = code.find(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
+    &code[..end.unwrap_or(code.len())]
 }
 
 fn defined_name(code: &str) -> Option<&str> {
@@ -126,89 +156,7 @@ fn defined_name(code: &str) -> Option<&str> {
     }
     let code = after("async", code).unwrap_or(code);
     let rest = after("def", code).or_else(|| after("class", code))?;
-    let end = rest.find(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
-    Some(&rest[..end.unwrap_or(rest.len())]).filter(|name| !name.is_empty())
-}
-
-/// What the scanner is inside of. Since Python 3.12, f-strings nest code with any quotes.
-#[derive(Clone, Copy)]
-enum Inside {
-    Brackets,
-    String {
-        quote: u8,
-        triple: bool,
-        formatted: bool,
-    },
-    /// The code in an f-string's braces.
-    Field,
-    /// What follows the colon of a field.
-    FormatSpec,
-}
-
-/// The bytes that can change what the scanner is inside of.
-const SIGNIFICANT: [bool; 256] = {
-    let (mut table, bytes, mut index) = ([false; 256], b"\n\\#'\"()[]{}:", 0);
-    while index < bytes.len() {
-        table[bytes[index] as usize] = true;
-        index += 1;
-    }
-    table
-};
-
-/// The end of the logical line that starts at `at`.
-fn statement_end(text: &str, mut at: usize) -> usize {
-    let bytes = text.as_bytes();
-    let mut stack = Vec::new();
-    while let Some(skip) = bytes.iter().skip(at).position(|&b| SIGNIFICANT[usize::from(b)]) {
-        let byte = bytes[at + skip];
-        at += skip + 1;
-        let rest = &bytes[at..];
-        match (stack.last().copied(), byte) {
-            (_, b'\\') => at += usize::from(!matches!(rest.first(), Some(b'{' | b'}'))),
-            (Some(Inside::String { quote, triple, formatted }), _) => {
-                if byte == quote && (!triple || rest.starts_with(&[quote; 2])) {
-                    at += if triple { 2 } else { 0 };
-                    stack.pop();
-                } else if byte == b'\n' && !triple {
-                    return at;
-                } else if byte == b'{' && formatted {
-                    match rest.first() {
-                        Some(b'{') => at += 1,
-                        _ => stack.push(Inside::Field),
-                    }
-                }
-            }
-            (Some(Inside::FormatSpec), b'{') => stack.push(Inside::Field),
-            (Some(Inside::FormatSpec), b'}') => drop(stack.pop()),
-            (Some(Inside::FormatSpec), _) => {}
-            (Some(Inside::Field), b':') => {
-                stack.pop();
-                stack.push(Inside::FormatSpec);
-            }
-            (None, b'\n') => return at,
-            (None, b'#') => return line_end(text, at),
-            (_, b'#') => at = line_end(text, at),
-            (_, b'(' | b'[' | b'{') => stack.push(Inside::Brackets),
-            (_, b')' | b']' | b'}') => drop(stack.pop()),
-            (_, quote @ (b'\'' | b'"')) => {
-                let triple = rest.starts_with(&[quote; 2]);
-                stack.push(Inside::String {
-                    quote,
-                    triple,
-                    formatted: has_fields(&bytes[..at - 1]),
-                });
-                at += if triple { 2 } else { 0 };
-            }
-            _ => {}
-        }
-    }
-    text.len()
-}
-
-/// Whether the code before a quote ends in the prefix of an f-string or a template string.
-fn has_fields(before: &[u8]) -> bool {
-    let word = before.rsplit(|b| !b.is_ascii_alphanumeric() && *b != b'_').next().unwrap_or(&[]);
-    ["f", "fr", "rf", "t", "tr", "rt"].iter().any(|p| word.eq_ignore_ascii_case(p.as_bytes()))
+    Some(first_word(rest)).filter(|name| !name.is_empty())
 }
 
 #[cfg(test)]

@@ -1,8 +1,14 @@
 //! The common result of every kind of text edit.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use super::lines::{line_end, whole_lines};
+use similar::{Algorithm, DiffOp, DiffTag};
+
+use crate::base::lines::{Lines, line_end, whole_lines};
+
+/// Matches to list for an edit that is ambiguous. More would help nobody.
+pub const MOST_MATCHES: usize = 200;
 
 /// Whole lines to replace. The range is empty where lines are only inserted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +26,77 @@ pub struct Fit {
     pub splices: Vec<Splice>,
 }
 
+/// Why an edit has no place in a text.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// There is no class or def by any of these names.
+    NoScope(Vec<String>),
+    NoAnchor,
+    TooFew {
+        found: usize,
+        wanted: usize,
+    },
+    /// The offset of every match, or of more than [`MOST_MATCHES`].
+    TooMany {
+        found: Vec<usize>,
+        wanted: usize,
+    },
+    /// A limit or a pattern is at fault.
+    Unworkable(String),
+}
+
 impl Splice {
+    pub fn insert(at: usize, text: String) -> Self {
+        Self { range: at..at, text }
+    }
+
+    /// The splices that make `old` into `new`, in order and apart.
+    pub fn between(old: &str, new: &str) -> Vec<Self> {
+        let [old, new] = [old, new].map(Lines::of);
+        let (mut splices, mut line) = (Vec::new(), 0);
+        for op in compare(&Vec::from_iter(old.iter()), &Vec::from_iter(new.iter())) {
+            let lines = line..line + op.old_range().len();
+            if op.tag() != DiffTag::Equal {
+                Self::append(&mut splices, old.span(&lines), new.slice(&op.new_range()));
+            }
+            line = lines.end;
+        }
+        splices
+    }
+
+    /// Adds a splice to those above it, or makes it part of the last if the two touch.
+    pub fn append(splices: &mut Vec<Self>, range: Range<usize>, text: &str) {
+        match splices.last_mut().filter(|last| last.range.end == range.start) {
+            Some(last) => {
+                last.range.end = range.end;
+                last.text.push_str(text);
+            }
+            None => splices.push(Self { range, text: text.to_owned() }),
+        }
+    }
+
+    /// The same splice, in a text that has `bytes` more above it.
+    pub fn moved(self, bytes: isize) -> Self {
+        let moved = |offset: usize| offset.saturating_add_signed(bytes);
+        Self { range: moved(self.range.start)..moved(self.range.end), ..self }
+    }
+
+    /// How many bytes longer it makes the text.
+    pub fn growth(&self) -> isize {
+        self.text.len() as isize - self.range.len() as isize
+    }
+
+    /// Whether `later`, which starts no earlier, has no place of its own.
+    pub fn overlaps(&self, later: &Self) -> bool {
+        later.range.start < self.range.end || later.range.start == self.range.start
+    }
+
+    /// Puts splices in order. `None` if they are not apart.
+    pub fn in_order(mut splices: Vec<Self>) -> Option<Vec<Self>> {
+        splices.sort_by_key(|splice| splice.range.start);
+        splices.windows(2).all(|pair| !pair[0].overlaps(&pair[1])).then_some(splices)
+    }
+
     /// Restates replacements, which are in order and apart, as the lines that really change. Two
     /// patches conflict by those, so context that an anchor merely quotes must not count.
     pub fn of_lines<'a>(
@@ -64,6 +140,12 @@ impl Splice {
             text: new[head..new.len() - tail].to_owned(),
         })
     }
+}
+
+/// Compares lines. After two seconds it settles for a longer script that is still right.
+pub fn compare<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    similar::capture_diff_slices_deadline(Algorithm::Patience, old, new, Some(deadline))
 }
 
 /// The bytes of the whole lines that two texts share at their start, and then at their end.

@@ -1,43 +1,15 @@
-//! Opening the user's files, and writing rows without ever replacing earlier ones.
+//! JSON Lines files. Rows are written without ever replacing earlier ones.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use fs_err::{File, OpenOptions};
 use serde::Serialize;
 
-use super::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The `version` of every row that the drivers write, and the newest that the report reads.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Opens a file that the user named. One that is not there is a usage error, not an I/O failure.
-pub fn open(path: &Path) -> Result<File> {
-    if path.is_dir() {
-        return Err(Error::Input(format!("{} is a folder, not a file", path.display())));
-    }
-    File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Error::Input(format!("{} does not exist", path.display())),
-        _ => error.into(),
-    })
-}
-
-/// Gives UTF-8 with no byte-order mark, whichever Unicode encoding the mark announced.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Reads a whole text file.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    decoded(open(path)?).read_to_end(&mut bytes)?;
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-        Error::Input(format!("{}:{line}: not UTF-8 text; save the file as UTF-8", path.display()))
-    })
-}
 
 /// A JSON error about one line, without serde's "line 1", which would contradict the real number.
 pub fn line_error(error: &serde_json::Error) -> String {
@@ -47,7 +19,7 @@ pub fn line_error(error: &serde_json::Error) -> String {
 /// Refuses a path that is taken, so that a long run fails before it starts.
 pub fn ensure_absent(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
-        Ok(_) => Err(Error::Input(format!(
+        Ok(_) => Err(Error::invalid(format!(
             "{} already exists; choose another output, so that no earlier run is lost",
             path.display()
         ))),
@@ -93,7 +65,6 @@ pub struct Versioned<T> {
 }
 
 impl<T> Versioned<T> {
-    /// Stamps `object` with the current version.
     pub fn new(object: T) -> Self {
         Self { version: FORMAT_VERSION, object }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::error::{Error, Result};
+use crate::base::error::{Case, Error, Result};
 
 /// The longest that a waiting main thread goes without calling [`check`].
 pub const POLL: Duration = Duration::from_millis(50);
@@ -30,7 +30,13 @@ pub fn catch() -> Result<()> {
 
 /// Fails once the user has asked to stop.
 pub fn check() -> Result<()> {
-    if REQUESTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    if REQUESTED.load(Ordering::Relaxed) {
+        return Err(Error::new(
+            Case::Interrupted,
+            "interrupted; the rows that had finished are saved",
+        ));
+    }
+    Ok(())
 }
 
 /// Blocking work on a thread of its own.

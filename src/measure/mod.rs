@@ -3,10 +3,6 @@
 //! Nothing here knows about patching: the drivers speak HTTP, and the report reads JSON Lines.
 
 mod clock;
-mod console;
-mod digest;
-mod ending;
-mod error;
 mod files;
 mod flag;
 mod interrupt;
@@ -14,9 +10,15 @@ mod probe;
 mod report;
 mod server;
 mod sweep;
-mod table;
 
 use std::process::ExitCode;
+
+use serde::Serialize;
+
+use crate::base::error::{Error, Result};
+use crate::term::console;
+use crate::term::output::Output;
+use files::Versioned;
 
 /// The commands that measure.
 #[derive(clap::Subcommand)]
@@ -33,12 +35,30 @@ pub enum Command {
 }
 
 impl Command {
-    /// Runs the command, and shows how it ended.
-    pub fn run(self) -> ExitCode {
+    pub fn run(self, output: Output) -> Result<ExitCode> {
         match self {
-            Self::Sweep(args) => ending::show(sweep::run(&args), args.json),
-            Self::Probe(args) => ending::show(probe::run(&args), args.json),
-            Self::Report(args) => ending::show(report::run(&args), args.json),
+            Self::Sweep(args) => sweep::run(&args)?.show(output),
+            Self::Probe(args) => probe::run(&args, output)?.show(output),
+            Self::Report(args) => report::run(&args)?.show(output),
+        }
+    }
+}
+
+/// What a command has to show. A run that fails part way has a result as well as an error.
+struct Measured<T> {
+    json: T,
+    /// The result, for people. It may be empty.
+    text: String,
+    error: Option<Error>,
+}
+
+impl<T: Serialize> Measured<T> {
+    fn show(self, output: Output) -> Result<ExitCode> {
+        let is_quiet = output.json || self.text.is_empty();
+        let printed = if is_quiet { Ok(()) } else { console::print(self.text + "\n") };
+        match self.error {
+            None => output.show(true, Versioned::new(self.json), || printed),
+            Some(error) => Ok(output.fail(&error, Versioned::new(self.json))),
         }
     }
 }

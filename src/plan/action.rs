@@ -1,11 +1,10 @@
 //! What each section of a diff does to the package, if anything.
 
-use super::layout::{Layout, Place, is_native};
-use crate::error::{Error, Result};
-use crate::outcome::{EditReport, Outcome};
-use crate::patch::{Diff, Section, SectionKind};
-use crate::path::{Globs, RelPath};
-use crate::target::Tree;
+use super::outcome::{EditReport, Outcome};
+use crate::base::error::Result;
+use crate::base::path::{Globs, RelPath};
+use crate::diff::{Diff, DiffPath, Layout, Section, SectionKind, is_native};
+use crate::tree::Tree;
 
 /// What a section does to the package.
 pub enum Action {
@@ -35,16 +34,17 @@ pub fn actions(diff: &Diff, tree: &dyn Tree) -> Result<Option<Vec<Action>>> {
     let mut relevant = false;
     let mut actions = Vec::new();
     for section in &diff.sections {
-        let place =
-            |name: &Option<String>| name.as_deref().map(|name| layout.place(name)).transpose();
-        let blame = |error: Error| section.at.clone().into_iter().fold(error, Error::at);
-        let (from, to) = (place(&section.from).map_err(blame)?, place(&section.to).map_err(blame)?);
+        let path = |name: &Option<String>| {
+            let path = name.as_deref().map(|name| layout.path(name)).transpose();
+            path.map_err(|error| error.at(section.at.clone()))
+        };
+        let (from, to) = (path(&section.from)?, path(&section.to)?);
         let (name, is_excluded) = match to.as_ref().or(from.as_ref()) {
-            Some(Place::Inside(path)) => {
+            Some(DiffPath::Inside(path)) => {
                 let package = tree.package();
                 (format!("{package}/{path}"), excluded.has_file_of(package, path))
             }
-            Some(Place::Outside(path)) => (path.clone(), excluded.has(path)),
+            Some(DiffPath::Outside(path)) => (path.clone(), excluded.has(path)),
             None => continue,
         };
         let action = match action(section, from, to, &layout) {
@@ -70,11 +70,11 @@ pub fn actions(diff: &Diff, tree: &dyn Tree) -> Result<Option<Vec<Action>>> {
 /// `None` if the section is outside the package; an error if it is inside and cannot be made.
 fn action(
     section: &Section,
-    from: Option<Place>,
-    to: Option<Place>,
+    from: Option<DiffPath>,
+    to: Option<DiffPath>,
     layout: &Layout,
 ) -> Result<Option<Action>, &'static str> {
-    use Place::{Inside, Outside};
+    use DiffPath::{Inside, Outside};
     let moves = matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
     Ok(Some(match (from, to) {
         (None | Some(Outside(_)), None | Some(Outside(_))) => return Ok(None),

@@ -1,49 +1,47 @@
 //! Tells an edit that clashes with another patch from one that builds on it.
 
-use super::draft::{Author, Draft};
+use super::history::EditId;
+use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
-use crate::edit::Fit;
-use crate::outcome::{EditReport, Outcome};
-use crate::path::RelPath;
+use crate::base::path::RelPath;
+use crate::edit::{Document, Fit};
 
 impl Planner<'_> {
     /// The conflict, if this edit was written for lines that another patch has changed: it fits
     /// the original there, and now misses or would rewrite the other's work. An edit that fits
     /// only the changed text was written to build on it, and is let through.
-    pub fn collision(
-        &self,
+    pub fn collision<'s>(
+        &'s self,
         path: &RelPath,
         now: Option<&Fit>,
-        fit_in: impl FnOnce(&str) -> Option<Fit>,
+        fit_in: impl FnOnce(&'s Document) -> Option<Fit>,
     ) -> Option<EditReport> {
-        let draft = &self.files[path];
-        let in_original = || {
-            let original = Draft::new(draft.original.clone());
-            fit_in(original.text()?).filter(|fit| !fit.splices.is_empty())
-        };
+        let (draft, history) = (&self.files[path], &self.files[path].history);
+        let in_original =
+            || fit_in(draft.original_document()?).filter(|fit| !fit.splices.is_empty());
         let rival = match now {
             Some(fit) => {
                 let mut authors =
-                    fit.splices.iter().flat_map(|splice| draft.authors_of(splice.range.clone()));
+                    fit.splices.iter().flat_map(|splice| history.authors_of(splice.range.clone()));
                 authors.find(|author| self.is_rival(author)).filter(|_| in_original().is_some())
             }
             None => {
-                let is_other = |author: &Author| author.patch != self.author().patch;
-                draft.authors().find(is_other)?;
-                draft.rewriters_of(in_original()?.anchor).find(is_other)
+                let is_other = |author: &EditId| author.patch != self.author().patch;
+                history.authors().find(is_other)?;
+                history.rewriters_of(in_original()?.anchor).find(is_other)
             }
         };
         Some(self.conflict(rival?, &format!("the same lines of {path}")))
     }
 
     /// A patch may rewrite its own lines, and those of the patches that it requires.
-    fn is_rival(&self, author: &Author) -> bool {
+    fn is_rival(&self, author: &EditId) -> bool {
         let this = self.author().patch;
         author.patch != this
             && !self.patches[this].requires.contains(&self.patches[author.patch].name)
     }
 
-    fn conflict(&self, rival: Author, what: &str) -> EditReport {
+    fn conflict(&self, rival: EditId, what: &str) -> EditReport {
         let [this, other] =
             [self.author().patch, rival.patch].map(|index| &self.patches[index].name);
         let reason = if this == other {
@@ -56,6 +54,6 @@ impl Planner<'_> {
 
     /// The conflict with the last edit to change this file, if there was one.
     pub fn file_conflict(&self, path: &RelPath) -> Option<EditReport> {
-        Some(self.conflict(self.files[path].authors().next()?, path.as_str()))
+        Some(self.conflict(self.files[path].history.authors().next()?, path.as_str()))
     }
 }

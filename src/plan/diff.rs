@@ -1,17 +1,20 @@
 //! Plans a unified diff, section by section.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::action::{Action, actions};
-use super::draft::{Author, Body};
-use super::explain;
+use super::draft::Body;
+use super::explain::not_text;
+use super::history::EditId;
+use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
+use crate::base::error::Result;
+use crate::base::lines::unix_lines;
+use crate::base::path::RelPath;
+use crate::diff::{Diff, Section, SectionKind};
 use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_hunks};
-use crate::error::Result;
-use crate::outcome::{EditReport, Outcome};
-use crate::patch::{Diff, Edit, Section, SectionKind};
-use crate::path::RelPath;
-use crate::source::unix_lines;
+use crate::patch::Edit;
 
 impl Planner<'_> {
     pub(super) fn diff(&mut self, edit: &Edit, diff: &Diff) -> Result<()> {
@@ -34,15 +37,12 @@ impl Planner<'_> {
             self.record(report, guarded[0], self.files[guarded[0]].sha256());
             return Ok(());
         }
+        self.whole_or_not(edit, paths, |planner| planner.sections(diff, &actions))
+    }
 
-        let first = self.edits.len();
-        let untouched: Vec<_> = paths
-            .iter()
-            .filter(|_| edit.optional)
-            .map(|&p| (p.clone(), self.files[p].clone()))
-            .collect();
-        let made = self.made_already(diff, &actions);
-        for (index, (section, action)) in diff.sections.iter().zip(&actions).enumerate() {
+    fn sections(&mut self, diff: &Diff, actions: &[Action]) -> Result<()> {
+        let made = self.made_already(diff, actions);
+        for (index, (section, action)) in diff.sections.iter().zip(actions).enumerate() {
             let start = self.edits.len();
             match action {
                 Action::Nothing(report) => self.edits.push((**report).clone()),
@@ -56,14 +56,6 @@ impl Planner<'_> {
             }
             for report in &mut self.edits[start..] {
                 report.at = report.at.take().or_else(|| section.at.clone());
-            }
-        }
-        // A diff that is not required is taken whole or not at all.
-        if edit.optional && self.edits[first..].iter().any(|report| report.outcome.is_failure()) {
-            self.files.extend(untouched);
-            for report in self.edits[first..].iter_mut().filter(|r| r.outcome == Outcome::Applied) {
-                report.reason = Some("not required, and another part does not fit".into());
-                (report.outcome, report.after) = (Outcome::Skipped, report.before);
             }
         }
         Ok(())
@@ -106,7 +98,7 @@ impl Planner<'_> {
 
     fn create(&mut self, path: &RelPath, section: &Section) -> Result<()> {
         let before = self.files[path].sha256();
-        let text = section.hunks.iter().map(Hunk::new_text).collect();
+        let text: String = section.hunks.iter().map(Hunk::new_text).collect();
         let report = self.add(path, Body::Text(Document::new(text)))?;
         if before.is_none() && section.executable == Some(true) {
             self.draft(path)?.executable = Some(true);
@@ -214,34 +206,32 @@ impl Planner<'_> {
         if hunks.is_empty() {
             return Ok(());
         }
-        let Some(text) = self.files[path].text() else {
-            self.unaltered(explain::not_text(path), path);
+        let Some(document) = self.files[path].document() else {
+            self.unaltered(not_text(path), path);
             return Ok(());
         };
-        let placements = place_hunks(text, hunks, fuzz);
-        let in_original = std::cell::OnceCell::new();
+        let in_original = OnceCell::<Vec<_>>::new();
         let mut reports = Vec::new();
-        let mut splices: Vec<(Splice, Author)> = Vec::new();
-        for (index, (hunk, placement)) in hunks.iter().zip(placements).enumerate() {
-            let conflict = self.collision(
-                path,
-                placement.as_ref().ok().map(|placed| &placed.fit),
-                |original| {
-                    let placed =
-                        &in_original.get_or_init(|| place_hunks(original, hunks, fuzz))[index];
-                    placed.as_ref().ok().map(|placed| placed.fit.clone())
-                },
-            );
+        let mut splices: Vec<(Splice, EditId)> = Vec::new();
+        for (index, (hunk, placement)) in
+            hunks.iter().zip(place_hunks(document, hunks, fuzz)).enumerate()
+        {
+            let conflict =
+                self.collision(path, placement.as_ref().ok().map(|p| &p.fit), |original| {
+                    let fits =
+                        || place_hunks(original, hunks, fuzz).map(|p| Some(p.ok()?.fit)).collect();
+                    in_original.get_or_init(fits)[index].clone()
+                });
             let report = match (conflict, placement) {
                 (Some(conflict), _) => conflict,
-                (None, Err(miss)) => missed_hunk(path, text, hunk, miss),
+                (None, Err(miss)) => self.missed_hunk(path, document, hunk, miss),
                 (None, Ok(Placement { fit, offset, fuzz })) => {
                     let outcome = if fit.splices.is_empty() {
                         Outcome::AlreadyPresent
                     } else {
                         Outcome::Applied
                     };
-                    let author = Author { edit: self.author().edit + index, ..self.author() };
+                    let author = EditId { edit: self.author().edit + index, ..self.author() };
                     splices.extend(fit.splices.into_iter().map(|splice| (splice, author)));
                     EditReport { offset, fuzz, ..EditReport::new(outcome) }
                 }
@@ -249,7 +239,7 @@ impl Planner<'_> {
             reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
         }
         splices.sort_by_key(|(splice, _)| splice.range.start);
-        match splices.windows(2).find(|pair| overlap(&pair[0].0, &pair[1].0)) {
+        match splices.windows(2).find(|pair| pair[0].0.overlaps(&pair[1].0)) {
             Some(pair) => {
                 let report = &mut reports[pair[1].1.edit - self.author().edit];
                 report.outcome = Outcome::Ambiguous;
@@ -260,33 +250,35 @@ impl Planner<'_> {
         reports.into_iter().for_each(|report| self.record(report, path, before));
         Ok(())
     }
-}
 
-fn missed_hunk(path: &RelPath, text: &str, hunk: &Hunk, miss: Miss) -> EditReport {
-    let mut report = explain::missed(path, text, &[hunk.old_text().into()], &[], miss);
-    if let Some(closest) = report.closest.as_ref().filter(|closest| closest.text == closest.anchor)
-    {
-        let line = closest.line;
-        report.reason = Some(format!(
-            "the hunk has context on one side only, so it belongs at an end of {path}, but its text is at line {line}; --fuzz 1 takes it there"
-        ));
-        report.closest = None;
+    fn missed_hunk(
+        &self,
+        path: &RelPath,
+        document: &Document,
+        hunk: &Hunk,
+        miss: Miss,
+    ) -> EditReport {
+        let mut report =
+            self.explainer.missed(path, document, &[hunk.old_text().into()], &[], miss);
+        if let Some(closest) =
+            report.closest.as_ref().filter(|closest| closest.text == closest.anchor)
+        {
+            let line = closest.line;
+            report.reason = Some(format!(
+                "the hunk has context on one side only, so it belongs at an end of {path}, but its text is at line {line}; --fuzz 1 takes it there"
+            ));
+            report.closest = None;
+        }
+        report
     }
-    report
-}
-
-/// Whether `later`, which starts no earlier, has no place of its own.
-fn overlap(earlier: &Splice, later: &Splice) -> bool {
-    later.range.start < earlier.range.end || later.range.start == earlier.range.start
 }
 
 /// The text with these hunks made, if every one of them is there to make.
 fn with_hunks(text: &str, hunks: &[Hunk]) -> Option<String> {
-    let mut splices = Vec::new();
-    for placement in place_hunks(text, hunks, 0) {
+    let (document, mut splices) = (Document::exact(text), Vec::new());
+    for placement in place_hunks(&document, hunks, 0) {
         splices.extend(Some(placement.ok()?.fit.splices).filter(|splices| !splices.is_empty())?);
     }
-    splices.sort_by_key(|splice| splice.range.start);
-    let apart = !splices.is_empty() && !splices.windows(2).any(|pair| overlap(&pair[0], &pair[1]));
-    apart.then(|| Splice::render(text, &splices))
+    let splices = Splice::in_order(splices).filter(|splices| !splices.is_empty())?;
+    Some(Splice::render(text, &splices))
 }

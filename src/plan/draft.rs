@@ -1,29 +1,25 @@
 //! One file while it is planned: its text so far, and who wrote which part.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use crate::edit::{Document, Lines, Splice};
-use crate::hash::Sha256;
-use crate::target::{Content, hash_of};
-
-/// An edit, as indices into a plan's reports.
-#[derive(Clone, Copy, Debug)]
-pub struct Author {
-    pub patch: usize,
-    pub edit: usize,
-}
+use super::history::{EditId, History};
+use crate::base::hash::{Rehasher, Sha256};
+use crate::edit::{Document, Splice};
+use crate::tree::{Content, hash_of};
 
 /// A file as the edits so far have left it.
 #[derive(Clone)]
 pub struct Draft {
     pub original: Option<Rc<Content>>,
+    original_document: OnceCell<Option<Document>>,
     /// Set if a diff changed the mode.
     pub executable: Option<bool>,
     body: Body,
     sha256: Option<Sha256>,
-    history: Vec<Rewrite>,
+    hasher: Rehasher,
+    pub(super) history: History,
 }
 
 /// What a file holds.
@@ -34,24 +30,25 @@ pub enum Body {
     Binary(Rc<Content>),
 }
 
-/// At `start`, `from` bytes became `to` bytes.
-#[derive(Clone, Copy)]
-struct Rewrite {
-    start: usize,
-    from: usize,
-    to: usize,
-    author: Author,
-}
-
 impl Draft {
     pub fn new(original: Option<Rc<Content>>) -> Self {
         let body = original.as_ref().map_or(Body::Absent, |content| {
-            match str::from_utf8(&content.bytes) {
-                Ok(text) => Body::Text(Document::new(text.to_owned())),
-                Err(_) => Body::Binary(Rc::clone(content)),
-            }
+            content.document().map_or_else(|| Body::Binary(Rc::clone(content)), Body::Text)
         });
-        Self { sha256: hash_of(&original), original, executable: None, body, history: Vec::new() }
+        Self {
+            sha256: hash_of(&original),
+            original,
+            original_document: OnceCell::new(),
+            executable: None,
+            body,
+            hasher: Rehasher::default(),
+            history: History::default(),
+        }
+    }
+
+    /// The file before any edit. `None` if it is not text, or was not there.
+    pub fn original_document(&self) -> Option<&Document> {
+        self.original_document.get_or_init(|| self.original.as_ref()?.document()).as_ref()
     }
 
     /// `None` if there is to be no file.
@@ -70,12 +67,14 @@ impl Draft {
         }
     }
 
-    /// With `\n` line ends. `None` if it is not text, or not there.
+    /// `None` if it is not text, or not there.
+    pub fn document(&self) -> Option<&Document> {
+        if let Body::Text(document) = &self.body { Some(document) } else { None }
+    }
+
+    /// With `\n` line ends.
     pub fn text(&self) -> Option<&str> {
-        match &self.body {
-            Body::Text(document) => Some(document.text()),
-            _ => None,
-        }
+        Some(self.document()?.text())
     }
 
     pub fn is_executable(&self) -> bool {
@@ -93,67 +92,26 @@ impl Draft {
     }
 
     /// Makes splices that are in order and apart.
-    pub(super) fn splice(&mut self, splices: &[(Splice, Author)]) {
-        let Body::Text(document) = &mut self.body else { return };
+    pub(super) fn splice(&mut self, splices: &[(Splice, EditId)]) {
+        let (Body::Text(document), [(first, _), ..]) = (&mut self.body, splices) else { return };
         document.splice(&splices.iter().map(|(splice, _)| splice).collect::<Vec<_>>());
+        self.sha256 = Some(self.hasher.hash(document.raw().as_bytes(), first.range.start));
+        self.history.push(splices.iter().map(|(one, by)| (one.range.clone(), one.text.len(), *by)));
+    }
+
+    pub(super) fn replace(&mut self, body: Body, author: EditId) {
+        let old = 0..self.text().map_or(0, str::len);
+        (self.body, self.hasher) = (body, Rehasher::default());
         self.sha256 = self.bytes().map(Sha256::of);
-        // Last first, so that each offset is right when its turn comes.
-        self.history.extend(splices.iter().rev().map(|(splice, author)| Rewrite {
-            start: splice.range.start,
-            from: splice.range.len(),
-            to: splice.text.len(),
-            author: *author,
-        }));
-    }
-
-    pub(super) fn replace(&mut self, body: Body, author: Author) {
-        let from = self.text().map_or(0, str::len);
-        self.body = body;
-        self.sha256 = self.bytes().map(Sha256::of);
-        self.history.push(Rewrite { start: 0, from, to: self.text().map_or(0, str::len), author });
-    }
-
-    /// Everyone who has changed the file, latest first.
-    pub(super) fn authors(&self) -> impl Iterator<Item = Author> {
-        self.history.iter().rev().map(|rewrite| rewrite.author)
-    }
-
-    /// Who wrote this part of the present text, latest first.
-    pub(super) fn authors_of(&self, range: Range<usize>) -> impl Iterator<Item = Author> {
-        let undone = |rewrite: &Rewrite| Rewrite { from: rewrite.to, to: rewrite.from, ..*rewrite };
-        trace(range, self.history.iter().rev().map(undone))
-    }
-
-    /// Who rewrote this part of the original text, earliest first.
-    pub(super) fn rewriters_of(&self, range: Range<usize>) -> impl Iterator<Item = Author> {
-        trace(range, self.history.iter().copied())
+        self.history.push([(old, self.text().map_or(0, str::len), author)]);
     }
 
     /// Who wrote a line, counted from 1. Python notices many faults a little after their cause, so
     /// the closest edit above is next to be blamed, and then the last.
-    pub(super) fn author_of_line(&self, line: usize) -> Option<Author> {
-        let lines = Lines::of(self.text()?);
-        let above = |reach: usize| {
-            let first = line.saturating_sub(reach);
-            self.authors_of(lines.span(first, line - first)).next()
-        };
-        (0..20).find_map(|power| above(1 << power)).or_else(|| self.authors().next())
+    pub(super) fn author_of_line(&self, line: usize) -> Option<EditId> {
+        let lines = self.document()?;
+        let above =
+            |reach| self.history.authors_of(lines.span(&(line.saturating_sub(reach)..line))).next();
+        (0..20).find_map(|power| above(1 << power)).or_else(|| self.history.authors().next())
     }
-}
-
-/// Follows `range` through `rewrites`, and gives the author of each that overlaps it.
-fn trace(
-    mut range: Range<usize>,
-    rewrites: impl Iterator<Item = Rewrite>,
-) -> impl Iterator<Item = Author> {
-    rewrites.filter_map(move |Rewrite { start, from, to, author }| {
-        let end = start + from;
-        if range.start >= end {
-            range = range.start - from + to..range.end - from + to;
-        } else if range.end > start {
-            range = range.start.min(start)..range.end.max(end) - from + to;
-            return Some(author);
-        }
-        None
-    })
 }

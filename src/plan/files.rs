@@ -1,12 +1,15 @@
 //! Plans the edits that add, replace or delete a whole file.
 
+use std::collections::BTreeMap;
+
 use super::draft::Body;
+use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
+use crate::base::error::Result;
+use crate::base::hash::Sha256;
+use crate::base::path::RelPath;
 use crate::edit::Document;
-use crate::error::Result;
-use crate::hash::Sha256;
-use crate::outcome::{EditReport, Outcome};
-use crate::path::RelPath;
+use crate::patch::Edit;
 
 impl Planner<'_> {
     pub fn add(&mut self, path: &RelPath, body: Body) -> Result<EditReport> {
@@ -32,6 +35,19 @@ impl Planner<'_> {
                     format!("{path} exists already, with other content"),
                 )
             }),
+        })
+    }
+
+    pub fn add_folder(&mut self, edit: &Edit, files: &BTreeMap<RelPath, String>) -> Result<()> {
+        let paths: Vec<_> =
+            edit.file.iter().flat_map(|to| files.keys().map(|path| to.join(path))).collect();
+        self.whole_or_not(edit, &paths, |planner| {
+            paths.iter().zip(files.values()).try_for_each(|(path, text)| {
+                let before = planner.draft(path)?.sha256();
+                let report = planner.add(path, Body::Text(Document::new(text)))?;
+                planner.record(report, path, before);
+                Ok(())
+            })
         })
     }
 
@@ -62,10 +78,7 @@ impl Planner<'_> {
                 .file_conflict(path)
                 .unwrap_or(EditReport::because(Outcome::AnchorMissing, reason)));
         }
-        self.replace(
-            path,
-            text.map_or(Body::Absent, |text| Body::Text(Document::new(text.clone()))),
-        )?;
+        self.replace(path, text.map_or(Body::Absent, |text| Body::Text(Document::new(text))))?;
         Ok(EditReport::new(Outcome::Applied))
     }
 }

@@ -7,20 +7,22 @@ mod diff;
 mod draft;
 mod explain;
 mod files;
-mod layout;
+mod history;
+mod moved;
 mod order;
+mod outcome;
 mod planner;
 
 use std::collections::BTreeMap;
 
 pub use draft::Draft;
 pub use order::in_order;
+pub use outcome::{Closest, EditReport, Outcome, PatchReport};
 
-use crate::error::Result;
-use crate::outcome::{Outcome, PatchReport};
+use crate::base::error::Result;
+use crate::base::path::RelPath;
 use crate::patch::Patch;
-use crate::path::RelPath;
-use crate::target::Tree;
+use crate::tree::Tree;
 
 /// What some patches make of one package.
 pub struct Plan {
@@ -40,6 +42,10 @@ impl Plan {
 
     pub fn fits(&self) -> bool {
         !self.patches.iter().any(|patch| patch.outcome.is_failure())
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = (&RelPath, &Draft)> {
+        self.files.iter().filter(|(_, draft)| draft.is_changed())
     }
 
     /// Fails the edit that wrote `line` of a file, or else the file's last edit.

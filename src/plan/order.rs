@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::error::{Error, Result};
-use crate::outcome::Outcome;
+use super::outcome::Outcome;
+use crate::base::error::{Error, Result};
 use crate::patch::Patch;
 
 /// Keeps the order of `patches`, except that each comes after those that it requires.

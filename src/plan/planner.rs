@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::draft::{Author, Body, Draft};
-use super::{Plan, explain, order};
-use crate::edit::{Document, Neighbours, Splice, TextOp, regions};
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
-use crate::limits;
-use crate::outcome::{EditReport, Outcome, PatchReport};
+use super::draft::{Body, Draft};
+use super::explain::{Explainer, not_text};
+use super::history::EditId;
+use super::outcome::{EditReport, Outcome, PatchReport};
+use super::{Plan, moved, order};
+use crate::base::error::{Error, Result};
+use crate::base::hash::Sha256;
+use crate::base::limits;
+use crate::base::path::RelPath;
+use crate::base::version::Versions;
+use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
-use crate::path::RelPath;
-use crate::target::Tree;
-use crate::version::Versions;
+use crate::tree::Tree;
 
 pub struct Planner<'a> {
     pub tree: &'a dyn Tree,
@@ -20,35 +22,37 @@ pub struct Planner<'a> {
     pub patches: Vec<&'a Patch>,
     /// The names of every package's patches.
     names: HashSet<&'a str>,
-    neighbours: Neighbours<'a>,
+    inserted: InsertedLines<'a>,
     pub files: BTreeMap<RelPath, Draft>,
     /// Bytes read and written so far.
     weight: usize,
     finished: Vec<PatchReport>,
     /// The reports of the patch in hand.
     pub edits: Vec<EditReport>,
-    pub missing: Vec<explain::Missing>,
+    missing: Vec<moved::Missing>,
+    pub explainer: Explainer,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(tree: &'a dyn Tree, all: &[&'a Patch]) -> Self {
         let patches: Vec<_> = all.iter().copied().filter(|p| p.package == tree.package()).collect();
-        let mut neighbours = Neighbours::default();
+        let mut inserted = InsertedLines::default();
         for edit in patches.iter().flat_map(|patch| &patch.edits) {
             if let Op::Text(op) = &edit.op {
-                neighbours.add(op);
+                inserted.add(op);
             }
         }
         Self {
             tree,
             patches,
             names: all.iter().map(|patch| patch.name.as_str()).collect(),
-            neighbours,
+            inserted,
             files: BTreeMap::new(),
             weight: 0,
             finished: Vec::new(),
             edits: Vec::new(),
             missing: Vec::new(),
+            explainer: Explainer::default(),
         }
     }
 
@@ -77,7 +81,7 @@ impl<'a> Planner<'a> {
             }
             self.finished.push(report);
         }
-        explain::suggest_files(self.tree, &self.missing, &mut self.finished)?;
+        moved::suggest_files(self.tree, &self.missing, &mut self.finished)?;
         Ok(Plan { files: self.files, patches: self.finished, notes })
     }
 
@@ -104,6 +108,7 @@ impl<'a> Planner<'a> {
                 ));
             }
             (None, Op::Diff(diff)) => self.diff(edit, diff)?,
+            (None, Op::AddFolder(files)) => self.add_folder(edit, files)?,
             (None, _) => self.file_edit(edit)?,
         }
         for report in &mut self.edits[first..] {
@@ -111,7 +116,7 @@ impl<'a> Planner<'a> {
             report.at = report.at.take().or_else(|| edit.at.clone());
             if edit.optional && report.outcome.is_failure() {
                 let reason = report.reason.take().unwrap_or_default();
-                report.reason = Some(format!("not required; {}: {reason}", report.outcome.label()));
+                report.reason = Some(format!("not required; {}: {reason}", report.outcome));
                 report.outcome = Outcome::Skipped;
             }
         }
@@ -125,23 +130,21 @@ impl<'a> Planner<'a> {
         let before = self.files[path].sha256();
         let report = match (self.guard(edit, &[path]), &edit.op) {
             (Some(report), _) => report,
-            (None, Op::AddFile { text }) => {
-                self.add(path, Body::Text(Document::new(text.clone())))?
-            }
+            (None, Op::AddFile { text }) => self.add(path, Body::Text(Document::new(text)))?,
             (None, Op::Text(op)) if before.is_none() => self.absent(&edit.file, op.anchors()),
             (None, _) if before.is_none() => self.absent(&edit.file, None::<String>),
             (None, Op::Text(op)) => self.text(path, op, &edit.within)?,
             (None, Op::ReplaceFile { sha256, text }) => self.swap(path, sha256, Some(text))?,
             (None, Op::DeleteFile { sha256 }) => self.swap(path, sha256, None)?,
-            (None, Op::Diff(_)) => unreachable!("a diff is planned by sections"),
+            (None, Op::Diff(_) | Op::AddFolder(_)) => unreachable!("these have several files"),
         };
         self.record(report, path, before);
         Ok(())
     }
 
     /// The edit whose report comes next.
-    pub fn author(&self) -> Author {
-        Author { patch: self.finished.len(), edit: self.edits.len() }
+    pub fn author(&self) -> EditId {
+        EditId { patch: self.finished.len(), edit: self.edits.len() }
     }
 
     pub fn record(&mut self, report: EditReport, path: &RelPath, before: Option<Sha256>) {
@@ -181,35 +184,58 @@ impl<'a> Planner<'a> {
 
     /// The outcome that `already-contains` or `must-contain` decides, if either does.
     pub fn guard(&self, edit: &Edit, paths: &[&RelPath]) -> Option<EditReport> {
-        let texts: Vec<_> = paths.iter().filter_map(|&path| self.files[path].text()).collect();
-        let is_there = |guard: &String| {
-            texts.iter().any(|text| {
-                let scopes = || regions(text, &edit.within).into_iter().flatten();
-                text.contains(guard) && scopes().any(|scope| text[scope].contains(guard))
+        let files: Vec<_> = paths.iter().filter_map(|&path| self.files[path].document()).collect();
+        let holds = |guard: &String, within: &[String]| {
+            files.iter().any(|file| {
+                file.regions(within)
+                    .into_iter()
+                    .flatten()
+                    .any(|part| file.text()[part].contains(guard))
             })
         };
-        if edit.already_contains.iter().any(is_there) {
+        if edit.already_contains.iter().any(|guard| holds(guard, &edit.within)) {
             return Some(EditReport::new(Outcome::AlreadyPresent));
         }
-        let first = texts.first()?;
-        let lacking = edit
-            .must_contain
-            .iter()
-            .find(|&guard| !texts.iter().any(|text| text.contains(guard)))?;
+        let (first, lacking) =
+            (files.first()?, edit.must_contain.iter().find(|guard| !holds(guard, &[]))?);
         let reason = format!("the `must-contain` text is not in {}", paths[0]);
-        let closest = explain::closest(first, &[], &[lacking.into()]);
+        let closest = self.explainer.closest(first, &[], &[lacking.into()]);
         Some(EditReport { closest, ..EditReport::because(Outcome::AnchorMissing, reason) })
     }
 
+    /// Plans an edit of several files. One that is not required is taken whole or not at all.
+    pub fn whole_or_not<'p>(
+        &mut self,
+        edit: &Edit,
+        paths: impl IntoIterator<Item = &'p RelPath>,
+        plan: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (first, mut untouched) = (self.edits.len(), Vec::new());
+        for path in paths.into_iter().filter(|_| edit.optional) {
+            untouched.push((path.clone(), self.draft(path)?.clone()));
+        }
+        plan(self)?;
+        if edit.optional && self.edits[first..].iter().any(|report| report.outcome.is_failure()) {
+            self.files.extend(untouched);
+            for report in self.edits[first..].iter_mut().filter(|r| r.outcome == Outcome::Applied) {
+                report.reason = Some("not required, and another part does not fit".into());
+                (report.outcome, report.after) = (Outcome::Skipped, report.before);
+            }
+        }
+        Ok(())
+    }
+
     fn text(&mut self, path: &RelPath, op: &TextOp, within: &[String]) -> Result<EditReport> {
-        let Some(text) = self.files[path].text() else { return Ok(explain::not_text(path)) };
-        let fit_in = |text: &str| op.fit(text, within, &self.neighbours);
-        let fit = fit_in(text);
-        if let Some(conflict) = self.collision(path, fit.as_ref().ok(), |text| fit_in(text).ok()) {
+        let Some(document) = self.files[path].document() else { return Ok(not_text(path)) };
+        let fit_in = |document: &Document| op.fit(document, within, &self.inserted);
+        let fit = fit_in(document);
+        if let Some(conflict) =
+            self.collision(path, fit.as_ref().ok(), |original| fit_in(original).ok())
+        {
             return Ok(conflict);
         }
         match fit {
-            Err(miss) => Ok(explain::missed_edit(path, text, op, within, miss)),
+            Err(miss) => Ok(self.explainer.missed_edit(path, document, op, within, miss)),
             Ok(fit) if fit.splices.is_empty() => Ok(EditReport::new(Outcome::AlreadyPresent)),
             Ok(fit) => {
                 let author = self.author();
@@ -222,13 +248,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn splice(&mut self, path: &RelPath, splices: Vec<(Splice, Author)>) -> Result<()> {
-        self.weigh(
-            splices
-                .iter()
-                .map(|(splice, _)| splice.text.len().saturating_sub(splice.range.len()))
-                .sum(),
-        )?;
+    pub fn splice(&mut self, path: &RelPath, splices: Vec<(Splice, EditId)>) -> Result<()> {
+        self.weigh(splices.iter().map(|(splice, _)| splice.growth().max(0).unsigned_abs()).sum())?;
         self.draft(path)?.splice(&splices);
         self.check_size(path)
     }
@@ -260,11 +281,7 @@ impl<'a> Planner<'a> {
             return conflict;
         }
         let anchors = anchors.into_iter().map(Into::into).collect();
-        self.missing.push(explain::Missing {
-            author: self.author(),
-            paths: paths.to_vec(),
-            anchors,
-        });
+        self.missing.push(moved::Missing { author: self.author(), paths: paths.to_vec(), anchors });
         let paths: Vec<_> = paths.iter().map(RelPath::as_str).collect();
         EditReport::because(Outcome::FileMissing, format!("there is no {}", paths.join(" or ")))
     }

@@ -2,18 +2,17 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use super::Package;
-use crate::error::{Error, ErrorKind, Result};
-use crate::path::RelPath;
-use crate::target::{Install, Tree};
+use crate::base::error::{Case, Error, Result};
+use crate::base::parallel;
+use crate::base::path::RelPath;
+use crate::tree::{Install, Tree};
 
 impl Package {
     /// Each file that is not ours, and is changed, missing or unknown to RECORD, with which.
     pub fn audit(&self) -> Result<Vec<(RelPath, &'static str)>> {
-        let (name, root) = (self.package(), self.install.root());
+        let (name, root) = (self.package(), self.install.location());
         let Some(record) = self.record()? else {
             let root = root.display();
             return Err(Error::refused(format!(
@@ -22,28 +21,14 @@ impl Package {
         };
         let rows: Vec<_> = record.files_of(name).filter(|(path, _)| !self.is_ours(path)).collect();
         let hashed: Vec<_> = rows.iter().filter(|(_, hash)| hash.starts_with("sha256=")).collect();
-
-        let next = AtomicUsize::new(0);
-        let work = || -> Result<Vec<_>> {
-            let mut differences = Vec::new();
-            while let Some((path, hash)) = hashed.get(next.fetch_add(1, Ordering::Relaxed)) {
-                differences
-                    .extend(difference(&root.join(path), hash)?.map(|what| (path.clone(), what)));
-            }
-            Ok(differences)
-        };
-        let mut differences = thread::scope(|scope| -> Result<Vec<_>> {
-            let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            let listed: HashSet<_> = rows.iter().map(|(path, _)| path).collect();
-            let unknown = self.install.files()?.into_iter();
-            let unknown = unknown.filter(|path| !listed.contains(path) && !self.is_ours(path));
-            let mut differences: Vec<_> = unknown.map(|path| (path, "is not in RECORD")).collect();
-            for worker in workers {
-                differences.extend(worker.join().expect("hashing does not panic")?);
-            }
-            Ok(differences)
+        let differences = parallel::map(&hashed, parallel::cores(8), |(path, hash)| {
+            Ok(difference(&root.join(path), hash)?.map(|what| (path.clone(), what)))
         })?;
+        let listed: HashSet<_> = rows.iter().map(|(path, _)| path).collect();
+        let files = self.install.files()?.into_iter();
+        let unknown = files.filter(|path| !listed.contains(path) && !self.is_ours(path));
+        let mut differences = Vec::from_iter(differences.into_iter().flatten());
+        differences.extend(unknown.map(|path| (path, "is not in RECORD")));
         differences.sort();
         Ok(differences)
     }
@@ -51,7 +36,7 @@ impl Package {
 
 fn difference(path: &Path, listed: &str) -> Result<Option<&'static str>> {
     Ok(match Install::hash_path(path) {
-        Err(error) if error.kind() == ErrorKind::Refused => Some("is not a file"),
+        Err(error) if error.case == Case::NotAFile => Some("is not a file"),
         found => match found? {
             None => Some("is missing"),
             Some(hash) => {

@@ -1,8 +1,9 @@
 //! Cached bytecode, which Python may prefer to a source file that has changed.
 
-use crate::error::{Error, Result};
-use crate::path::RelPath;
-use crate::target::{Install, if_exists};
+use crate::base::error::{Error, Result};
+use crate::base::files::if_exists;
+use crate::base::path::RelPath;
+use crate::tree::Install;
 
 /// The `.pyc` files of `sources`, for every interpreter and optimisation level.
 pub fn of<'a>(

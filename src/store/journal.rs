@@ -18,11 +18,12 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{ORIGINALS_FILE, STATE_FILE};
 use super::{bytecode, sealed};
-use crate::error::Result;
-use crate::hash::Sha256;
-use crate::path::{RESERVED, RelPath};
-use crate::target::{Install, Tree, if_exists};
-use crate::version::Version;
+use crate::base::error::Result;
+use crate::base::files::if_exists;
+use crate::base::hash::Sha256;
+use crate::base::path::{RESERVED, RelPath};
+use crate::base::version::Version;
+use crate::tree::{Install, Tree};
 
 const WORK_FOLDER: &str = ".vllm-patch-txn";
 pub const JOURNAL: &str = "journal";
@@ -42,7 +43,7 @@ pub enum Entry {
 impl Entry {
     /// `None` for the RECORD of a package that has none.
     pub fn path(&self, install: &Install) -> Result<Option<PathBuf>> {
-        let own = |file| install.has_folder(RESERVED).map(|_| Some(install.root().join(file)));
+        let own = |file| install.has_folder(RESERVED).map(|_| Some(install.location().join(file)));
         match self {
             Self::File(path) => install.inside(path).map(Some),
             Self::State => own(STATE_FILE),
@@ -54,8 +55,10 @@ impl Entry {
     /// The folders below the package's own that lead to it, outermost first.
     pub fn folders(&self, install: &Install) -> Vec<PathBuf> {
         match self {
-            Self::File(path) => path.folders().map(|folder| install.root().join(folder)).collect(),
-            Self::State | Self::Originals => vec![install.root().join(RESERVED)],
+            Self::File(path) => {
+                path.folders().map(|folder| install.location().join(folder)).collect()
+            }
+            Self::State | Self::Originals => vec![install.location().join(RESERVED)],
             Self::Record => Vec::new(),
         }
     }
@@ -86,7 +89,7 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn of(install: &'a Install) -> Self {
-        Self { install, path: install.root().join(WORK_FOLDER) }
+        Self { install, path: install.location().join(WORK_FOLDER) }
     }
 
     pub fn staged(&self, step: usize) -> PathBuf {
@@ -147,7 +150,7 @@ impl<'a> Workspace<'a> {
             if let Entry::File(source) = &step.entry {
                 // A server may have started since the crash, and compiled the file.
                 for compiled in bytecode::of(self.install, [source].into_iter())? {
-                    fs_err::remove_file(self.install.root().join(compiled))?;
+                    fs_err::remove_file(self.install.location().join(compiled))?;
                 }
             }
             match step.before {
@@ -167,7 +170,7 @@ impl<'a> Workspace<'a> {
             folders.extend(step.entry.folders(self.install));
         }
         for kept in &journal.empty_folders {
-            folders.remove(&self.install.root().join(kept));
+            folders.remove(&self.install.location().join(kept));
         }
         for folder in
             folders.iter().rev().flat_map(|folder| [folder.join("__pycache__"), folder.clone()])

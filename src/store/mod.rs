@@ -2,6 +2,7 @@
 
 mod audit;
 mod bytecode;
+mod drift;
 mod journal;
 mod originals;
 mod package;
@@ -9,9 +10,11 @@ mod record_rows;
 mod sealed;
 mod state;
 mod transaction;
+mod unpatched;
 mod update;
 
+pub use drift::FileState;
 pub use journal::{is_interrupted, recover};
 pub use package::Package;
 pub use transaction::commit;
-pub use update::{FileChange, Update};
+pub use update::Update;

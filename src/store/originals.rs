@@ -8,10 +8,11 @@ use fs_err::os::unix::fs::FileExt;
 
 use super::sealed;
 use super::state::{ORIGINALS_FILE, Original, State};
-use crate::error::Result;
-use crate::hash::{self, Sha256};
-use crate::path::RelPath;
-use crate::target::{Content, Install, if_exists};
+use crate::base::error::Result;
+use crate::base::files::if_exists;
+use crate::base::hash::{self, Sha256};
+use crate::base::path::RelPath;
+use crate::tree::{Content, Install, Tree};
 
 /// Every original is hashed on opening, and none is kept in memory.
 #[derive(Default)]
@@ -23,7 +24,8 @@ pub struct Originals {
 
 impl Originals {
     pub fn open(install: &Install, state: &State) -> Result<Self> {
-        let mut originals = Self { path: install.root().join(ORIGINALS_FILE), ..Self::default() };
+        let mut originals =
+            Self { path: install.location().join(ORIGINALS_FILE), ..Self::default() };
         let Some(file) = if_exists(fs_err::File::open(&originals.path))? else {
             return Ok(originals);
         };

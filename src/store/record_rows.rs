@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::state::{ORIGINALS_FILE, STATE_FILE, SavedRow, Touched};
-use crate::hash::Sha256;
-use crate::path::RelPath;
-use crate::target::{Record, Row};
+use super::state::{ORIGINALS_FILE, PatchedFile, STATE_FILE, SavedRow};
+use crate::base::hash::Sha256;
+use crate::base::path::RelPath;
+use crate::tree::{Record, Row};
 
 /// The lines of a RECORD, each with its carriage return if it has one. If the text ends with a
 /// newline, the last is empty.
@@ -25,7 +25,7 @@ impl<'a> Rows<'a> {
     pub fn original(
         record: &'a Record,
         package: &'a str,
-        ours: Option<&BTreeMap<RelPath, Touched>>,
+        ours: Option<&BTreeMap<RelPath, PatchedFile>>,
         wanted: &[&RelPath],
     ) -> Self {
         let crlf = record.text().split('\n').next().is_some_and(|first| first.ends_with('\r'));
@@ -40,7 +40,7 @@ impl<'a> Rows<'a> {
         rows
     }
 
-    fn take_back(&mut self, ours: &BTreeMap<RelPath, Touched>) {
+    fn take_back(&mut self, ours: &BTreeMap<RelPath, PatchedFile>) {
         let saved = ours.iter().map(|(path, file)| (path.as_str(), file.record.as_ref()));
         let saved: Vec<_> = saved.chain([(STATE_FILE, None), (ORIGINALS_FILE, None)]).collect();
         self.locate(saved.iter().map(|(path, _)| *path));

@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
-use crate::limits;
-use crate::target::if_exists;
+use crate::base::error::{Error, Result};
+use crate::base::files::if_exists;
+use crate::base::hash::Sha256;
+use crate::base::limits;
 
 const FORMAT: u32 = 1;
 

@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
-use crate::outcome::{EditReport, Outcome, PatchReport};
+use crate::base::error::{Error, Result};
+use crate::base::hash::Sha256;
+use crate::base::path::RelPath;
+use crate::base::version::Version;
 use crate::patch::Patch;
-use crate::path::RelPath;
-use crate::version::Version;
+use crate::plan::{EditReport, Outcome, PatchReport};
 
 pub const STATE_FILE: &str = ".vllm-patch/state.json";
 pub const ORIGINALS_FILE: &str = ".vllm-patch/originals";
@@ -27,7 +27,7 @@ pub struct State {
     pub version: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub assumed_version: Option<Version>,
-    pub files: BTreeMap<RelPath, Touched>,
+    pub files: BTreeMap<RelPath, PatchedFile>,
     /// Folders that were empty before a file was added to them, and that a rollback must leave.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub empty_folders: BTreeSet<RelPath>,
@@ -37,7 +37,7 @@ pub struct State {
 
 /// A file that the patches change.
 #[derive(Serialize, Deserialize)]
-pub struct Touched {
+pub struct PatchedFile {
     /// `None` if they add it.
     pub before: Option<Original>,
     /// `None` if they delete it.

@@ -9,17 +9,19 @@ use std::time::{Duration, SystemTime};
 
 use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
 use super::sealed;
-use super::update::{Step, Update, Wanted};
-use crate::error::{Error, Result};
-use crate::target::{Install, Tree};
+use super::update::{NewFile, Step, Update};
+use crate::base::error::{Error, Result};
+use crate::base::{limits, parallel};
+use crate::tree::{Install, Tree};
 
 /// The packages must be locked, and have no transaction of an earlier run. After an error they
 /// are as they were. Returns what is worth a note.
 pub fn commit(updates: &[&Update]) -> Result<Vec<String>> {
-    let parts = updates.iter().map(|update| Part::new(update)).collect::<Result<Vec<_>>>()?;
+    let parts =
+        updates.iter().map(|update| PackageTransaction::new(update)).collect::<Result<Vec<_>>>()?;
     let Some(first) = parts.first() else { return Ok(Vec::new()) };
-    let outcome = (parts.iter().try_for_each(Part::stage))
-        .and_then(|()| parts.iter().try_for_each(Part::swap))
+    let outcome = (parts.iter().try_for_each(PackageTransaction::stage))
+        .and_then(|()| parts.iter().try_for_each(PackageTransaction::swap))
         .and_then(|()| first.commit());
     // Undoing and tidying up are what recovery does after a crash, so there is one way to do each.
     // A fault that passes gets a second try.
@@ -36,15 +38,15 @@ pub fn commit(updates: &[&Update]) -> Result<Vec<String>> {
     }
 }
 
-/// One package's part.
-struct Part<'a> {
+/// One package's part of a transaction.
+struct PackageTransaction<'a> {
     update: &'a Update<'a>,
     workspace: Workspace<'a>,
     /// Each step, with the path that it changes.
     steps: Vec<(Step<'a>, PathBuf)>,
 }
 
-impl<'a> Part<'a> {
+impl<'a> PackageTransaction<'a> {
     fn new(update: &'a Update<'a>) -> Result<Self> {
         let mut steps = Vec::new();
         for step in update.steps() {
@@ -85,7 +87,7 @@ impl<'a> Part<'a> {
         };
         let draft = self.workspace.path.join("journal.new");
         fs_err::write(&draft, sealed::seal(&journal)?)?;
-        written.extend([draft, self.update.install.root().to_owned()]);
+        written.extend([draft, self.update.install.location().to_owned()]);
         sync_all(&written)?;
         self.workspace.mark("journal.new", JOURNAL)
     }
@@ -109,9 +111,8 @@ impl<'a> Part<'a> {
         }
         sync_all(&Vec::from_iter(folders))?;
         for (step, path) in &self.steps {
-            // Bytecode may be back already, if Python is running.
-            if step.after.is_some()
-                && Install::hash_path(path)? != step.after.map(|file| file.sha256)
+            if let Some(file) = step.after
+                && fs_err::read(path)? != *file.bytes
             {
                 return Err(Error::io(format!(
                     "{} does not read back as it was written",
@@ -151,13 +152,13 @@ fn back_up(path: &Path, backup: PathBuf) -> Result<Option<PathBuf>> {
                 ErrorKind::PermissionDenied | ErrorKind::Unsupported | ErrorKind::TooManyLinks
             ) =>
         {
-            let Some(file) = Install::read_path(path, crate::limits::SAVED)? else {
+            let Some(file) = Install::read_path(path, limits::SAVED)? else {
                 return Err(error.into());
             };
             let owner = file.owner.unwrap_or_default();
             write(
                 backup,
-                &Wanted {
+                &NewFile {
                     bytes: file.bytes.into(),
                     sha256: file.sha256,
                     mode: file.mode,
@@ -172,7 +173,7 @@ fn back_up(path: &Path, backup: PathBuf) -> Result<Option<PathBuf>> {
 }
 
 /// Creates the file that is to take the place of `replaced`. Returns it if it has data to sync.
-fn write(path: PathBuf, wanted: &Wanted, replaced: Option<&Path>) -> Result<Option<PathBuf>> {
+fn write(path: PathBuf, wanted: &NewFile, replaced: Option<&Path>) -> Result<Option<PathBuf>> {
     if let Some(link) = &wanted.link {
         fs_err::os::unix::fs::symlink(link, &path)?;
         set_owner(&path, &fs_err::symlink_metadata(&path)?, wanted.owner)?;
@@ -214,14 +215,5 @@ fn set_owner(path: &Path, now: &std::fs::Metadata, (user, group): (u32, u32)) ->
 
 /// Syncs that wait together share the file system's commits, which is what they cost.
 fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    const THREADS: usize = 16;
-    std::thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
-        let threads = shares.map(|share| {
-            std::thread::Builder::new()
-                .spawn_scoped(scope, move || share.iter().try_for_each(|path| sync(path)))
-        });
-        let threads = threads.collect::<io::Result<Vec<_>>>()?;
-        threads.into_iter().try_for_each(|thread| thread.join().expect("a sync does not panic"))
-    })
+    parallel::map(paths, 8, |path| sync(path)).map(drop)
 }

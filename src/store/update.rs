@@ -8,18 +8,18 @@ use std::rc::Rc;
 
 use super::journal::Entry;
 use super::package::Package;
-use super::state::{Applied, ORIGINALS_FILE, Original, STATE_FILE, State, Touched};
+use super::state::{Applied, ORIGINALS_FILE, Original, PatchedFile, STATE_FILE, State};
 use super::{bytecode, sealed};
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
-use crate::limits;
+use crate::base::error::{Error, Result};
+use crate::base::hash::Sha256;
+use crate::base::limits;
+use crate::base::path::RelPath;
 use crate::patch::Patch;
-use crate::path::RelPath;
 use crate::plan::{Draft, Plan};
-use crate::target::{Content, Install, Tree, hash_of};
+use crate::tree::{Content, Install, Tree, hash_of};
 
 /// A file to put in place.
-pub struct Wanted<'a> {
+pub struct NewFile<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub sha256: Sha256,
     pub mode: u32,
@@ -32,14 +32,14 @@ pub struct Wanted<'a> {
 pub struct FileChange<'a> {
     pub path: RelPath,
     pub before: Option<Rc<Content>>,
-    pub after: Option<Wanted<'a>>,
+    pub after: Option<NewFile<'a>>,
 }
 
 /// One rename or unlink of a transaction.
 pub(super) struct Step<'a> {
     pub entry: Entry,
     pub before: Option<Sha256>,
-    pub after: Option<&'a Wanted<'a>>,
+    pub after: Option<&'a NewFile<'a>>,
 }
 
 /// The changes to one package.
@@ -47,7 +47,7 @@ pub struct Update<'a> {
     pub(super) install: &'a Install,
     pub files: Vec<FileChange<'a>>,
     /// Changes to saved state, RECORD and bytecode.
-    bookkeeping: Vec<(Entry, Option<Sha256>, Option<Wanted<'a>>)>,
+    metadata: Vec<(Entry, Option<Sha256>, Option<NewFile<'a>>)>,
     /// Folders to leave even if they become empty.
     pub(super) empty_folders: BTreeSet<RelPath>,
     /// The mode and owner of the package's folder, which new files and folders take after.
@@ -57,23 +57,22 @@ pub struct Update<'a> {
 impl<'a> Update<'a> {
     /// `patches` must include those that `plan` was made from.
     pub fn new(package: &'a Package, plan: &'a Plan, patches: &[&Patch]) -> Result<Self> {
-        let folder = fs_err::metadata(package.install.root())?;
+        let folder = fs_err::metadata(package.install.location())?;
         let mut update = Self {
             install: &package.install,
             files: Vec::new(),
-            bookkeeping: Vec::new(),
+            metadata: Vec::new(),
             empty_folders: package.state.empty_folders.clone(),
             folder: (folder.mode() & 0o7777, (folder.uid(), folder.gid())),
         };
-        let touched: BTreeMap<_, _> =
-            plan.files.iter().filter(|(_, draft)| draft.is_changed()).collect();
+        let touched: BTreeMap<_, _> = plan.changed().collect();
         for path in
             touched.keys().copied().chain(package.state.files.keys()).collect::<BTreeSet<_>>()
         {
             update.file(package, path, touched.get(path).copied())?;
         }
         for path in bytecode::of(update.install, update.files.iter().map(|file| &file.path))? {
-            update.keep_books(Entry::File(path), None)?;
+            update.set_metadata(Entry::File(path), None)?;
         }
         if package.has_state() || !touched.is_empty() {
             let patches = patches.iter().filter(|patch| patch.package == package.package());
@@ -85,23 +84,25 @@ impl<'a> Update<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.bookkeeping.is_empty()
+        self.files.is_empty() && self.metadata.is_empty()
     }
 
     /// Adds the change, if any, that makes a file its draft, or with no draft its original.
     fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&'a Draft>) -> Result<()> {
         let (before, original) = match draft {
-            Some(draft) if !package.is_ours(path) => {
+            Some(draft) if package.source.is_none() && !package.is_ours(path) => {
                 (draft.original.clone(), draft.original.clone())
             }
             _ => (package.on_disk(path)?, package.read(path)?),
         };
         let content = match draft {
             Some(draft) => draft.bytes().zip(draft.sha256()),
+            // Another source has the original still, so no copy is left.
+            None if package.source.is_some() => None,
             None => original.as_ref().map(|file| (file.bytes.clone().into(), file.sha256)),
         };
         let mut after = content.map(|(bytes, sha256)| {
-            self.wanted(bytes, sha256, before.as_deref().or(original.as_deref()))
+            self.new_file(bytes, sha256, before.as_deref().or(original.as_deref()))
         });
         if let Some(after) = &mut after {
             // A mode that a diff has changed goes back once no diff asks for it.
@@ -117,7 +118,7 @@ impl<'a> Update<'a> {
             let link =
                 original.as_ref().filter(|_| draft.is_none()).and_then(|file| file.link.clone());
             after.link = link.filter(|link| {
-                let destination = self.install.root().join(path).with_file_name(link);
+                let destination = self.install.location().join(path).with_file_name(link);
                 matches!(Install::read_path(&destination, limits::FILE), Ok(Some(file)) if file.sha256 == after.sha256)
             });
         }
@@ -130,14 +131,19 @@ impl<'a> Update<'a> {
     }
 
     /// A file with the mode and owner of the one that it replaces, or else of the package.
-    fn wanted(&self, bytes: Cow<'a, [u8]>, sha256: Sha256, like: Option<&Content>) -> Wanted<'a> {
+    fn new_file(
+        &self,
+        bytes: Cow<'a, [u8]>,
+        sha256: Sha256,
+        like: Option<&Content>,
+    ) -> NewFile<'a> {
         let mode = like.map_or(self.folder.0 & 0o666, |file| file.mode);
         let owner = like.and_then(|file| file.owner).unwrap_or(self.folder.1);
-        Wanted { bytes, sha256, mode, owner, link: None }
+        NewFile { bytes, sha256, mode, owner, link: None }
     }
 
     /// Makes `entry` hold `bytes`, or removes it, and returns the new hash and size.
-    fn keep_books(
+    fn set_metadata(
         &mut self,
         entry: Entry,
         bytes: Option<Vec<u8>>,
@@ -145,11 +151,12 @@ impl<'a> Update<'a> {
         let path = entry.path(self.install)?.ok_or_else(|| Error::refused("RECORD has gone"))?;
         let before = Install::read_path(&path, limits::SAVED)?;
         let after = bytes.map(|bytes| (Sha256::of(&bytes), bytes));
-        let after = after.map(|(sha256, bytes)| self.wanted(bytes.into(), sha256, before.as_ref()));
+        let after =
+            after.map(|(sha256, bytes)| self.new_file(bytes.into(), sha256, before.as_ref()));
         let summary = after.as_ref().map(|file| (file.sha256, file.bytes.len()));
         let before = before.map(|file| file.sha256);
         if before != summary.map(|(sha256, _)| sha256) {
-            self.bookkeeping.push((entry, before, after));
+            self.metadata.push((entry, before, after));
         }
         Ok(summary)
     }
@@ -184,11 +191,11 @@ impl<'a> Update<'a> {
                 list(path.as_str(), draft.sha256().zip(draft.bytes().map(|bytes| bytes.len())));
             files.insert(
                 path.clone(),
-                Touched { before, after: draft.sha256(), executable: draft.executable, record },
+                PatchedFile { before, after: draft.sha256(), executable: draft.executable, record },
             );
         }
         let state = State {
-            version: package.install.version().cloned(),
+            version: package.source().version().cloned(),
             assumed_version: package.assumed_version.clone(),
             empty_folders: self.empty_folders_of(&paths),
             files,
@@ -199,10 +206,10 @@ impl<'a> Update<'a> {
             (Entry::State, STATE_FILE, sealed::seal(&state)?),
         ];
         for (entry, path, bytes) in saved {
-            list(path, self.keep_books(entry, Some(bytes).filter(|_| !touched.is_empty()))?);
+            list(path, self.set_metadata(entry, Some(bytes).filter(|_| !touched.is_empty()))?);
         }
         if let Some(rows) = rows {
-            self.keep_books(Entry::Record, Some(rows.into_text().into()))?;
+            self.set_metadata(Entry::Record, Some(rows.into_text().into()))?;
         }
         Ok(())
     }
@@ -215,7 +222,11 @@ impl<'a> Update<'a> {
             .filter(|file| file.before.is_none())
             .flat_map(|file| file.path.folders());
         let is_empty = |folder: &RelPath| {
-            self.install.root().join(folder).read_dir().is_ok_and(|mut all| all.next().is_none())
+            self.install
+                .location()
+                .join(folder)
+                .read_dir()
+                .is_ok_and(|mut all| all.next().is_none())
         };
         let found: BTreeSet<_> =
             added.collect::<BTreeSet<_>>().into_iter().filter(is_empty).collect();
@@ -232,9 +243,9 @@ impl<'a> Update<'a> {
             .files
             .iter()
             .map(|file| (Entry::File(file.path.clone()), hash_of(&file.before), &file.after));
-        let books =
-            self.bookkeeping.iter().map(|(entry, before, after)| (entry.clone(), *before, after));
-        let mut steps: Vec<_> = books
+        let metadata =
+            self.metadata.iter().map(|(entry, before, after)| (entry.clone(), *before, after));
+        let mut steps: Vec<_> = metadata
             .chain(files)
             .map(|(entry, before, after)| Step { entry, before, after: after.as_ref() })
             .collect();
@@ -245,5 +256,35 @@ impl<'a> Update<'a> {
             _ => 3,
         });
         steps
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::patch::Loader;
+
+    #[test]
+    fn another_source_is_only_read() -> Result<()> {
+        let scratch = tempfile::tempdir()?;
+        let [source, destination] = ["source/p", "destination/p"].map(|at| scratch.path().join(at));
+        [&source, &destination].into_iter().try_for_each(fs_err::create_dir_all)?;
+        fs_err::write(source.join("a.py"), "a = 1\n")?;
+        let manifest = "name = 'n'\npackage = 'p'\n\
+            edit = [{ op = 'replace-once', file = 'a.py', old = '1', new = '2' }]";
+        let patch = Loader::default().manifest("n.toml".as_ref(), manifest.into())?;
+        let make = |patches: &[&Patch]| -> Result<bool> {
+            let [from, to] = [&source, &destination].map(|folder| Install::open("p", folder, None));
+            let package = Package::open(to?, Some(from?), None)?;
+            let plan = Plan::new(&package, patches)?;
+            let update = Update::new(&package, &plan, patches)?;
+            crate::store::commit(&[&update]).map(|_| !update.is_empty())
+        };
+        assert!(make(&[&patch])? && !make(&[&patch])?);
+        assert_eq!(fs_err::read_to_string(destination.join("a.py"))?, "a = 2\n");
+        assert_eq!(fs_err::read_to_string(source.join("a.py"))?, "a = 1\n");
+        assert!(make(&[])?);
+        assert_eq!([source.read_dir()?.count(), destination.read_dir()?.count()], [1, 0]);
+        Ok(())
     }
 }

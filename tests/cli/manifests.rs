@@ -60,6 +60,53 @@ fn insertions_and_decorators() {
 }
 
 #[test]
+fn decorators_share_one_import_across_patches() {
+    let site = Site::new();
+    let decorate = |def: &str| {
+        format!("[[edit]]\nop = 'decorate'\nfile = 'core/engine.py'\ntarget = '{def}'\n")
+            + "decorator = 'cache'\nimport = 'from functools import cache'\n"
+    };
+    site.manifest("a", &(decorate("poll") + &decorate("step")));
+    site.manifest("b", &decorate("drain"));
+    let imported = ENGINE.replacen("time\n", "time\nfrom functools import cache\n", 1);
+    site.ok("apply a.toml b.toml");
+    assert_eq!(site.file("core/engine.py"), imported.replace("    def", "    @cache\n    def"));
+    site.ok("rollback a");
+    assert_eq!(site.file("core/engine.py"), imported.replace("    def d", "    @cache\n    def d"));
+    site.manifest("c", &decorate("poll").replace("from functools import cache", "cache"));
+    site.untouched("apply c.toml", 2).says("c.toml:7").says("an import is one line");
+}
+
+#[test]
+fn a_folder_is_added_file_by_file() {
+    let site = Site::new();
+    let original = site.snapshot();
+    let edit = "[[edit]]\nop = 'add-file'\nfile = 'core/'\nsource = 'src'\n";
+    site.manifest("p", edit);
+    site.write("src/.hidden.py.swp", [0xff]);
+    site.write("src/__pycache__/a.pyc", [0xff]);
+    site.untouched("apply p.toml", 2).says("src holds no file");
+    site.write("src/a.py", "A = 1\r\n");
+    site.write("src/deep/b.json", "{}");
+    assert_eq!(site.ok("apply p.toml --json").outcomes(), "applied applied");
+    assert_eq!([site.file("core/a.py"), site.file("core/deep/b.json")], ["A = 1\n", "{}"]);
+    site.write("src/new.py", "");
+    site.untouched("verify p.toml", 1).says("is applied in revision");
+    site.ok("rollback p.toml");
+    assert_eq!(site.snapshot(), original);
+
+    site.write("src/engine.py", "");
+    site.untouched("apply p.toml", 1).says("core/engine.py exists already");
+    site.manifest("p", &format!("{edit}required = false"));
+    assert_eq!(site.untouched("apply p.toml --json", 0).outcomes(), ["skipped"; 4].join(" "));
+    site.manifest("p", &format!("{edit}must-contain = 'x'"));
+    site.untouched("apply p.toml", 2).says("no meaning where `source` is a folder");
+    site.manifest("p", edit);
+    site.write("src/c.bin", [0xff]);
+    site.untouched("apply p.toml", 2).says("src/c.bin:1: not UTF-8");
+}
+
+#[test]
 fn whole_files() {
     let site = Site::new();
     let original = site.snapshot();

@@ -12,7 +12,10 @@ MANIFESTS = sorted(REPO.glob("manifests/*.toml"))
 
 
 def added_files(manifest):
-    return re.findall(r'file = "(_vpatch/.*)"\nsource = "(.*)"', manifest.read_text())
+    for file, source in re.findall(r'file = "(_vpatch/.*)"\nsource = "(.*)"', manifest.read_text()):
+        folder = manifest.parent / source
+        below = [f"/{path.relative_to(folder)}" for path in folder.rglob("*.py")] or [""]
+        yield from ((file + name, source + name) for name in below)
 
 
 @pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda path: path.stem)
@@ -20,7 +23,7 @@ def test_a_patch_imports_with_no_other_beside_it(manifest, tmp_path):
     for file, source in added_files(manifest):
         (tmp_path / "vllm" / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(manifest.parent / source, tmp_path / "vllm" / file)
-    imports = set(re.findall(r'text = "(from vllm\._vpatch.*)\\n"', manifest.read_text()))
+    imports = set(re.findall(r'import = "(from vllm\._vpatch.*)"', manifest.read_text()))
     assert imports
     # -S leaves only the standard library.
     subprocess.run([sys.executable, "-S", "-c", "\n".join(imports)], cwd=tmp_path, check=True)

@@ -4,22 +4,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Capture, Captured};
-use crate::author::change::{self, Change};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
+use crate::base::path::RelPath;
+use crate::edit::{AnchoredChange, Kinship, Merge, Splice};
 use crate::patch::Patch;
-use crate::path::RelPath;
-use crate::plan::{Draft, Plan};
+use crate::plan::Plan;
 use crate::store::Package;
-use crate::target::{Content, Record, Tree, hash_of};
+use crate::tree::{Content, Record, Tree, hash_of};
 
 /// The endings of what `patch`, `sed -i` and editors leave beside a file.
 const LITTER: &[&str] = &[".orig", ".rej", ".bak", ".swp", "~"];
 
-/// A file that differs from its original. `None` where there is no file.
+/// `None` where there is no file.
+type File = Option<Rc<Content>>;
+
+/// A file that differs from its original.
 pub struct Difference {
     pub path: RelPath,
-    pub original: Option<Rc<Content>>,
-    pub edited: Option<Rc<Content>>,
+    pub original: File,
+    pub edited: File,
 }
 
 impl Capture<'_> {
@@ -40,15 +43,23 @@ impl Capture<'_> {
         let mut differences = Vec::new();
         for path in paths.into_iter().filter(|path| !self.exclude.has_file_of(name, path)) {
             let is_as_installed = record.is_some() && !suspects.contains(&path);
-            let read = || {
-                Ok::<_, Error>((self.originals.read(&path)?, unpatched(package, &patched, &path)?))
-            };
-            let (original, edited) = match read() {
-                Err(error) if error.kind() == ErrorKind::Refused => {
+            let both = self
+                .originals
+                .read(&path)
+                .and_then(|original| Ok((original, unpatched(package, &patched, &path)?)));
+            let (original, edited) = match both {
+                Ok((original, Some(edited))) => (original, edited),
+                Ok((_, None)) => {
+                    captured.problems.push(cannot(&format_args!(
+                        "{name}/{path} was edited in lines that an applied patch wrote"
+                    )));
+                    continue;
+                }
+                Err(error) if error.is_about_one_file() => {
                     captured.problems.extend((!is_as_installed).then(|| cannot(&error)));
                     continue;
                 }
-                both => both?,
+                Err(error) => return Err(error),
             };
             let is_binary = edited.as_ref().is_some_and(|f| str::from_utf8(&f.bytes).is_err());
             if hash_of(&original) == hash_of(&edited) || (is_binary && is_as_installed) {
@@ -79,8 +90,11 @@ impl Capture<'_> {
             return Err(error.advise("name the originals with --against"));
         }
         let changed = record.map(|_| self.package.audit()).transpose()?.unwrap_or_default();
-        let touched = self.package.file_reports().into_iter().map(|file| file.path);
-        Ok(changed.into_iter().map(|(path, _)| path).chain(touched).collect())
+        Ok(changed
+            .into_iter()
+            .map(|(path, _)| path)
+            .chain(self.package.states.keys().cloned())
+            .collect())
     }
 }
 
@@ -88,24 +102,20 @@ fn cannot(why: &dyn std::fmt::Display) -> String {
     format!("{why}, so it cannot be captured; leave it out with --exclude")
 }
 
-/// The file on disk, less the work of the applied patches.
-fn unpatched(package: &Package, patched: &Plan, path: &RelPath) -> Result<Option<Rc<Content>>> {
+/// The file on disk, less the work of the applied patches. `None` if the two cannot be told apart.
+fn unpatched(package: &Package, patched: &Plan, path: &RelPath) -> Result<Option<File>> {
     let Some(ours) = patched.files.get(path).filter(|_| package.is_ours(path)) else {
-        return package.install.read(path);
+        return package.install.read(path).map(Some);
     };
     if !package.has_drifted(path) {
-        return Ok(ours.original.clone());
+        return Ok(Some(ours.original.clone()));
     }
-    let Some(disk) = package.on_disk(path)? else { return Ok(None) };
-    let (before, now) = (Draft::new(ours.original.clone()), Draft::new(Some(disk)));
+    let Some(disk) = package.on_disk(path)? else { return Ok(Some(None)) };
     let merged = || {
-        let ours = ours.text()?;
-        let changes = [before.text()?, now.text()?].map(|text| Change::between(ours, text));
-        change::apply(ours, changes.concat())
+        let (base, later) = (ours.document()?, &disk.document()?);
+        let undoing = AnchoredChange::between(base, ours.original_document()?.text());
+        let merged = Merge { base, later, kinship: Kinship::Edited }.carry(&undoing).ok()?;
+        Some(Splice::render(later.text(), &merged.splices))
     };
-    let text = merged().ok_or_else(|| {
-        let name = package.package();
-        Error::refused(format!("{name}/{path} was edited in lines that an applied patch wrote"))
-    })?;
-    Ok(Some(Rc::new(Content::new(text.into_bytes(), 0o644))))
+    Ok(merged().map(|text| Some(Rc::new(Content::new(text.into_bytes(), 0o644)))))
 }

@@ -8,17 +8,17 @@ use serde::Serialize;
 use toml_edit::{ArrayOfTables, DocumentMut, Table};
 
 use super::anchors::anchorings;
-use super::change::{self, Change};
 use super::tables::{table, text_edit};
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::manifest::Loader;
-use crate::patch::DEFAULT_PACKAGE;
-use crate::path::{Globs, RelPath};
-use crate::plan::{Draft, Plan};
-use crate::python_check;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::path::{Globs, RelPath};
+use crate::check::Checks;
+use crate::edit::{Document, Splice};
+use crate::engine::Run;
+use crate::patch::{DEFAULT_PACKAGE, Loader};
+use crate::plan::Draft;
 use crate::store::Package;
-use crate::target::{Tree, hash_of};
+use crate::tree::{Tree, hash_of};
 use differences::Difference;
 
 /// What to capture.
@@ -29,8 +29,7 @@ pub struct Capture<'a> {
     /// Whether `originals` were chosen by version alone, so that RECORD must vouch for them.
     pub by_record: bool,
     pub exclude: Globs,
-    /// The interpreter for the Python check, if there is to be one.
-    pub python: Option<&'a Path>,
+    pub checks: Checks<'a>,
 }
 
 /// A manifest that gives the install's files, unless there are `problems`.
@@ -81,10 +80,7 @@ impl Capture<'_> {
             return Err(error.advise("capture it in parts, with --exclude"));
         }
         let patch = Loader::default().manifest(Path::new(self.name), manifest.to_owned())?;
-        let mut plan = Plan::new(self.originals, &[&patch])?;
-        if let Some(python) = self.python {
-            python_check::run(python, &mut [&mut plan], |_, _, _| true)?;
-        }
+        let plan = Run::new([self.originals], [&patch], &self.checks)?.plans.remove(0);
         if !plan.fits() {
             return Ok(plan.patches[0].failures());
         }
@@ -109,7 +105,7 @@ fn edits(Difference { path, original, edited }: &Difference) -> Vec<Table> {
         return vec![table([("op", "add-file"), file, text])];
     };
     let sha256 = ("sha256", sha256.as_str());
-    match (old.text(), new.text()) {
+    match (old.document(), new.text()) {
         (_, None) => vec![table([("op", "delete-file"), file, sha256])],
         (old, Some(new)) => old
             .and_then(|old| anchored_edits(path, old, new))
@@ -118,14 +114,14 @@ fn edits(Difference { path, original, edited }: &Difference) -> Vec<Table> {
 }
 
 /// `None` if a change has nothing to anchor to, as in an empty file.
-fn anchored_edits(path: &RelPath, old: &str, new: &str) -> Option<Vec<Table>> {
-    let (mut text, mut growth, mut edits) = (old.to_owned(), 0, Vec::new());
-    for change in Change::between(old, new) {
+fn anchored_edits(path: &RelPath, old: &Document, new: &str) -> Option<Vec<Table>> {
+    let (mut document, mut growth, mut edits) = (old.clone(), 0, Vec::new());
+    for splice in Splice::between(old.text(), new) {
         // Each edit sees the text as the earlier ones left it.
-        let change = change.moved(growth);
-        edits.push(text_edit(path, &anchorings(&text, &change).next()?));
-        growth += change.growth();
-        text = change::apply(&text, [change])?;
+        let splice = splice.moved(growth);
+        edits.push(text_edit(path, &anchorings(&document, &splice).next()?));
+        growth += splice.growth();
+        document.splice(&[&splice]);
     }
     Some(edits).filter(|edits| !edits.is_empty())
 }

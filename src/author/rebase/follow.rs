@@ -1,28 +1,24 @@
 //! Follows one file's changes to the new release: in the same file, or in the one that the code
 //! has moved to.
 
-use std::path::Path;
-
 use serde::Serialize;
 
-use super::merge::{Held, Lost, Text};
-use super::stage::Stage;
-use crate::author::change::{self, Change};
-use crate::edit::{Lines, nearest};
-use crate::error::{ErrorKind, Result};
-use crate::path::RelPath;
-use crate::plan::Draft;
-use crate::target::Tree;
+use crate::base::error::Result;
+use crate::base::path::RelPath;
+use crate::edit::{AnchoredChange, Document, Kinship, Merge, Merged, NoPlace, Splice, nearest};
+use crate::tree::Tree;
 
-/// Where an edit's changes to one file belong in the new release.
-pub struct Landing {
+/// An edit's changes, in the file of the new release that they belong in.
+pub struct MergedFile {
     pub path: RelPath,
-    pub before: String,
-    pub after: String,
-    /// Those that the release lacks.
-    pub changes: Vec<Change>,
-    /// The release's text for one that it has.
-    pub made: Option<String>,
+    pub before: Document,
+    pub merged: Merged,
+}
+
+impl MergedFile {
+    pub fn after(&self) -> String {
+        Splice::render(self.before.text(), &self.merged.splices)
+    }
 }
 
 /// Why an edit cannot be carried over, and the three texts that a person must merge.
@@ -44,116 +40,102 @@ impl Conflict {
 }
 
 /// An edit's changes to one file of the old release.
-pub struct Source<'a> {
+pub struct FileChanges<'a> {
     pub path: &'a RelPath,
-    pub text: Text<'a>,
-    pub changes: Vec<Held>,
+    pub base: &'a Document,
+    pub changes: Vec<AnchoredChange>,
 }
 
-impl Source<'_> {
+impl FileChanges<'_> {
     /// `home` is the file that the edit would open in the new release.
     pub fn follow(
         &self,
         home: &RelPath,
-        old: &Stage,
-        new: &Stage,
-    ) -> Result<Result<Landing, Conflict>> {
-        let later = text_of(new, home)?.unwrap_or_default();
-        let (held, lost) = match self.land(home, &later, true) {
-            Ok(landing) => return Ok(Ok(landing)),
+        old: &dyn Tree,
+        new: &dyn Tree,
+    ) -> Result<Result<MergedFile, Conflict>> {
+        let carry = |later: &Document, kinship| {
+            Merge { base: self.base, later, kinship }.carry(&self.changes)
+        };
+        let later = text_of(new, home)?.unwrap_or_else(|| Document::new(""));
+        let (change, why) = match carry(&later, Kinship::SameFile) {
+            Ok(merged) => return Ok(Ok(MergedFile { path: home.clone(), before: later, merged })),
             Err(failure) => failure,
         };
-        let mut found = Vec::new();
-        if lost == Lost::Gone {
-            for (path, text) in self.new_holders(held, old, new)? {
-                found.extend(self.land(&path, &text, false));
+        let (scope, mut found) = (self.base.scope_of(&self.base.span(&change.anchor)), Vec::new());
+        if why == NoPlace::Gone {
+            for (path, before) in self.new_holders(change, scope, old, new)? {
+                let merged = carry(&before, Kinship::OtherFile);
+                found.extend(merged.map(|merged| MergedFile { path, before, merged }));
             }
         }
         // Of several, the one that kept the def's name is taken, and then the file's.
-        let scope = self.text.scope_of(&held.by);
-        let kinship = |landing: &Landing| {
-            let has_def = |name: &String| Text::new(&landing.before).has_scope(name);
-            (scope.as_ref().is_some_and(has_def), landing.path.name() == self.path.name())
+        let likeness = |file: &MergedFile| {
+            let has_def = |name| file.before.outline().named(name).next().is_some();
+            (scope.is_some_and(has_def), file.path.name() == self.path.name())
         };
-        let closest = found.iter().map(kinship).max();
-        found.retain(|landing| Some(kinship(landing)) == closest);
-        let reason = match (found.len(), lost) {
+        let closest = found.iter().map(likeness).max();
+        found.retain(|file| Some(likeness(file)) == closest);
+        let reason = match (found.len(), why) {
             (1, _) => return Ok(Ok(found.remove(0))),
             (2.., _) => {
-                let paths: Vec<_> = found.iter().map(|landing| landing.path.as_str()).collect();
+                let paths: Vec<_> = found.iter().map(|file| file.path.as_str()).collect();
                 format!("its lines now stand in {}", paths.join(" and in "))
             }
-            (_, Lost::Ambiguous) => format!("its lines now stand more than once in {home}"),
-            _ if later.is_empty() => format!("{home} is gone, and no other file took its lines"),
+            (_, NoPlace::Ambiguous) => format!("its lines now stand more than once in {home}"),
+            _ if later.text().is_empty() => {
+                format!("{home} is gone, and no other file took its lines")
+            }
             _ => format!("upstream has changed the same lines of {home}"),
         };
-        Ok(Err(self.conflict(reason, held, &later)))
+        Ok(Err(self.conflict(reason, change, &later)))
     }
 
-    fn land(
-        &self,
-        path: &RelPath,
-        before: &str,
-        same_file: bool,
-    ) -> Result<Landing, (&Held, Lost)> {
-        let later = Text::new(before);
-        let (mut changes, mut made) = (Vec::new(), None);
-        for held in &self.changes {
-            match self.text.made_in(held, &later, same_file) {
-                Some(text) => made = Some(text.to_owned()),
-                None => {
-                    changes.push(self.text.carry(held, &later, same_file).map_err(|e| (held, e))?)
-                }
-            }
-        }
-        let after = change::apply(before, changes.clone());
-        let after = after.ok_or_else(|| (&self.changes[0], Lost::Rewritten))?;
-        Ok(Landing { path: path.clone(), before: before.to_owned(), after, changes, made })
-    }
-
-    /// The files that have gained the longest line that `held` rests on. One that had it before
+    /// The files that have gained the longest line that `change` rests on. One that had it before
     /// holds a twin of the code, such as another engine's, and not the code itself.
-    fn new_holders(&self, held: &Held, old: &Stage, new: &Stage) -> Result<Vec<(RelPath, String)>> {
-        let lines = self.text.slice(&held.by).lines().map(str::trim);
+    fn new_holders(
+        &self,
+        change: &AnchoredChange,
+        scope: Option<&str>,
+        old: &dyn Tree,
+        new: &dyn Tree,
+    ) -> Result<Vec<(RelPath, Document)>> {
+        let lines = self.base.slice(&change.anchor).lines().map(str::trim);
         let line = lines.max_by_key(|line| line.len()).unwrap_or_default();
-        let scope = self.text.scope_of(&held.by);
-        let holds = |text: &String| text.contains(line);
-        let had_it = |text: String| {
-            holds(&text) && self.text.find(&held.by, &Text::new(&text), scope.is_none()).is_ok()
+        let kinship = if scope.is_none() { Kinship::SameFile } else { Kinship::OtherFile };
+        let holds = |file: &Document| file.text().contains(line);
+        let had_it = |later: Document| {
+            holds(&later)
+                && Merge { base: self.base, later: &later, kinship }.find(&change.anchor).is_ok()
         };
-        let extension =
-            |path: &RelPath| Path::new(path.as_str()).extension().map(ToOwned::to_owned);
         let mut holders = Vec::new();
-        for path in new.files()?.into_iter().filter(|path| extension(path) == extension(self.path))
+        for path in
+            new.files()?.into_iter().filter(|path| path.extension() == self.path.extension())
         {
-            if let Some(text) = text_of(new, &path)?.filter(holds)
+            if let Some(file) = text_of(new, &path)?.filter(holds)
                 && !text_of(old, &path)?.is_some_and(had_it)
             {
-                holders.push((path, text));
+                holders.push((path, file));
             }
         }
         Ok(holders)
     }
 
-    fn conflict(&self, reason: String, held: &Held, later: &str) -> Conflict {
-        let shown = held.by.start.saturating_sub(1)..held.by.end + 1;
-        let base = self.text.slice(&shown);
-        let ours = change::apply(base, [held.change.moved(-(shown.start as isize))]);
-        let theirs = nearest(later, base).map(|(_, bytes)| bytes);
+    fn conflict(&self, reason: String, change: &AnchoredChange, later: &Document) -> Conflict {
+        let shown = self.base.span(&(change.anchor.start.saturating_sub(1)..change.anchor.end + 1));
+        let base = &self.base.text()[shown.clone()];
+        let theirs = nearest(later.text(), base).map(|(_, bytes)| bytes);
         Conflict {
             reason,
             base: base.to_owned(),
-            ours: ours.unwrap_or_default(),
-            line: theirs.as_ref().map(|bytes| Lines::of(later).index(bytes.start) + 1),
-            theirs: theirs.map_or("", |bytes| &later[bytes]).to_owned(),
+            ours: Splice::render(base, [&change.splice.clone().moved(-(shown.start as isize))]),
+            line: theirs.as_ref().map(|bytes| later.index(bytes.start) + 1),
+            theirs: theirs.map_or("", |bytes| &later.text()[bytes]).to_owned(),
         }
     }
 }
 
 /// `None` if the file is not there, or is not text that a patch could edit.
-fn text_of(stage: &Stage, path: &RelPath) -> Result<Option<String>> {
-    match stage.read(path) {
-        Err(error) if error.kind() == ErrorKind::Refused => Ok(None),
-        content => Ok(Draft::new(content?).text().map(str::to_owned)),
-    }
+fn text_of(tree: &dyn Tree, path: &RelPath) -> Result<Option<Document>> {
+    Ok(tree.read_if_file(path)?.and_then(|file| file.document()))
 }

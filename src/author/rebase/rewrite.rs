@@ -2,10 +2,10 @@
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
-use crate::author::anchors::Anchored;
+use crate::author::anchors::AnchoredEdit;
 use crate::author::tables::{table, text_edit};
+use crate::base::path::RelPath;
 use crate::edit::TextOp;
-use crate::path::RelPath;
 
 /// What an edit needs for the new release.
 pub enum Fix {
@@ -17,13 +17,13 @@ pub enum Fix {
     Needless,
     /// The def to decorate has this name.
     Target(String),
-    Text(Anchored),
+    Text(AnchoredEdit),
     Diff(String),
 }
 
 /// Where the fix goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Position {
     /// At the end of the edit's lists, where it changes nothing for the releases that fit today.
     Last,
     /// At their start, for a release in which the earlier entries still find something.
@@ -35,7 +35,7 @@ pub enum Place {
 /// One fix for one edit.
 pub struct Rewrite<'a> {
     pub fix: &'a Fix,
-    pub place: Place,
+    pub position: Position,
     pub file: Option<&'a RelPath>,
     /// Version bounds that hold the old release and not the new, and the other way round.
     pub bounds: &'a [String; 2],
@@ -49,7 +49,7 @@ impl Rewrite<'_> {
         let edits = std::mem::take(item).into_array_of_tables().ok()?;
         let mut edits: Vec<_> = edits.into_iter().collect();
         let edit = edits.get_mut(index)?;
-        if self.place == Place::Apart {
+        if self.position == Position::Apart {
             let twin = self.twin(edit);
             narrow(edit, &self.bounds[0]);
             edits.splice(index + 1..index + 1, twin);
@@ -69,7 +69,7 @@ impl Rewrite<'_> {
             Fix::Same => {}
             Fix::Guard(text) => self.list(edit, "already-contains", text),
             Fix::Target(name) => self.list(edit, "target", name),
-            Fix::Text(Anchored { op: TextOp::Replace { one_of, .. }, within }) => {
+            Fix::Text(AnchoredEdit { op: TextOp::Replace { one_of, .. }, within }) => {
                 let own = edit.get("within").and_then(Item::as_str);
                 let within = within.as_deref().filter(|&name| Some(name) != own);
                 let texts = [("old", &*one_of[0].old), ("new", &one_of[0].new)];
@@ -101,12 +101,12 @@ impl Rewrite<'_> {
     fn push(&self, list: &mut Array, entry: Value) {
         let prefix = list.iter().last().and_then(|last| last.decor().prefix()?.as_str());
         let own_line = prefix.and_then(|prefix| Some(prefix[prefix.rfind('\n')?..].to_owned()));
-        let index = if self.place == Place::First { 0 } else { list.len() };
+        let index = if self.position == Position::First { 0 } else { list.len() };
         let Some(mut prefix) = own_line else {
             list.insert(index, entry);
             return list.fmt();
         };
-        if self.place == Place::Last {
+        if self.position == Position::Last {
             // What follows the last entry on its line, such as a comment, stays on that line.
             let has_comma = list.trailing_comma();
             let mut after = list.trailing().as_str().unwrap_or_default().to_owned();
@@ -134,7 +134,7 @@ impl Rewrite<'_> {
         match edit.get_mut("one-of")? {
             Item::ArrayOfTables(tables) => {
                 let mut all: Vec<_> = std::mem::take(tables).into_iter().collect();
-                let index = if self.place == Place::First { 0 } else { all.len() };
+                let index = if self.position == Position::First { 0 } else { all.len() };
                 new.set_position(all[index.saturating_sub(1)].position());
                 all.insert(index, new);
                 *tables = all.into_iter().collect();

@@ -10,9 +10,9 @@ fn insert(side: Side, anchor: &str, text: &str) -> TextOp {
 }
 
 fn edited(text: &str, op: &TextOp) -> Result<String, Miss> {
-    let mut neighbours = Neighbours::default();
-    neighbours.add(op);
-    let fit = op.fit(text, &[], &neighbours)?;
+    let mut inserted = InsertedLines::default();
+    inserted.add(op);
+    let fit = op.fit(&Document::new(text), &[], &inserted)?;
     Ok(Splice::render(text, &fit.splices))
 }
 
@@ -77,7 +77,26 @@ fn part_of_a_line_goes_beside_the_anchor() {
 
 #[test]
 fn a_decorator_goes_below_the_others() {
-    let op = TextOp::Decorate { target: vec!["A.f".into()], decorator: "@hook".into() };
+    let op =
+        TextOp::Decorate { target: vec!["A.f".into()], decorator: "@hook".into(), import: None };
     let text = "class A:\n    @staticmethod\n    def f(): ...\ndef f(): ...\n";
     gives_once(text, &op, &text.replace("method\n", "method\n    @hook\n"));
+}
+
+#[test]
+fn an_import_goes_once_above_every_class_and_def() {
+    let import = Some("import m".into());
+    let op = TextOp::Decorate { target: vec!["g".into()], decorator: "@m.hook".into(), import };
+    // `^` marks the place of the import.
+    for head in [
+        "# licence\n^",
+        "'doc'\nfrom __future__ import annotations\n^\n# about f\n@a\ndef f(): ...\n",
+        "a = 1\n^try:\n    import b\nexcept ImportError:\n    def f(): ...\n",
+        "\"\"\"\nimport m\n\"\"\"\nif a:\n    import m\n^",
+        "def f(): ...\nimport m\n",
+    ] {
+        let wanted = head.replace('^', "import m\n") + "@m.hook\ndef g(): ...\n";
+        gives_once(&(head.replace('^', "") + "def g(): ...\n"), &op, &wanted);
+    }
+    gives_once("def g(): ...\nimport m\n", &op, "import m\n@m.hook\ndef g(): ...\nimport m\n");
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::edit::Lines;
-use crate::target::{ReleaseCache, Tree};
+use crate::base::lines::Lines;
+use crate::tree::{ReleaseCache, Tree};
 
 /// Each scope as `NAME FIRST HEADER LAST`, by line. Comments that trail a body are not counted,
 /// since Python's own `ast` drops them.
@@ -16,9 +16,9 @@ fn listed(text: &str) -> Vec<String> {
         let body = text[scope.range.clone()].lines().map(str::trim);
         let trailing = body.clone().rev().take_while(|l| l.is_empty() || is_comment(l)).count();
         let last = first + body.count() - trailing - 1;
-        format!("{} {first} {header} {last}", outline.full_name(scope))
+        format!("{} {first} {header} {last}", scope.name)
     };
-    outline.scopes().iter().map(row).collect()
+    outline.scopes.iter().map(row).collect()
 }
 
 fn is_comment(line: &str) -> bool {
@@ -49,13 +49,25 @@ def \
 fn a_full_name_goes_before_the_end_of_a_longer_one() {
     let text = "class A:\n    def f(): ...\n    def g(): ...\ndef f(): ...\n";
     let outline = Outline::of(text);
-    let found = |name: &str| outline.full_name(outline.find(&[name.into()])[0]);
+    let found = |name: &str| outline.find(&[name.into()])[0].name.clone();
     assert_eq!([found("f"), found("g"), found("A.f")], ["f", "A.g", "A.f"]);
 }
 
 const TOKENS: &[&str] = &[
     "def f", "class É", "async ", "\n", "\n", "\n    ", "\n\t", "\x0c", "\r", "@", "#", "\\", "(",
     ")", "{", "}", ":", "'", "\"", "'''", "f\"", "rf'''", "é", "\u{feff}", " ",
+];
+
+const LINES: &[&str] = &[
+    "import a\n",
+    "from a import (\n",
+    "@a\n",
+    "@a(\n",
+    "def f(): ...\n",
+    "\n",
+    "# a\n",
+    "class A:\n    def f(): ...\n",
+    "if a:\n    b\nelse:\n    def g(): ...\n",
 ];
 
 proptest! {
@@ -70,12 +82,25 @@ proptest! {
     fn scopes_nest_in_any_text(tokens in prop::collection::vec(prop::sample::select(TOKENS), 0..40)) {
         let text = tokens.concat();
         let outline = Outline::of(&text);
-        for scope in outline.scopes() {
+        for scope in &outline.scopes {
             prop_assert!(text.get(scope.range.clone()).is_some() && scope.range.contains(&scope.header));
-            for outer in outline.ancestry(scope) {
+            if let Some(outer) = scope.parent.map(|parent| &outline.scopes[parent]) {
                 prop_assert!(outer.range.start <= scope.range.start && scope.range.end <= outer.range.end);
             }
-            prop_assert_eq!(outline.enclosing(scope.header).map(|found| found.header), Some(scope.header));
+            prop_assert_eq!(outline.around(&(scope.header..scope.header)).next(), Some(scope));
+        }
+    }
+
+    #[test]
+    fn an_outline_that_is_kept_is_that_of_the_new_text(
+        lines in prop::collection::vec(prop::sample::select(LINES), 0..12),
+        line in prop::sample::select([LINES, &["    @a\n"]].concat()),
+        place in any::<prop::sample::Index>(),
+    ) {
+        let text = lines.concat();
+        let splice = Splice::insert(lines[..place.index(lines.len() + 1)].concat().len(), line.into());
+        if let Some(kept) = Outline::of(&text).after(&splice) {
+            prop_assert_eq!(kept, Outline::of(&Splice::render(&text, [&splice])));
         }
     }
 }
@@ -83,7 +108,7 @@ proptest! {
 #[test]
 #[ignore = "downloads a release; scripts/test runs it"]
 fn agrees_with_pythons_ast_on_a_real_release() {
-    let cache = ReleaseCache::new("python3".as_ref(), false).unwrap();
+    let cache = ReleaseCache { python: "python3".as_ref(), offline: false };
     let wheel = cache.open("vllm", &"0.35.0".parse().unwrap()).unwrap();
     let mut python = Command::new("python3");
     let output = python.args(["-c", include_str!("by_ast.py")]).arg(wheel.location()).output();

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Map, Value};
 
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::measure::{files, flag, server};
 
 /// The end of `--help`.
@@ -56,9 +56,6 @@ pub struct Args {
     /// Send the requests. Without this, only the plan is printed
     #[arg(long, requires = "output")]
     pub execute: bool,
-    /// Print the plan and the results as JSON
-    #[arg(long)]
-    pub json: bool,
 
     /// The cases to measure at each context
     #[arg(long, help_heading = "Cases", value_name = "MODE", num_args = 1.., value_delimiter = ',', default_values = ["cold", "full", "partial"])]
@@ -131,7 +128,7 @@ impl Args {
     /// Fails once `--deadline-utc` has passed.
     pub fn check_deadline(&self) -> Result<()> {
         match self.deadline_utc {
-            Some(deadline) if SystemTime::now() >= deadline => Err(Error::Check(format!(
+            Some(deadline) if SystemTime::now() >= deadline => Err(Error::refused(format!(
                 "the deadline of {} has passed, so nothing more is sent",
                 humantime::format_rfc3339_seconds(deadline)
             ))),
@@ -148,7 +145,7 @@ impl Args {
         let real = |file: &PathBuf| file.canonicalize().or_else(|_| path::absolute(file)).ok();
         let mut others = self.corpus.iter().chain(&self.output).chain(&self.reuse_cuts);
         if others.any(|other| real(other) == real(ledger)) {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "--ledger needs a file of its own, not {}",
                 ledger.display()
             )));

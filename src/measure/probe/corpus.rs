@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::digest::sha256;
-use crate::measure::error::{Error, Result};
-use crate::measure::{console, files};
+use crate::base::error::{Error, Result};
+use crate::base::files::read_text;
+use crate::base::hash::Sha256;
+use crate::measure::files;
+use crate::term::console;
 
 /// The corpus is held in memory. The longest prompt needs about a hundredth of this.
-const MAX_BYTES: u64 = 256 << 20;
+pub const MAX_BYTES: usize = 256 << 20;
 
 /// What stands between two documents in a prompt.
 const SEPARATOR: &str = "\n\n";
@@ -18,8 +20,7 @@ const SEPARATOR: &str = "\n\n";
 /// The distinct documents of all the corpus files.
 pub struct Corpus {
     /// By their hashes, so that a document given twice is never repeated in a prompt.
-    documents: BTreeMap<String, String>,
-    /// Where they came from.
+    documents: BTreeMap<Sha256, String>,
     pub files: Vec<CorpusFile>,
 }
 
@@ -29,15 +30,15 @@ pub struct CorpusFile {
     name: String,
     documents: usize,
     /// Of the documents and not the bytes, so that line ends and encoding do not change it.
-    sha256: String,
+    sha256: Sha256,
 }
 
 impl Corpus {
     /// Reads every file, or says which line of which file is wrong.
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let sizes = paths.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
-        if sizes.sum::<u64>() > MAX_BYTES {
-            return Err(Error::Input(format!(
+        if sizes.sum::<u64>() > MAX_BYTES as u64 {
+            return Err(Error::invalid(format!(
                 "the corpus is over the limit of {} MiB; a few MiB fill the longest prompt",
                 MAX_BYTES >> 20
             )));
@@ -48,13 +49,13 @@ impl Corpus {
             corpus.files.push(CorpusFile {
                 name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
                 documents: documents.len(),
-                sha256: sha256(documents.join(SEPARATOR)),
+                sha256: Sha256::of(documents.join(SEPARATOR)),
             });
-            corpus.documents.extend(documents.into_iter().map(|text| (sha256(&text), text)));
+            corpus.documents.extend(documents.into_iter().map(|text| (Sha256::of(&text), text)));
         }
         let read: usize = corpus.files.iter().map(|file| file.documents).sum();
         if read == 0 {
-            return Err(Error::Input("the corpus has no text".to_owned()));
+            return Err(Error::invalid("the corpus has no text"));
         }
         if read > corpus.documents.len() {
             let repeats = read - corpus.documents.len();
@@ -69,7 +70,7 @@ impl Corpus {
     /// old run's cuts stay reusable.
     pub fn shuffled(&self, seed: u64, rep: u64) -> String {
         let mut documents: Vec<_> = self.documents.iter().collect();
-        documents.sort_by_cached_key(|(hash, _)| sha256(format!("{seed}:{rep}:{hash}")));
+        documents.sort_by_cached_key(|(hash, _)| Sha256::of(format!("{seed}:{rep}:{hash}")));
         let texts: Vec<&str> = documents.into_iter().map(|(_, text)| text.as_str()).collect();
         texts.join(SEPARATOR)
     }
@@ -82,9 +83,9 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
         text: String,
     }
 
-    let content = files::read_text(path)?;
+    let content = read_text(path, MAX_BYTES)?;
     if content.contains('\0') {
-        return Err(Error::Input(format!(
+        return Err(Error::invalid(format!(
             "{} has NUL bytes; save it as UTF-8 text",
             path.display()
         )));
@@ -98,7 +99,7 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
     let texts = if is_json_lines {
         let text = |(number, line): (usize, &str)| match serde_json::from_str::<Row>(line) {
             Ok(row) => Ok(row.text),
-            Err(error) => Err(Error::Input(format!(
+            Err(error) => Err(Error::invalid(format!(
                 r#"{}:{number}: {}; each line must be an object such as {{"text": "..."}}"#,
                 path.display(),
                 files::line_error(&error)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// What closes the gap between a cut and its target. It is one token in common tokenizers.
 const PAD: &str = " x";
@@ -55,7 +55,7 @@ impl Cut {
             let bytes = char_boundary(text, point.bytes - 1);
             point = Point { bytes, tokens: count(&text[..bytes])? };
         }
-        Err(Error::Check(format!(
+        Err(Error::refused(format!(
             "no cut of the corpus with up to {MAX_PADS} pads has exactly {target} tokens; try another --seed"
         )))
     }
@@ -65,7 +65,7 @@ impl Cut {
 fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>) -> Result<Point> {
     let mut below = Point { bytes: 0, tokens: count("")? };
     if below.tokens >= target {
-        return Err(Error::Input(format!(
+        return Err(Error::invalid(format!(
             "a prompt of {target} tokens has no room for text: the chat template alone has {}",
             below.tokens
         )));
@@ -98,7 +98,7 @@ fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>
         if point.tokens > target {
             above = Some(point);
         } else if bytes == text.len() && point.tokens < target {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "the corpus is too short: all of it makes {} tokens, and a prompt needs {target}; \
                  add text, since filler is never repeated",
                 point.tokens

@@ -22,12 +22,12 @@ use self::plan::{Plan, Step};
 use self::prompts::{EarlierCuts, Prompts};
 use self::rows::{Identity, Request};
 use self::session::Session;
-use super::console;
-use super::ending::Ending;
-use super::error::{Error, Result};
 use super::server::Server;
-use super::table::{Table, count, duration};
-use super::{clock, interrupt};
+use super::{Measured, clock, interrupt};
+use crate::base::error::{Error, Result};
+use crate::term::console;
+use crate::term::output::Output;
+use crate::term::table::{Table, count, duration};
 
 /// The output of `--json`.
 #[derive(Serialize)]
@@ -38,7 +38,7 @@ pub struct Probed {
 }
 
 /// Prints the plan, and with `--execute` carries it out.
-pub fn run(args: &Args) -> Result<Ending<Probed>> {
+pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
     // Everything that needs no server is checked first, and in a dry run too.
     let url = args.server.base_url()?;
     let plan = Plan::new(args)?;
@@ -46,8 +46,8 @@ pub fn run(args: &Args) -> Result<Ending<Probed>> {
     let corpus = Corpus::read(&args.corpus)?;
     let earlier = args.reuse_cuts.as_deref().map(EarlierCuts::read).transpose()?;
 
-    if !args.json {
-        console::print(&plan)?;
+    if !output.json {
+        console::print(format_args!("{plan}\n"))?;
     }
     let mut done = Vec::new();
     let outcome = match &args.output {
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<Ending<Probed>> {
             Ok(())
         }
     };
-    Ok(Ending {
+    Ok(Measured {
         text: if done.is_empty() { String::new() } else { format!("\n{}", results(&done)) },
         json: Probed { executed: args.execute, plan: plan.steps, requests: done },
         error: outcome.err(),
@@ -77,14 +77,14 @@ pub fn run(args: &Args) -> Result<Ending<Probed>> {
 fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
     let max_model_len = server.tokenize("x", args.chat_template_kwargs.as_ref())?.max_model_len;
     if let Some(cap) = args.cap.filter(|&cap| cap != max_model_len) {
-        return Err(Error::Check(format!(
+        return Err(Error::refused(format!(
             "the server's max_model_len is {max_model_len}, not the {cap} that --cap expects"
         )));
     }
     if let Some(step) =
         plan.steps.iter().find(|step| step.prompt_tokens + step.max_tokens > max_model_len)
     {
-        return Err(Error::Check(format!(
+        return Err(Error::refused(format!(
             "a context of {} and {} output tokens exceed the server's max_model_len of \
              {max_model_len}; lower --contexts or --output-tokens",
             step.context_tokens, args.output_tokens

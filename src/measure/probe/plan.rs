@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::args::{Args, Mode};
-use crate::measure::error::{Error, Result};
-use crate::measure::table::{Table, count};
+use crate::base::error::{Error, Result};
+use crate::term::table::{Table, count};
 
 /// What a request is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,7 +43,6 @@ impl fmt::Display for Kind {
 /// One request of the plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
-    /// What the request is for.
     pub kind: Kind,
     /// The case that it belongs to, such as `partial-131072-r1`. A case has one cache salt.
     pub case: String,
@@ -55,7 +54,6 @@ pub struct Step {
     pub prompt_tokens: u64,
     /// How much of the prompt the case has already sent.
     pub primed_tokens: u64,
-    /// The most tokens in the answer.
     pub max_tokens: u64,
 }
 
@@ -86,7 +84,6 @@ impl Step {
 
 /// Every request, in the order sent.
 pub struct Plan {
-    /// The requests.
     pub steps: Vec<Step>,
 }
 
@@ -96,7 +93,7 @@ impl Plan {
         let contexts = distinct(&args.contexts);
         let shortest = contexts.iter().copied().min().expect("clap requires a context");
         if args.modes.contains(&Mode::Partial) && shortest <= args.partial_suffix {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "a partial case needs a context longer than --partial-suffix ({}), and {shortest} is \
                  not; lower it, or use --modes cold full",
                 args.partial_suffix

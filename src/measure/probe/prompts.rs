@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::args::Args;
-use super::corpus::Corpus;
+use super::corpus::{Corpus, MAX_BYTES};
 use super::cut::Cut;
 use super::plan::{Plan, Step};
 use super::rows::Request;
-use crate::measure::console::Progress;
-use crate::measure::digest::sha256;
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::files::read_text;
+use crate::base::hash::Sha256;
 use crate::measure::files;
 use crate::measure::server::Server;
+use crate::term::console::Progress;
 
 /// A repetition and a length in tokens. The modes share prompts, so they differ only in the hit.
 type Key = (u64, u64);
@@ -74,14 +75,13 @@ impl Prompts {
 /// The cuts in an earlier run's output, each with its prompt's hash.
 pub struct EarlierCuts {
     path: PathBuf,
-    cuts: BTreeMap<Key, (Cut, String)>,
+    cuts: BTreeMap<Key, (Cut, Sha256)>,
 }
 
 impl EarlierCuts {
-    /// Reads the file of `--reuse-cuts`.
     pub fn read(path: &Path) -> Result<Self> {
         let mut cuts = BTreeMap::new();
-        for (number, line) in (1..).zip(files::read_text(path)?.split_inclusive('\n')) {
+        for (number, line) in (1..).zip(read_text(path, MAX_BYTES)?.split_inclusive('\n')) {
             if line.trim().is_empty() || line.contains(r#""identity""#) {
                 continue;
             }
@@ -90,7 +90,7 @@ impl EarlierCuts {
                 // A killed run may end in half a row. If its cut is needed, that is reported.
                 Err(error) if error.is_eof() && !line.ends_with('\n') => {}
                 Err(error) => {
-                    return Err(Error::Input(format!(
+                    return Err(Error::invalid(format!(
                         "{}:{number}: not a row of a probe's output: {}",
                         path.display(),
                         files::line_error(&error)
@@ -106,18 +106,18 @@ impl EarlierCuts {
         let (path, (rep, tokens)) = (self.path.display(), key);
         let which = format!("{tokens} tokens for repetition {rep}");
         let Some((cut, hash)) = self.cuts.get(&key) else {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "{path} has no cut of {which}; use that run's --contexts, --reps and --partial-suffix"
             )));
         };
-        let Some(text) = cut.apply(text).filter(|prompt| sha256(prompt) == *hash) else {
-            return Err(Error::Check(format!(
+        let Some(text) = cut.apply(text).filter(|prompt| Sha256::of(prompt) == *hash) else {
+            return Err(Error::refused(format!(
                 "{path}: the cut of {which} now gives other text; use that run's --corpus and --seed"
             )));
         };
         match count(&text)? {
             counted if counted == tokens => Ok(Prompt { text, cut: *cut }),
-            counted => Err(Error::Check(format!(
+            counted => Err(Error::refused(format!(
                 "{path}: the cut of {which} now counts {counted}; the tokenizer, the chat template \
                  or its arguments have changed"
             ))),

@@ -10,12 +10,12 @@ use super::args::Args;
 use super::plan::{Kind, Plan, Step};
 use super::prompts::{Prompt, Prompts};
 use super::rows::{Event, Identity, LedgerEntry, Request};
-use crate::measure::console::Progress;
-use crate::measure::digest::{sha256, short_sha256};
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::hash::Sha256;
 use crate::measure::files::RowWriter;
 use crate::measure::server::{self, Failure, Server, Transcript, Usage};
 use crate::measure::{clock, interrupt};
+use crate::term::console::Progress;
 
 /// A run in progress.
 pub struct Session<'a> {
@@ -104,8 +104,8 @@ impl<'a> Session<'a> {
                 self.log(Event::Failed, step, Some(&failure.code()))?;
                 let message = format!("{}: {failure}", name(step));
                 Err(match failure {
-                    Failure::Incomplete(_) | Failure::Malformed(_) => Error::Check(message),
-                    _ => Error::Io(message),
+                    Failure::Incomplete(_) | Failure::Malformed(_) => Error::refused(message),
+                    _ => Error::io(message),
                 })
             }
             Err(error) => {
@@ -143,17 +143,16 @@ impl<'a> Session<'a> {
         let start = Instant::now();
         loop {
             let Some(active) = self.server.metrics()?.active_requests() else {
-                return Err(Error::Check(
+                return Err(Error::refused(
                     "/metrics has no vllm:num_requests_running, so the server cannot be seen to be \
-                     idle; start it without --disable-log-stats"
-                        .to_owned(),
+                     idle; start it without --disable-log-stats",
                 ));
             };
             if active == 0.0 {
                 return Ok(());
             }
             if start.elapsed() >= self.args.idle_timeout {
-                return Err(Error::Check(format!(
+                return Err(Error::refused(format!(
                     "the server is not idle: {active} requests are running or waiting; stop its other \
                      clients, or raise --idle-timeout"
                 )));
@@ -179,15 +178,15 @@ impl<'a> Session<'a> {
         let row = Request {
             step: step.clone(),
             cut: prompt.cut,
-            prompt_sha256: sha256(&prompt.text),
-            cache_salt_sha256: sha256(self.salt(step)),
-            request_id_sha256: id.map(|id| short_sha256(id, 16)),
+            prompt_sha256: Sha256::of(&prompt.text),
+            cache_salt_sha256: Sha256::of(self.salt(step)),
+            request_id_sha256: id.map(|id| format!("{:.16}", Sha256::of(id))),
             trace_request: self
                 .args
                 .trace_run
                 .as_ref()
                 .zip(id)
-                .map(|(run, id)| short_sha256(format!("{run}:{id}"), 24)),
+                .map(|(run, id)| format!("{:.24}", Sha256::of(format!("{run}:{id}")))),
             cached_tokens,
             uncached_tokens: usage.prompt_tokens.saturating_sub(cached_tokens),
             completion_tokens: usage.completion_tokens,
@@ -204,7 +203,7 @@ impl<'a> Session<'a> {
         };
         self.output.write(&row)?;
         if let Some(problem) = row.failed_check {
-            return Err(Error::Check(format!("{}: {problem}", name(step))));
+            return Err(Error::refused(format!("{}: {problem}", name(step))));
         }
         done.push(row);
         Ok(())
@@ -230,7 +229,7 @@ impl<'a> Session<'a> {
 
     /// Hashed, because vLLM limits a salt's length and characters.
     fn salt(&self, step: &Step) -> String {
-        sha256(format!("{}:{}", self.salt_prefix, step.case))
+        Sha256::of(format!("{}:{}", self.salt_prefix, step.case)).to_string()
     }
 
     fn log(&mut self, event: Event, step: &Step, error: Option<&str>) -> Result<()> {
@@ -260,6 +259,6 @@ fn name(step: &Step) -> String {
 fn random_text() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)
-        .map_err(|error| Error::Io(format!("cannot make a salt: {error}")))?;
-    Ok(sha256(bytes))
+        .map_err(|error| Error::io(format!("cannot make a salt: {error}")))?;
+    Ok(Sha256::of(bytes).to_string())
 }

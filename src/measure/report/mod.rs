@@ -20,11 +20,11 @@ mod workers;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use self::read::{Scan, Source};
+use self::read::{LogFile, Scan};
 use self::tally::{Report, Tallies};
-use super::ending::Ending;
-use super::error::{Error, Result};
-use super::{console, flag};
+use super::{Measured, flag};
+use crate::base::error::{Error, Result};
+use crate::term::console;
 
 /// The end of `--help`.
 pub const EXAMPLES: &str = "\
@@ -46,20 +46,17 @@ pub struct Args {
     /// Also predict the hit rate at these cache sizes, in vLLM's num_gpu_blocks
     #[arg(long, value_name = "BLOCKS", num_args = 1.., value_parser = flag::count(u32::MAX.into()))]
     capacity: Vec<u64>,
-    /// Print every figure as JSON
-    #[arg(long)]
-    pub json: bool,
 }
 
 /// Reads the logs and makes the report.
 ///
 /// Bad rows do not withhold what the good ones say, but they do fail the command.
-pub fn run(args: &Args) -> Result<Ending<Report>> {
+pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     args.html.as_deref().map_or(Ok(()), ensure_replaceable)?;
     let mut tallies = Tallies::default();
     let mut files = Vec::new();
-    for source in Source::find(&args.paths)? {
-        let scan = source.scan(|row| tallies.add(&source, row))?;
+    for log in LogFile::find(&args.paths)? {
+        let scan = log.scan(|row| tallies.add(&log, row))?;
         scan.announce();
         files.push(scan);
     }
@@ -68,7 +65,7 @@ pub fn run(args: &Args) -> Result<Ending<Report>> {
     let sections = view::sections(&report);
     if sections.is_empty() {
         let cause = report.files.iter().find_map(Scan::first_complaint);
-        return Err(Error::Input(format!(
+        return Err(Error::invalid(format!(
             "found no rows of a step log, a cache trace, a sweep or a probe{}",
             cause.map(|cause| format!("; {cause}")).unwrap_or_default()
         )));
@@ -79,8 +76,8 @@ pub fn run(args: &Args) -> Result<Ending<Report>> {
         console::note(format_args!("wrote {}", path.display()));
     }
     let error = (bad_rows > 0)
-        .then(|| Error::Input(format!("bad rows were left out of this report: {bad_rows}")));
-    Ok(Ending { json: report, text: view::Terminal(&sections).to_string(), error })
+        .then(|| Error::invalid(format!("bad rows were left out of this report: {bad_rows}")));
+    Ok(Measured { json: report, text: view::Terminal(&sections).to_string(), error })
 }
 
 /// Lets `--html` replace an earlier page and nothing else: `--html *.jsonl` must not eat a log.
@@ -93,7 +90,7 @@ fn ensure_replaceable(path: &Path) -> Result<()> {
     if start.is_empty() || start == view::PAGE_START.as_bytes() {
         return Ok(());
     }
-    Err(Error::Input(format!(
+    Err(Error::invalid(format!(
         "--html would replace {}, which is not an earlier report; name another file",
         path.display()
     )))

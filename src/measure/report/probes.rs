@@ -11,32 +11,23 @@ use crate::measure::probe::rows::{Event, Kind, Request};
 /// One probe's output.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    /// The model that was measured.
     pub model: Option<String>,
-    /// The requests in the plan.
     pub planned_requests: u64,
     /// Those that were answered and passed their checks.
     pub passed_requests: u64,
     /// The check that stopped the run. Its request is in no figure.
     pub failed_check: Option<String>,
-    /// Each context and mode.
     pub cases: Vec<Case>,
 }
 
 /// The medians over the repetitions of one context and mode.
 #[derive(Serialize)]
 pub struct Case {
-    /// The prompt's length.
     pub context_tokens: u64,
-    /// Cold, full or partial.
     pub kind: Kind,
-    /// How many repetitions.
     pub reps: usize,
-    /// Prompt tokens that came from the cache.
     pub cached_tokens: Option<f64>,
-    /// Time to the first token.
     pub ttft_s: Option<f64>,
-    /// Time to the end of the stream.
     pub total_s: Option<f64>,
     /// The cold TTFT at this context, over this one.
     pub ttft_speedup: Option<f64>,
@@ -56,13 +47,11 @@ struct Measurement {
 }
 
 impl Tally {
-    /// Takes the identity row.
     pub fn start(&mut self, identity: &ProbeIdentity) {
         self.summary.model = Some(identity.model.clone());
         self.summary.planned_requests += u64::from(identity.planned_requests);
     }
 
-    /// Takes one request.
     pub fn add(&mut self, row: &Request) {
         let Request { step, cached_tokens, ttft_s, total_s, failed_check, .. } = row;
         if let Some(problem) = failed_check {
@@ -77,7 +66,6 @@ impl Tally {
         }
     }
 
-    /// Works out the medians.
     pub fn summary(self) -> Summary {
         let ttft = |key| median(self.cases.get(&key)?.iter().filter_map(|rep| rep.ttft_s));
         let cases = self.cases.iter().map(|(&(context_tokens, kind), reps)| {
@@ -101,18 +89,13 @@ impl Tally {
 /// How many of each event a ledger has.
 #[derive(Default, Serialize)]
 pub struct Ledger {
-    /// Requests sent.
     pub sent: u64,
-    /// Responses begun.
     pub opened: u64,
-    /// Streams that ended whole.
     pub completed: u64,
-    /// Requests that failed.
     pub failed: u64,
 }
 
 impl Ledger {
-    /// Counts one event.
     pub fn add(&mut self, event: Event) {
         *match event {
             Event::Sent => &mut self.sent,

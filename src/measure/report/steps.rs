@@ -1,8 +1,7 @@
 //! Does a step get slower as the prefix cache fills?
 
-use std::array;
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{array, fmt};
 
 use fastrand::Rng;
 use serde::{Serialize, Serializer};
@@ -52,23 +51,19 @@ impl fmt::Display for Batch {
 /// One engine's steps.
 #[derive(Serialize)]
 pub struct Summary {
-    /// The size of the cache.
     pub capacity_blocks: u64,
     /// The fewest cached blocks that a step saw.
     pub cache_size_min: u64,
-    /// The most.
     pub cache_size_max: u64,
     /// Over all batches.
     #[serde(flatten)]
     pub all: Times,
-    /// For each size of batch.
     pub batches: Vec<BatchSummary>,
 }
 
 /// The steps of one size of batch.
 #[derive(Serialize)]
 pub struct BatchSummary {
-    /// Which.
     #[serde(flatten)]
     pub batch: Batch,
     /// Over all cache sizes.
@@ -81,9 +76,7 @@ pub struct BatchSummary {
 /// How long some steps took, and how that changes with the cache.
 #[derive(Serialize)]
 pub struct Times {
-    /// How many.
     pub steps: u64,
-    /// Their times.
     pub time_us: ByPhase<Option<Quantiles>>,
     /// What 1,000 more cached blocks add, between steps with the same batch.
     pub slope_us_per_1000_blocks: ByPhase<Option<Slope>>,
@@ -92,13 +85,9 @@ pub struct Times {
 /// The steps in one stretch of cache sizes.
 #[derive(Serialize)]
 pub struct Bin {
-    /// The stretch's first size.
     pub cache_size_from: u64,
-    /// Its last.
     pub cache_size_to: u64,
-    /// How many steps.
     pub steps: u64,
-    /// Their times.
     pub time_us: ByPhase<Option<Quantiles>>,
 }
 
@@ -143,7 +132,6 @@ impl Default for Tally {
 }
 
 impl Tally {
-    /// Takes one step.
     pub fn add(&mut self, step: &Step) {
         self.capacity_blocks = step.capacity_blocks;
         self.cache_size_min = self.cache_size_min.min(step.cache_size);
@@ -166,7 +154,6 @@ impl Tally {
         });
     }
 
-    /// Works out the quantiles and the slopes.
     pub fn summary(self) -> Summary {
         let (mut engine, mut engine_slopes) = (Cell::default(), Vec::new());
         let mut batches = Vec::new();

@@ -15,7 +15,6 @@ const MAX_ERROR_KINDS: usize = 32;
 pub struct Summary {
     /// Every arrival, dropped and failed ones too.
     pub requests: u64,
-    /// How many had each `error`.
     pub errors: BTreeMap<String, u64>,
     /// The most requests that an arrival found in flight.
     pub inflight_max: u64,
@@ -31,7 +30,6 @@ pub struct Summary {
 /// The latency of some answered requests.
 #[derive(Serialize)]
 pub struct Latency {
-    /// Time to the first token.
     pub ttft_us: Option<Quantiles>,
     /// Each request's mean time for a later token.
     pub time_per_token_us: Option<Quantiles>,
@@ -40,11 +38,8 @@ pub struct Latency {
 /// A stretch of arrivals.
 #[derive(Serialize)]
 pub struct Bin {
-    /// The stretch's first request.
     pub req_id_from: u64,
-    /// Its last.
     pub req_id_to: u64,
-    /// Their latency.
     #[serde(flatten)]
     pub latency: Latency,
 }
@@ -66,7 +61,6 @@ struct Cell {
 }
 
 impl Tally {
-    /// Takes one request.
     pub fn add(&mut self, row: &Request) {
         let micros = |start_ns: u64, end_ns: u64| end_ns.saturating_sub(start_ns) / 1000;
         self.requests += 1;
@@ -86,7 +80,6 @@ impl Tally {
         }
     }
 
-    /// Works out the quantiles.
     pub fn summary(self) -> Summary {
         let mut whole = Cell::default();
         let mut bins = Vec::new();

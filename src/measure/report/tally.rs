@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::read::{Row, Scan, Session, Source};
+use super::read::{LogFile, Row, Scan, Session};
 use super::{cache, probes, steps, sweeps, workers};
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The most engines, workers or runs of one kind. Each has state of its own.
 const MAX_SERIES: usize = 1024;
@@ -14,19 +14,13 @@ const MAX_SERIES: usize = 1024;
 /// Everything that the logs say. This is the output of `--json`.
 #[derive(Serialize)]
 pub struct Report {
-    /// What was read.
     pub files: Vec<Scan>,
-    /// Step times, for each engine.
     pub engines: Vec<Series<steps::Summary>>,
-    /// Worker times, for each engine's workers.
     pub workers: Vec<Series<workers::Summary>>,
     /// Hits, evictions and the capacity curve, for each engine's cache.
     pub caches: Vec<Series<cache::Summary>>,
-    /// Each sweep.
     pub sweeps: Vec<Series<sweeps::Summary>>,
-    /// Each probe's output.
     pub probes: Vec<Series<probes::Summary>>,
-    /// Each probe's ledger.
     pub ledgers: Vec<Series<probes::Ledger>>,
 }
 
@@ -49,7 +43,6 @@ pub struct Series<T> {
     file: String,
     #[serde(flatten)]
     writer: Writer,
-    /// What its rows say.
     #[serde(flatten)]
     pub data: T,
 }
@@ -67,26 +60,25 @@ pub struct Tallies {
 }
 
 impl Tallies {
-    /// Takes one row.
-    pub fn add(&mut self, source: &Source, row: &Row) -> Result<()> {
+    pub fn add(&mut self, log: &LogFile, row: &Row) -> Result<()> {
         let engine = |session, dp_rank| Writer { session, dp_rank: Some(dp_rank), rank: None };
         let driver = Writer::default();
         match row {
             Row::Step(row) => {
-                self.engines.of(source, engine(Some(row.session), row.dp_rank))?.add(row)
+                self.engines.of(log, engine(Some(row.session), row.dp_rank))?.add(row)
             }
             Row::Worker(row) => {
                 let writer = Writer { rank: Some(row.rank), ..engine(row.session, row.dp_rank) };
-                self.workers.of(source, writer)?.add(row);
+                self.workers.of(log, writer)?.add(row);
             }
             Row::Trace(row) => {
                 let writer = engine(Some(row.trace_session_sha256), row.dp_rank);
-                self.caches.of(source, writer)?.add(row, &mut self.budget);
+                self.caches.of(log, writer)?.add(row, &mut self.budget);
             }
-            Row::Sweep(row) => self.sweeps.of(source, driver)?.add(row),
-            Row::ProbeIdentity(row) => self.probes.of(source, driver)?.start(row),
-            Row::Probe(row) => self.probes.of(source, driver)?.add(row),
-            Row::Ledger(event) => self.ledgers.of(source, driver)?.add(*event),
+            Row::Sweep(row) => self.sweeps.of(log, driver)?.add(row),
+            Row::ProbeIdentity(row) => self.probes.of(log, driver)?.start(row),
+            Row::Probe(row) => self.probes.of(log, driver)?.add(row),
+            Row::Ledger(event) => self.ledgers.of(log, driver)?.add(*event),
             Row::Dropped(_) | Row::SweepSummary => {}
         }
         Ok(())
@@ -110,31 +102,31 @@ impl Tallies {
 #[derive(Default)]
 struct Group<T> {
     places: BTreeMap<(usize, Writer), usize>,
-    tallies: Vec<(Source, Writer, T)>,
+    tallies: Vec<(LogFile, Writer, T)>,
 }
 
 impl<T: Default> Group<T> {
-    fn of(&mut self, source: &Source, writer: Writer) -> Result<&mut T> {
-        let place = *self.places.entry((source.index, writer)).or_insert_with(|| {
-            self.tallies.push((source.clone(), writer, T::default()));
+    fn of(&mut self, log: &LogFile, writer: Writer) -> Result<&mut T> {
+        let place = *self.places.entry((log.index, writer)).or_insert_with(|| {
+            self.tallies.push((log.clone(), writer, T::default()));
             self.tallies.len() - 1
         });
         if place == MAX_SERIES {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "{}: over the limit of {MAX_SERIES} engines, workers or runs; report on fewer logs",
-                source.path.display()
+                log.path.display()
             )));
         }
         Ok(&mut self.tallies[place].2)
     }
 
     fn finish<S>(self, summary: impl Fn(T) -> S) -> Vec<Series<S>> {
-        let series = |(source, writer, tally): (Source, Writer, T)| {
+        let series = |(log, writer, tally): (LogFile, Writer, T)| {
             let neighbours = || {
-                let same_file = self.places.keys().filter(|(index, _)| *index == source.index);
+                let same_file = self.places.keys().filter(|(index, _)| *index == log.index);
                 same_file.map(|(_, other)| other)
             };
-            let mut label = source.label.clone();
+            let mut label = log.label.clone();
             if let Some(dp_rank) =
                 writer.dp_rank.filter(|_| neighbours().any(|other| other.dp_rank > Some(0)))
             {
@@ -145,7 +137,7 @@ impl<T: Default> Group<T> {
             if let Some(session) = writer.session.filter(|_| restarted) {
                 label += &format!(" {:.6}", session.to_string());
             }
-            Series { label, file: source.path.display().to_string(), writer, data: summary(tally) }
+            Series { label, file: log.path.display().to_string(), writer, data: summary(tally) }
         };
         self.tallies.into_iter().map(series).collect()
     }

@@ -8,7 +8,6 @@ use super::stats::{Histogram, Quantiles};
 /// One worker's steps.
 #[derive(Serialize)]
 pub struct Summary {
-    /// How many.
     pub steps: u64,
     /// Host time in `execute_model`.
     pub execute_us: Option<Quantiles>,
@@ -27,7 +26,6 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Takes one step.
     pub fn add(&mut self, row: &Worker) {
         self.execute.add(row.execute_us);
         self.sample.add(row.sample_us);
@@ -36,7 +34,6 @@ impl Tally {
         }
     }
 
-    /// Works out the quantiles.
     pub fn summary(self) -> Summary {
         Summary {
             steps: self.execute.len(),

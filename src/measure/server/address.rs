@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The route of chat requests.
 pub const CHAT_ROUTE: &str = "/v1/chat/completions";
@@ -13,7 +13,6 @@ pub const CHAT_ROUTE: &str = "/v1/chat/completions";
 #[derive(Clone)]
 pub struct Address {
     base: String,
-    /// Whether the server speaks TLS.
     pub is_https: bool,
     /// Whether the server is on this machine, where a proxy could not reach it.
     pub is_loopback: bool,
@@ -24,7 +23,7 @@ impl Address {
     ///
     /// Errors do not repeat the URL, since it may hold a secret.
     pub fn parse(url: &str) -> Result<Self> {
-        let bad = |why: &str| Error::Input(format!("--url {why}"));
+        let bad = |why: &str| Error::invalid(format!("--url {why}"));
         let malformed = || bad("must look like http://127.0.0.1:8000 or https://host/v1");
         let url = url.trim();
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };

@@ -18,10 +18,8 @@ pub enum Failure {
     /// The connection could not be made, or broke.
     #[error("{0}{advice}", advice = connection_advice(.0))]
     Connection(String),
-    /// The server went silent.
     #[error("the server sent nothing for too long; see --timeout")]
     Timeout,
-    /// The status was not 2xx.
     #[error("HTTP {0}: {1}{advice}", advice = status_advice(*.0))]
     Status(u16, String),
     /// The stream carried an error in place of a chunk.
@@ -30,7 +28,6 @@ pub enum Failure {
     /// The stream held something other than chat chunks.
     #[error("the stream is not a chat completion: {0}")]
     Malformed(String),
-    /// The stream ended without the named part.
     #[error("the stream ended without {0}")]
     Incomplete(&'static str),
 }

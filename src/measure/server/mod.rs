@@ -20,8 +20,8 @@ use self::address::Address;
 pub use self::failure::Failure;
 pub use self::metrics::Metrics;
 pub use self::stream::{Stream, Transcript, Usage};
-use super::error::{Error, Result};
 use super::{flag, interrupt};
+use crate::base::error::{Error, Result};
 
 /// Where the API key is looked for, in order. A flag would show it in `ps`.
 const KEY_VARIABLES: [&str; 2] = ["VLLM_API_KEY", "OPENAI_API_KEY"];
@@ -103,7 +103,6 @@ impl Args {
 }
 
 impl Server {
-    /// The model that requests ask for.
     pub fn model(&self) -> &str {
         &self.model
     }
@@ -118,7 +117,6 @@ impl Server {
         self.fetch_json("/tokenize", Some(body))
     }
 
-    /// Reads the Prometheus page.
     pub fn metrics(&self) -> Result<Metrics> {
         self.fetch("/metrics", None).map(Metrics)
     }
@@ -172,11 +170,11 @@ impl Server {
         let served: Vec<String> = models.data.into_iter().map(|model| model.id).collect();
         let chosen = served.iter().find(|id| wanted.is_none_or(|wanted| wanted == *id));
         chosen.cloned().ok_or_else(|| match wanted {
-            Some(wanted) => Error::Input(format!(
+            Some(wanted) => Error::invalid(format!(
                 "the server has no model `{wanted}`; it serves: {}",
                 served.join(", ")
             )),
-            None => Error::Check("the server lists no model".to_owned()),
+            None => Error::refused("the server lists no model"),
         })
     }
 
@@ -187,7 +185,7 @@ impl Server {
     ) -> Result<T> {
         serde_json::from_str(&self.fetch(route, body)?).map_err(|error| {
             let url = self.address.route(route);
-            Error::Io(format!("{url} did not answer as vLLM does: {error}"))
+            Error::io(format!("{url} did not answer as vLLM does: {error}"))
         })
     }
 
@@ -203,7 +201,7 @@ impl Server {
         })?;
         reply
             .wait()?
-            .map_err(|failure| Error::Io(format!("{}: {failure}", self.address.route(route))))
+            .map_err(|failure| Error::io(format!("{}: {failure}", self.address.route(route))))
     }
 
     fn send(
@@ -241,7 +239,9 @@ fn authorization() -> Result<Option<HeaderValue>> {
         let key = key.trim();
         if !key.is_empty() {
             return HeaderValue::try_from(format!("Bearer {key}")).map(Some).map_err(|_| {
-                Error::Input(format!("{variable} has a character that an HTTP header cannot hold"))
+                Error::invalid(format!(
+                    "{variable} has a character that an HTTP header cannot hold"
+                ))
             });
         }
     }
@@ -253,7 +253,7 @@ fn tls_with_system_roots() -> Result<TlsConfig> {
     let found = rustls_native_certs::load_native_certs();
     if found.certs.is_empty() {
         let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
-        return Err(Error::Io(format!(
+        return Err(Error::io(format!(
             "found no trusted certificate{cause}; set SSL_CERT_FILE to your CA's PEM file"
         )));
     }

@@ -28,11 +28,8 @@ pub struct Transcript {
     pub reasoning_ns: Option<(u64, u64)>,
     /// When the first and the last of the answer arrived.
     pub answer_ns: Option<(u64, u64)>,
-    /// Why the model stopped.
     pub finish_reason: Option<String>,
-    /// The server's token counts.
     pub usage: Option<Usage>,
-    frame: Option<Frame>,
 }
 
 /// The server's token counts for one request.
@@ -40,7 +37,6 @@ pub struct Transcript {
 pub struct Usage {
     /// Tokens in the prompt, with the chat template's.
     pub prompt_tokens: u64,
-    /// Tokens generated.
     pub completion_tokens: u64,
     prompt_tokens_details: Option<PromptDetails>,
 }
@@ -88,11 +84,6 @@ impl Stream {
 
 impl Transcript {
     fn record(&mut self, data: &[u8], now_ns: u64) -> Result<(), Failure> {
-        if self.frame.as_ref().is_some_and(|frame| frame.fits(data)) {
-            extend(&mut self.answer_ns, now_ns);
-            self.chunks_ns.push(now_ns);
-            return Ok(());
-        }
         let chunk: Chunk =
             serde_json::from_slice(data).map_err(|error| Failure::Malformed(error.to_string()))?;
         if let Some(error) = chunk.error {
@@ -116,9 +107,6 @@ impl Transcript {
         }
         if answers {
             extend(&mut self.answer_ns, now_ns);
-        }
-        if !reasons && finish_reason.is_none() && chunk.usage.is_none() {
-            self.frame = delta.content.and_then(|text| Frame::around(text, data));
         }
         // A token may have no text, such as the start of a character. An empty chunk does not prove
         // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
@@ -165,64 +153,4 @@ struct Delta<'a> {
     #[serde(borrow)]
     reasoning_content: Option<&'a RawValue>,
     tool_calls: Option<Vec<IgnoredAny>>,
-}
-
-/// What stands before and after the text in a chunk that has nothing else to say.
-///
-/// Nearly all of a stream's chunks differ only in their text, so they need no parsing.
-struct Frame {
-    before: Box<[u8]>,
-    after: Box<[u8]>,
-}
-
-impl Frame {
-    fn around(text: &RawValue, chunk: &[u8]) -> Option<Self> {
-        let text = text.get().strip_prefix('"')?.strip_suffix('"')?;
-        // A raw value borrows from the chunk, so its address gives its place there.
-        let start = text.as_ptr().addr() - chunk.as_ptr().addr();
-        Some(Self { before: chunk[..start].into(), after: chunk[start + text.len()..].into() })
-    }
-
-    /// Whether `chunk` is this frame around some text. Text with escapes is left to serde.
-    fn fits(&self, chunk: &[u8]) -> bool {
-        let text =
-            chunk.strip_prefix(&*self.before).and_then(|rest| rest.strip_suffix(&*self.after));
-        text.is_some_and(|text| {
-            !text.is_empty() && !text.iter().any(|byte| matches!(byte, b'"' | b'\\'))
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn a_frame_changes_nothing_but_the_speed(
-            chunks in prop::collection::vec(
-                (
-                    r#"null|"(a|é|\\n|\\"){0,2}"|"a","reasoning":"b"|"a","#,
-                    r#"null|null|null|"stop"|null\}\],"usage":\{"prompt_tokens":1,"completion_tokens":[12]\},"x":\[\{"y":0"#,
-                ),
-                1..20,
-            ),
-        ) {
-            let [mut fast, mut slow] = [Transcript::default(), Transcript::default()];
-            for (now_ns, (content, finish)) in (0..).zip(chunks) {
-                let chunk = format!(
-                    r#"{{"choices":[{{"delta":{{"content":{content}}},"finish_reason":{finish}}}]}}"#
-                );
-                slow.frame = None;
-                let [fast, slow] = [&mut fast, &mut slow].map(|transcript| {
-                    let is_ok = transcript.record(chunk.as_bytes(), now_ns).is_ok();
-                    let Transcript { chunks_ns, reasoning_ns, answer_ns, .. } = transcript;
-                    (is_ok, chunks_ns.clone(), *reasoning_ns, *answer_ns, transcript.finish_reason.clone())
-                });
-                prop_assert_eq!(fast, slow);
-            }
-        }
-    }
 }

@@ -1,11 +1,11 @@
 //! The open loop: one thread keeps the timetable, and each request blocks a thread of its own.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use fastrand::Rng;
 
@@ -37,7 +37,6 @@ pub struct Load {
 }
 
 impl Load {
-    /// Prepares the load that `args` describes.
     pub fn new(server: Server, prompts: Prompts, args: &Args) -> Arc<Self> {
         Arc::new(Self {
             server,

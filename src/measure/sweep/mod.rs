@@ -13,13 +13,12 @@ use self::arrivals::{Finished, Load};
 use self::prompts::Prompts;
 use self::rows::Summary;
 use self::watch::Watch;
-use super::console::{self, Progress};
-use super::ending::Ending;
-use super::error::{Error, Result};
 use super::files::{self, RowWriter};
 use super::server::{self, Server};
-use super::table::{count, duration};
-use super::{clock, flag, interrupt};
+use super::{Measured, clock, flag, interrupt};
+use crate::base::error::{Error, Result};
+use crate::term::console::{self, Progress};
+use crate::term::table::{count, duration};
 
 /// The end of `--help`.
 pub const EXAMPLES: &str = "\
@@ -52,15 +51,12 @@ pub struct Args {
     /// Repeat a run's arrivals and prompts, on a restarted server [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Print the summary as JSON
-    #[arg(long)]
-    pub json: bool,
     #[command(flatten)]
     server: server::Args,
 }
 
 /// Runs the sweep.
-pub fn run(args: &Args) -> Result<Ending<Summary>> {
+pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
     let requests_path = args.output_dir.join("requests.jsonl");
     let summary_path = args.output_dir.join("run_summary.json");
     files::ensure_absent(&requests_path)?;
@@ -100,9 +96,9 @@ pub fn run(args: &Args) -> Result<Ending<Summary>> {
         duration(summary.duration_actual_s),
         console::printable(&requests_path.display().to_string()),
     );
-    let failures =
-        (n_failed > 0).then(|| Error::Check(format!("{n_failed} of {n_requests} requests failed")));
-    Ok(Ending { json: summary, text, error: outcome.err().or(failures) })
+    let failures = (n_failed > 0)
+        .then(|| Error::refused(format!("{n_failed} of {n_requests} requests failed")));
+    Ok(Measured { json: summary, text, error: outcome.err().or(failures) })
 }
 
 /// Asks how large the cache is, and warns now, not in eight minutes, if this run cannot fill it.

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::measure::server::Server;
 
 /// Words so common that tokenizers keep each whole. Every prompt then has the length that one
@@ -38,14 +38,14 @@ impl Prompts {
         let measure = |prompts: &Self| server.tokenize(&prompts.draw(&mut Rng::with_seed(0)), None);
         let shortest = measure(&prompts)?;
         if input_tokens + output_tokens > shortest.max_model_len {
-            return Err(Error::Check(format!(
+            return Err(Error::refused(format!(
                 "{input_tokens} input and {output_tokens} output tokens exceed the server's \
                  max_model_len of {}; lower --input-tokens or --output-tokens",
                 shortest.max_model_len
             )));
         }
         let Some(wanted) = input_tokens.checked_sub(shortest.count).filter(|&room| room > 0) else {
-            return Err(Error::Input(format!(
+            return Err(Error::invalid(format!(
                 "--input-tokens must be over {}, the chat template with one word",
                 shortest.count
             )));
@@ -55,9 +55,7 @@ impl Prompts {
         for _ in 0..MAX_ROUNDS {
             let added = measure(&prompts)?.count.saturating_sub(shortest.count);
             if added == 0 {
-                return Err(Error::Check(
-                    "/tokenize gives long and short prompts one count".into(),
-                ));
+                return Err(Error::refused("/tokenize gives long and short prompts one count"));
             }
             let words = 1 + ((prompts.words - 1) * wanted + added / 2) / added;
             if words == prompts.words || words == 1 {
@@ -69,7 +67,6 @@ impl Prompts {
         Ok(prompts)
     }
 
-    /// A new prompt.
     pub fn draw(&self, rng: &mut Rng) -> String {
         let words = (0..self.words).map(|_| self.vocabulary[rng.usize(..self.vocabulary.len())]);
         words.collect::<Vec<_>>().join(" ")

@@ -10,23 +10,16 @@ pub const DROPPED: &str = "dropped_inflight_cap";
 pub struct Request {
     /// Arrival order, from 0.
     pub req_id: u64,
-    /// `--rate`.
     pub rate_target: f64,
-    /// `--input-tokens`.
     pub input_tokens_target: u64,
-    /// `--output-tokens`.
     pub output_tokens_target: u64,
     /// When the Poisson process wanted it sent.
     pub t_due_ns: Option<u64>,
     /// When it was sent, or dropped.
     pub t_send_ns: u64,
-    /// When the first output arrived.
     pub t_first_token_ns: Option<u64>,
-    /// When the last output arrived.
     pub t_last_token_ns: Option<u64>,
-    /// The server's count of the prompt.
     pub prompt_tokens: Option<u64>,
-    /// The server's count of the answer.
     pub completion_tokens: Option<u64>,
     /// The server's count of prompt tokens that hit the cache.
     pub cached_tokens: Option<u64>,
@@ -39,17 +32,12 @@ pub struct Request {
 /// `run_summary.json`.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    /// `--rate`.
     pub rate: f64,
-    /// `--input-tokens`.
     pub input_tokens: u64,
-    /// `--output-tokens`.
     pub output_tokens: u64,
-    /// `--duration`.
     pub duration_target_s: f64,
     /// From the start to the end of the drain.
     pub duration_actual_s: f64,
-    /// The rows in `requests.jsonl`.
     pub n_requests: u64,
     /// The rows of requests that were sent and failed.
     pub n_failed: u64,
@@ -57,20 +45,15 @@ pub struct Summary {
     pub n_dropped: u64,
     /// Requests still in flight when the run was cut short. They have no row.
     pub n_abandoned: u64,
-    /// Whether the run reached its end.
     pub completed: bool,
-    /// `--inflight-cap`.
     pub inflight_cap: u64,
-    /// The seed that repeats this run.
     pub seed: u64,
-    /// The model that was asked for.
     pub model: String,
     /// The size of the server's KV cache, if `/metrics` gave it.
     pub cache_capacity_tokens: Option<u64>,
 }
 
 impl Summary {
-    /// Counts a row that has been saved.
     pub fn count(&mut self, row: &Request) {
         self.n_requests += 1;
         match row.error.as_deref() {

@@ -2,9 +2,9 @@
 
 use super::arrivals::Finished;
 use super::rows::DROPPED;
-use crate::measure::console::Progress;
-use crate::measure::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::measure::server::Failure;
+use crate::term::console::Progress;
 
 /// After this many connections in a row have failed, the server is gone rather than busy.
 const MAX_FAILED_CONNECTIONS: u32 = 20;
@@ -54,7 +54,7 @@ impl Watch {
             _ => self.failed_connections = 0,
         }
         if self.failed_connections == MAX_FAILED_CONNECTIONS {
-            return Err(Error::Io(format!(
+            return Err(Error::io(format!(
                 "stopped after {MAX_FAILED_CONNECTIONS} failed connections in a row; is the server up?"
             )));
         }

@@ -18,9 +18,7 @@ pub const HIT_SHARES: [&str; 5] = ["0%", "0-25%", "25-50%", "50-75%", "75-100%"]
 /// One engine's cache.
 #[derive(Serialize)]
 pub struct Summary {
-    /// Tokens in a block.
     pub block_size: u32,
-    /// The size of the cache.
     pub capacity_blocks: u32,
     /// Requests that ended in the queue, and so never met the cache.
     pub never_admitted: u64,
@@ -28,18 +26,14 @@ pub struct Summary {
     pub live: Traffic,
     /// The readiness gate's requests, which would distort the others' figures.
     pub replayed: Traffic,
-    /// Hit rate against capacity.
     pub capacity_curve: Option<Curve>,
-    /// Why there is no curve.
     pub no_curve_because: Option<&'static str>,
 }
 
 /// What some requests found in the cache.
 #[derive(Default, Serialize)]
 pub struct Traffic {
-    /// How many.
     pub requests: u64,
-    /// Their prompts' tokens.
     pub prompt_tokens: u64,
     /// Those that were cached, a KV connector's share included.
     pub cached_tokens: u64,
@@ -58,11 +52,9 @@ pub struct Traffic {
 pub struct Band {
     /// One of [`HIT_SHARES`].
     pub hit_share: &'static str,
-    /// How many.
     pub requests: u64,
     /// Their lengths, without which their TTFTs cannot be compared.
     pub prompt_tokens: Option<Quantiles>,
-    /// Time to the first token.
     pub ttft_us: Option<Quantiles>,
 }
 
@@ -85,7 +77,6 @@ struct TrafficTally {
 }
 
 impl Tally {
-    /// Takes one request.
     pub fn add(&mut self, row: &Trace, budget: &mut Budget) {
         (self.block_size, self.capacity_blocks) = (row.block_size.get(), row.capacity_blocks);
         match row.admitted_unix_ns {

@@ -74,7 +74,6 @@ impl Pool {
         }
     }
 
-    /// How many blocks [`allocate`](Self::allocate) can give.
     pub fn available(&self) -> u64 {
         self.never_used + self.queued
     }
@@ -111,7 +110,6 @@ impl Pool {
         self.cached[content as usize] = id;
     }
 
-    /// Lets go of a block.
     pub fn release(&mut self, id: BlockId) {
         self.block(id).holders -= 1;
         if self.block(id).holders > 0 {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::pool::{BlockId, Pool};
 use super::workload::{MAX_BLOCKS, Request, Workload};
 use crate::measure::report::stats::share;
-use crate::measure::table::count;
+use crate::term::table::count;
 
 /// The capacities that every curve has, in quarters of the traced one.
 const QUARTERS: [u64; 10] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 32];
@@ -24,7 +24,6 @@ pub struct Curve {
     pub unlimited_hit_rate: f64,
     /// By rising capacity. A capacity too small for the longest request is left out.
     pub points: Vec<Point>,
-    /// Reasons to trust this curve less.
     pub caveats: Vec<String>,
 }
 
@@ -35,7 +34,6 @@ pub struct Point {
     pub capacity_blocks: u64,
     /// Cached tokens over prompt tokens, for clients' requests.
     pub hit_rate: f64,
-    /// Cached blocks evicted, for all requests.
     pub evicted_blocks: u64,
 }
 

@@ -26,7 +26,6 @@ pub struct Workload {
     pub contents: Vec<Content>,
     /// A small number for each distinct hash, so that a replay indexes where it would hash.
     numbers: HashMap<u64, Content>,
-    /// How the traced release manages its blocks.
     pub rules: Rules,
     /// Why no replay can be right.
     pub unusable: Option<&'static str>,
@@ -41,13 +40,11 @@ pub struct Workload {
 pub struct Request {
     /// Order of admission.
     pub ordinal: u64,
-    /// When it was first admitted.
     pub admitted_ns: u64,
     /// When its blocks were released.
     pub finished_ns: u64,
     /// Where its full blocks are in [`Workload::contents`].
     pub contents: Range<usize>,
-    /// The prompt's length.
     pub prompt_tokens: u32,
     /// The blocks that it took on admission.
     pub prompt_blocks: u32,
@@ -62,7 +59,6 @@ pub struct Request {
 }
 
 impl Workload {
-    /// Stores one request, if there is room.
     pub fn add(&mut self, row: &Trace, budget: &mut Budget) {
         self.rows += 1;
         self.last_ordinal = self.last_ordinal.max(row.ordinal);
@@ -109,7 +105,6 @@ impl Workload {
         });
     }
 
-    /// How many different blocks the requests have.
     pub fn distinct_blocks(&self) -> usize {
         self.numbers.len()
     }

@@ -1,10 +1,9 @@
 //! From paths to rows.
 
-mod layout;
+mod log_file;
 mod rows;
 mod scan;
-mod source;
 
+pub use self::log_file::LogFile;
 pub use self::rows::{ProbeIdentity, Row, Session, Step, Trace, Worker};
 pub use self::scan::Scan;
-pub use self::source::Source;

@@ -13,23 +13,16 @@ use crate::measure::{probe, sweep};
 
 /// A line of any log.
 pub enum Row {
-    /// One engine step.
     Step(Step),
-    /// One worker's share of a step.
     Worker(Worker),
-    /// One request in a cache trace.
     Trace(Box<Trace>),
     /// A recorder lost this many rows.
     Dropped(u64),
-    /// One request of a sweep.
     Sweep(Box<sweep::rows::Request>),
     /// A sweep's `run_summary.json`, which says nothing that its requests do not.
     SweepSummary,
-    /// The first row of a probe's output.
     ProbeIdentity(ProbeIdentity),
-    /// One request of a probe.
     Probe(Box<probe::rows::Request>),
-    /// An event in a probe's ledger.
     Ledger(probe::rows::Event),
 }
 
@@ -62,6 +55,12 @@ impl Row {
     pub fn parse(line: &[u8]) -> Result<Self, Reject> {
         if !line.starts_with(b"{") {
             return Err(Reject::Foreign("not a JSON object".to_owned()));
+        }
+        // Step logs run to millions of rows, and one that starts as ours do is parsed only once.
+        if line.starts_with(br#"{"version":1,"kind":"step","#)
+            && let Ok(step) = typed(line)
+        {
+            return Ok(Self::Step(step));
         }
         let head: Head = serde_json::from_slice(line).map_err(not_json)?;
         let parse: fn(&[u8]) -> Result<Self, Reject> = match head.kind.as_deref() {
@@ -104,7 +103,8 @@ fn not_json(error: serde_json::Error) -> Reject {
 }
 
 fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
-    serde_json::from_slice(line).map_err(|error| Reject::Invalid(files::line_error(&error)))
+    serde_json::from_str(str::from_utf8(line).map_err(|error| Reject::Invalid(error.to_string()))?)
+        .map_err(|error| Reject::Invalid(files::line_error(&error)))
 }
 
 /// The 16 hex digits that name one engine process, and so one cache.
@@ -125,14 +125,14 @@ impl Serialize for Session {
 
 impl<'de> Deserialize<'de> for Session {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let digits = String::deserialize(deserializer)?;
-        let number = u64::from_str_radix(&digits, 16);
+        let digits = <&str>::deserialize(deserializer)?;
+        let number = u64::from_str_radix(digits, 16);
         number.map(Self).map_err(|_| de::Error::custom("a session must be 16 hex digits"))
     }
 }
 
 /// A row of the engine's step log. `docs/step-timing.md` defines the fields.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Deserialize)]
 pub struct Step {
     pub session: Session,
     pub dp_rank: u64,
@@ -149,7 +149,7 @@ pub struct Step {
 }
 
 /// A row of a worker's step log. `docs/step-timing.md` defines the fields.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Deserialize)]
 pub struct Worker {
     pub session: Option<Session>,
     pub dp_rank: u64,
@@ -226,9 +226,7 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
 /// What the report takes from a probe's identity row.
 #[derive(Deserialize)]
 pub struct ProbeIdentity {
-    /// The model that was measured.
     pub model: String,
-    /// The requests in the plan.
     pub planned_requests: u32,
 }
 

@@ -5,10 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use super::layout::Layouts;
 use super::rows::{Reject, Row};
-use crate::measure::console;
-use crate::measure::error::Result;
+use crate::base::error::Result;
+use crate::term::console;
 
 /// What stands before a trace row in a server's log.
 const TRACE_PREFIX: &str = "[BI100_CACHE_TRACE] ";
@@ -22,7 +21,6 @@ const MAX_NAMED: usize = 10;
 /// What a file turned out to hold.
 #[derive(Default, Serialize)]
 pub struct Scan {
-    /// The file's path.
     pub file: String,
     /// Rows that were used.
     pub rows: u64,
@@ -55,7 +53,6 @@ impl Scan {
         let mut scan = Self { file, ..Self::default() };
         let mut reader = BufReader::with_capacity(64 << 10, text);
         let prefix = Finder::new(TRACE_PREFIX);
-        let mut layouts = Layouts::default();
         let mut rejects = Rejects::default();
         let mut is_json_lines = false;
         let mut last_line = 0;
@@ -75,11 +72,6 @@ impl Scan {
                 continue;
             }
             last_line = number;
-            if let Some(row) = layouts.read(line) {
-                scan.count(row);
-                take(row)?;
-                continue;
-            }
             let prefixed = prefix.find(line).map(|at| &line[at + TRACE_PREFIX.len()..]);
             let parsed = match prefixed {
                 _ if !is_whole => {
@@ -92,10 +84,7 @@ impl Scan {
                 Ok(row) => {
                     scan.count(&row);
                     take(&row)?;
-                    if prefixed.is_none() {
-                        is_json_lines = true;
-                        layouts.learn(line, row);
-                    }
+                    is_json_lines |= prefixed.is_none();
                 }
                 Err(reject) => rejects.push(number, &reject, prefixed.is_some()),
             }

@@ -7,7 +7,6 @@ const BINS: usize = 16;
 
 /// A summary that can take in another of its kind.
 pub trait Merge: Default {
-    /// Becomes the summary of both streams.
     fn merge(&mut self, other: &Self);
 }
 
@@ -19,7 +18,6 @@ pub struct Bins<T> {
 }
 
 impl<T: Merge> Bins<T> {
-    /// The bin that holds `x`.
     pub fn at(&mut self, x: u64) -> &mut T {
         while x >> self.width_log2 >= BINS as u64 {
             self.widen();

@@ -21,38 +21,31 @@ pub struct Histogram {
 /// The median and the tail, by nearest rank.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Quantiles {
-    /// The median.
     pub p50: u64,
-    /// Nine in ten are at most this.
     pub p90: u64,
     /// Ninety-nine in a hundred are at most this.
     pub p99: u64,
 }
 
 impl Quantiles {
-    /// The names of the [`values`](Self::values).
     pub const NAMES: [&str; 3] = ["p50", "p90", "p99"];
 
-    /// The three, in order.
     pub fn values(self) -> [u64; 3] {
         [self.p50, self.p90, self.p99]
     }
 }
 
 impl Histogram {
-    /// Counts one value.
     pub fn add(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
         self.count(((shift as usize) << PRECISION_BITS) + (value >> shift) as usize, 1);
         self.include(value);
     }
 
-    /// How many values were counted.
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    /// The quantiles, if anything was counted.
     pub fn quantiles(&self) -> Option<Quantiles> {
         Some(Quantiles {
             p50: self.percentile(50)?,

@@ -39,7 +39,6 @@ impl<T: Copy> Sample<T> {
         }
     }
 
-    /// The observations that were kept.
     pub fn iter(&self) -> impl Iterator<Item = T> {
         self.kept.iter().map(|&(_, observation)| observation)
     }
@@ -68,13 +67,9 @@ pub fn pairs<T>(sorted: &[T]) -> impl Iterator<Item = (&T, &T)> {
 /// A median slope and its 95% interval.
 #[derive(Clone, Copy, Serialize)]
 pub struct Slope {
-    /// The median of the pairs' slopes.
     pub estimate: f64,
-    /// The interval's lower end.
     pub low: f64,
-    /// The interval's upper end.
     pub high: f64,
-    /// How many pairs it rests on.
     pub pairs: usize,
 }
 

@@ -1,6 +1,6 @@
 //! From a value to its place on a plot.
 
-use crate::measure::table::count;
+use crate::term::table::count;
 
 /// A linear scale from zero, in round steps.
 pub struct Axis {
@@ -31,7 +31,6 @@ impl Axis {
         Self { step: 1.0, steps: categories as u32, start, end }
     }
 
-    /// Where `value` is drawn.
     pub fn place(&self, value: f64) -> f64 {
         self.start + (self.end - self.start) * value.max(0.0) / (self.step * f64::from(self.steps))
     }

@@ -4,7 +4,7 @@ use super::plot::{Mark, Plot};
 use super::{Block, time_cells};
 use crate::measure::report::cache::{HIT_SHARES, Summary};
 use crate::measure::report::tally::Series;
-use crate::measure::table::{NONE, Table, count, percent};
+use crate::term::table::{NONE, Table, count, percent};
 
 /// Hit rates, and TTFT by how much of the prompt hit.
 pub fn hits(caches: &[Series<Summary>]) -> Vec<Block> {

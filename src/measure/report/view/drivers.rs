@@ -8,7 +8,7 @@ use crate::measure::probe::rows::Kind;
 use crate::measure::report::stats::Quantiles;
 use crate::measure::report::tally::Series;
 use crate::measure::report::{probes, sweeps};
-use crate::measure::table::{NONE, Table, count, duration, figure};
+use crate::term::table::{NONE, Table, count, duration, figure};
 
 /// Each probe's cold, full and partial medians.
 pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {

@@ -3,6 +3,7 @@
 mod axis;
 mod cache;
 mod drivers;
+mod escape;
 mod page;
 mod plot;
 mod terminal;
@@ -13,7 +14,7 @@ use self::plot::Plot;
 pub use self::terminal::Terminal;
 use super::stats::Quantiles;
 use super::tally::Report;
-use crate::measure::table::{Table, duration};
+use crate::term::table::{Table, duration};
 
 /// One question and its answer.
 pub struct Section {
@@ -23,9 +24,7 @@ pub struct Section {
 
 /// A part of a section.
 enum Block {
-    /// A sentence or two.
     Text(String),
-    /// Figures.
     Table(Table),
     /// Plots side by side. The terminal leaves them out.
     Plots(Vec<Plot>),

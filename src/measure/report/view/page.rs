@@ -1,12 +1,12 @@
 //! Sections as one HTML file, with no script and nothing to fetch.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
+use super::escape::Escaped;
 use super::plot::Plot;
 use super::{Block, Section};
-use crate::measure::console::printable;
 use crate::measure::report::read::Scan;
-use crate::measure::table::Table;
+use crate::term::table::Table;
 
 /// How every page begins, by which an earlier one is recognised.
 pub const PAGE_START: &str = "<!doctype html>\n<!-- vllm-patch report -->\n";
@@ -19,7 +19,6 @@ const HEAD: &str = r#"<html lang="en">
 
 /// Displays a report as HTML.
 pub struct Page<'a> {
-    /// What the logs say.
     pub sections: &'a [Section],
     /// What was wrong with them, which must travel with the page.
     pub files: &'a [Scan],
@@ -75,16 +74,4 @@ fn write_plots(out: &mut fmt::Formatter<'_>, plots: &[Plot]) -> fmt::Result {
     writeln!(out, r#"<div class="plots">"#)?;
     plots.iter().filter(|plot| plot.has_data()).try_for_each(|plot| writeln!(out, "{plot}"))?;
     writeln!(out, "</div>")
-}
-
-/// Displays text so that HTML and SVG show it and never interpret it.
-pub struct Escaped<'a>(pub &'a str);
-
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        printable(self.0).chars().try_for_each(|character| match character {
-            '&' | '<' | '>' | '"' | '\'' => write!(out, "&#{};", u32::from(character)),
-            _ => out.write_char(character),
-        })
-    }
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::axis::Axis;
-use super::page::Escaped;
+use super::escape::Escaped;
 use crate::measure::report::stats::{Quantiles, median};
-use crate::measure::table::figure;
+use crate::term::table::figure;
 
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
 const COLOURS: [&str; 7] =
@@ -36,13 +36,9 @@ const TITLE_CHARS: usize = 48;
 /// How a series is drawn.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
-    /// A solid line through dots.
     Line,
-    /// A dashed line.
     Dashes,
-    /// A dotted line.
     Dots,
-    /// A ring at each point.
     Ring,
     /// A bar in each category. A point's x is its category's index.
     Bar,
@@ -65,7 +61,6 @@ struct Series {
 }
 
 impl Plot {
-    /// An empty plot.
     pub fn new(title: impl Into<String>, x_label: &'static str, y_label: &'static str) -> Self {
         Self {
             title: shortened(&title.into(), TITLE_CHARS),

@@ -5,7 +5,7 @@ use std::fmt;
 use anstyle::Style;
 
 use super::{Block, Section};
-use crate::measure::console::printable;
+use crate::term::console::printable;
 
 /// Displays sections for a terminal, without their plots.
 pub struct Terminal<'a>(pub &'a [Section]);

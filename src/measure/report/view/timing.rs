@@ -9,7 +9,7 @@ use crate::measure::report::stats::{Quantiles, Slope};
 use crate::measure::report::steps::{self, Batch, PHASES};
 use crate::measure::report::tally::Series;
 use crate::measure::report::workers;
-use crate::measure::table::{NONE, Table, count, counted, duration, figure};
+use crate::term::table::{NONE, Table, count, counted, duration, figure};
 
 const SLOPE_NOTES: [&str; 2] = [
     "A slope is microseconds per 1,000 cached blocks, between steps with the same batch.",

@@ -1,0 +1,71 @@
+//! Reading and writing the files that users name.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use fs_err::File;
+
+use super::error::{Error, Result};
+use super::limits;
+use super::location::InputFile;
+
+/// Turns "no such file" into `None`.
+pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Opens a file that the user named. One that is not there is a usage error, not an I/O failure.
+pub fn open(path: &Path) -> Result<File> {
+    if path.is_dir() {
+        return Err(Error::invalid(format!("{} is a folder, not a file", path.display())));
+    }
+    if_exists(File::open(path))?
+        .ok_or_else(|| Error::invalid(format!("{} does not exist", path.display())))
+}
+
+/// Gives UTF-8 with no byte order mark, whichever Unicode encoding the mark announced.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Reads a whole text file. Line ends are left as they are.
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    let file = open(path)?;
+    let bytes = limits::read(decoded(&file), file.metadata()?.len(), limit)?
+        .ok_or_else(|| Error::invalid(limits::exceeded(path.display(), limit)))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let file = InputFile::new(path.display(), String::from_utf8_lossy(error.as_bytes()).into());
+        let at = file.at(error.utf8_error().valid_up_to());
+        Error::invalid(format!("{at}: not UTF-8 text")).at(at).advise("save the file as UTF-8")
+    })
+}
+
+/// Turns a TOML error into one that points into `file`.
+pub fn toml_error(file: &Arc<InputFile>, error: &toml::de::Error) -> Error {
+    let at = file.at(error.span().map_or(0, |span| span.start));
+    // Text copied from a web page or a chat looks right, and the parser cannot say why it isn't.
+    let pasted = at.text().chars().find(|c| "\u{a0}\u{200b}“”‘’".contains(*c)).map(u32::from);
+    let advice = pasted.map(|c| format!("retype U+{c:04X} in this line as a plain space or quote"));
+    advice.into_iter().fold(Error::invalid(error.message().trim_end()).at(at), Error::advise)
+}
+
+/// Writes a file so that a failure leaves the old one. A link is followed, and a mode kept.
+pub fn write_whole(path: &Path, text: &str) -> Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let permissions =
+        path.metadata().map_or(PermissionsExt::from_mode(0o666), |file| file.permissions());
+    let mut file = tempfile::Builder::new()
+        .permissions(permissions)
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)
+        .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
+    Ok(())
+}

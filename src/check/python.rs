@@ -1,0 +1,75 @@
+//! Has CPython itself compile files, through `check.py`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::{ChildStdin, Command, Stdio};
+
+use crate::base::error::{Error, Result};
+use crate::base::parallel;
+use crate::plan::Draft;
+
+/// What is wrong with one of the files.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    pub file: usize,
+    /// This interpreter cannot compile the file's original either.
+    pub is_in_original: bool,
+    pub line: usize,
+    pub message: String,
+}
+
+/// The faults that these files have and their originals lack, in order.
+pub fn faults(python: &Path, files: &[&Draft]) -> Result<Vec<Fault>> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::invalid(format!("cannot run the Python check with {}: {cause}", python.display()))
+            .advise("name an interpreter with --python, or skip the check with --no-python-check")
+    };
+    let mut child = Command::new(python)
+        .args(["-I", "-S", "-B", "-c", include_str!("check.py"), &parallel::cores(4).to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(|error| failed(&error))?;
+    // The script reads all its input before it prints, so the pipes cannot block each other.
+    let sent = child.stdin.take().map_or(Ok(()), |stdin| send(stdin, files));
+    let output = child.wait_with_output().map_err(|error| failed(&error))?;
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    if !output.status.success() {
+        return Err(failed(&format_args!("{} {}", output.status, stderr.trim())));
+    }
+    sent.map_err(|error| failed(&error))?;
+    let fault =
+        |line| parse(line).filter(|fault| fault.file < files.len()).ok_or_else(|| failed(&line));
+    let mut faults = stdout.lines().map(fault).collect::<Result<Vec<_>>>()?;
+    faults.sort();
+    Ok(faults)
+}
+
+fn send(stdin: ChildStdin, files: &[&Draft]) -> io::Result<()> {
+    let mut stdin = BufWriter::new(stdin);
+    for draft in files {
+        let (new, old) = (
+            draft.bytes().unwrap_or_default(),
+            draft.original.as_ref().map(|file| &file.bytes[..]),
+        );
+        writeln!(stdin, "{} {}", new.len(), old.map_or(-1, |old| old.len() as isize))?;
+        stdin.write_all(&new)?;
+        stdin.write_all(old.unwrap_or_default())?;
+    }
+    stdin.flush()
+}
+
+fn parse(line: &str) -> Option<Fault> {
+    let mut fields = line.splitn(4, ' ');
+    Some(Fault {
+        file: fields.next()?.parse().ok()?,
+        is_in_original: fields.next()? == "unchecked",
+        line: fields.next()?.parse().ok()?,
+        message: fields.next()?.to_owned(),
+    })
+}

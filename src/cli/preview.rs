@@ -1,0 +1,195 @@
+//! The commands that also work with nothing installed: `diff`, `check` and `lock`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::args::{Locked, Planning};
+use crate::base::error::{Error, Result};
+use crate::base::files::write_whole;
+use crate::check::Checks;
+use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
+use crate::patch::{DEFAULT_PACKAGE, Patch};
+use crate::term::console::{print, print_bytes};
+use crate::term::matrix::{Matrix, Merged};
+use crate::term::output::{Output, print_report};
+use crate::term::report::{self, View};
+use crate::tree::Selector;
+
+/// Wheels to plan on, in place of an install.
+#[derive(Args)]
+#[command(next_help_heading = "With nothing installed")]
+struct Wheels {
+    /// Use this wheel (repeatable)
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["root", "assume_version"])]
+    wheel: Vec<PathBuf>,
+    /// Use this release, fetched with pip: a version, a range like '>=0.30', or latest (repeatable)
+    #[arg(long, value_name = "VERSION", conflicts_with_all = ["root", "assume_version"])]
+    release: Vec<Selector>,
+    /// Use only releases that are cached
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Wheels {
+    fn is_given(&self) -> bool {
+        !self.wheel.is_empty() || !self.release.is_empty()
+    }
+
+    /// Plans the patches on these wheels, and gives the report with whatever `take` makes of the run.
+    fn run<T>(
+        &self,
+        planning: &Planning,
+        patches: &[Patch],
+        take: impl FnOnce(&Run) -> T,
+    ) -> Result<(Report, T)> {
+        let python = planning.target.interpreter();
+        let packages = Vec::from_iter(BTreeSet::from_iter(patches.iter().map(|p| &*p.package)));
+        let only = if let [only] = packages[..] { only } else { DEFAULT_PACKAGE };
+        let published = planning.target.package.as_deref().unwrap_or(only);
+        let mut releases = Releases::new(python, self.offline);
+        releases.add(&packages, self.wheel.iter().cloned().map(Release::Path))?;
+        releases.add(&[published], self.release.iter().cloned().map(Release::Published))?;
+        let trees = releases.trees();
+        if let Some(name) = packages.iter().find(|&&name| trees.iter().all(|t| t.package() != name))
+        {
+            let message = format!("some patches are for `{name}`, and no wheel of it was given");
+            return Err(Error::invalid(message).advise("add one with --wheel"));
+        }
+        let run = Run::new(trees, patches, &Checks::new(python, planning.no_python_check))?;
+        Ok((Report { notes: releases.notes.clone(), ..run.report() }, take(&run)))
+    }
+}
+
+/// Print what `apply` would change, as a unified diff
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  vllm-patch diff fix.toml
+  vllm-patch diff cache-trace --release 0.35.0 > review.diff")]
+pub struct Diff {
+    #[command(flatten)]
+    planning: Planning,
+    #[command(flatten)]
+    wheels: Wheels,
+}
+
+impl Diff {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        let patches = self.planning.patches()?;
+        if !self.wheels.is_given() {
+            return output.report(&self.planning.environment().preview(&patches)?, View::Diff);
+        }
+        let (mut report, diff) = self.wheels.run(&self.planning, &patches, |run| run.diff())?;
+        if report.packages.iter().map(|tree| &tree.package).collect::<BTreeSet<_>>().len()
+            < report.packages.len()
+        {
+            return Err(Error::invalid("a diff is of one release").advise("`check` takes several"));
+        }
+        if report.is_ok() {
+            report.diff = diff;
+        }
+        output.report(&report, View::Diff)
+    }
+}
+
+/// Show every edit's outcome, on an install or on releases, and write nothing
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  vllm-patch check patches/
+  vllm-patch check patches/ --release latest
+  vllm-patch check patches/ --release '>=0.30' --markdown")]
+pub struct Check {
+    /// Print the matrix of patches by releases as Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    #[command(flatten)]
+    locked: Locked,
+    #[command(flatten)]
+    planning: Planning,
+    #[command(flatten)]
+    wheels: Wheels,
+}
+
+impl Check {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        #[derive(Serialize)]
+        struct WithMerged<'a> {
+            #[serde(flatten)]
+            report: &'a Report,
+            merged: Vec<Merged<'a>>,
+        }
+        let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
+        let report = match lock {
+            Some(_) if self.wheels.is_given() => {
+                return Err(Error::invalid("--locked checks an install")
+                    .advise("for releases, run `lock` again and compare"));
+            }
+            _ if self.wheels.is_given() => self.wheels.run(&self.planning, &patches, |_| ())?.0,
+            lock => Environment { lock, ..self.planning.environment() }.preview(&patches)?,
+        };
+        let matrix = Matrix::new(&report);
+        output.show(report.is_ok(), WithMerged { report: &report, merged: matrix.merged() }, || {
+            if self.markdown {
+                return print_bytes(matrix.markdown().as_bytes());
+            } else if !self.wheels.is_given() {
+                return print_report(&report, View::Check);
+            }
+            // With several releases the details would bury the matrix.
+            if report.packages.len() == 1 {
+                print(report::overview(&report, View::Check))?;
+                report::failures(&report);
+            }
+            print(matrix.terminal())
+        })
+    }
+}
+
+/// Write a lock file: the hash of each patch, and of each file before and after
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  vllm-patch lock patches/
+  vllm-patch lock patches/ --release 0.34.0 --release 0.35.0 --output vllm-patch.lock")]
+pub struct WriteLock {
+    /// The file to write
+    #[arg(long = "output", short = 'o', value_name = "FILE", default_value = "vllm-patch.lock")]
+    file: PathBuf,
+    #[command(flatten)]
+    planning: Planning,
+    #[command(flatten)]
+    wheels: Wheels,
+}
+
+impl WriteLock {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        if self.file.metadata().is_ok_and(|file| file.len() > 0) && Lock::read(&self.file).is_err()
+        {
+            let message = format!(
+                "{} exists, and is not a lock file that this version reads",
+                self.file.display()
+            );
+            return Err(Error::invalid(message).advise("delete it, or give another --output"));
+        }
+        let patches = self.planning.patches()?;
+        let (report, lock) = if self.wheels.is_given() {
+            self.wheels.run(&self.planning, &patches, Lock::of)?
+        } else {
+            let opened = self.planning.environment().read(&patches)?;
+            let run = opened.run(&patches, self.planning.no_python_check)?;
+            (run.report(), Lock::of(&run))
+        };
+        if report.is_ok() {
+            write_whole(&self.file, &lock.text())?;
+        }
+        let status = output.report(&report, View::Lock)?;
+        if report.is_ok() && !output.json {
+            print(format_args!("Wrote {}.\n", self.file.display()))?;
+        }
+        Ok(status)
+    }
+}

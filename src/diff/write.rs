@@ -1,0 +1,119 @@
+//! Writes changes as a unified diff that `git apply` and `patch -p1` accept.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use similar::{DiffOp, DiffTag};
+
+use crate::edit::compare;
+use crate::tree::Content;
+
+const CONTEXT: usize = 3;
+
+/// A file before its change, or after.
+pub struct FileSide<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub executable: bool,
+}
+
+impl<'a> FileSide<'a> {
+    pub fn text(text: &'a str) -> Self {
+        Self { bytes: text.as_bytes().into(), executable: false }
+    }
+
+    pub fn of(file: &'a Content) -> Self {
+        Self { bytes: Cow::Borrowed(&file.bytes), executable: file.is_executable() }
+    }
+}
+
+/// A file's path, and what it is before and after; `None` where there is no file.
+pub struct FileDiff<'a> {
+    pub path: String,
+    pub before: Option<FileSide<'a>>,
+    pub after: Option<FileSide<'a>>,
+}
+
+impl FileDiff<'_> {
+    /// Whether a plain diff cannot say it: a mode, or a file that comes or goes empty.
+    fn needs_git_header(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => before.executable != after.executable,
+            (None, Some(only)) => only.bytes.is_empty() || only.executable,
+            (Some(only), None) => only.bytes.is_empty(),
+            (None, None) => false,
+        }
+    }
+
+    fn git_header(&self) -> String {
+        let mode = |side: &FileSide| if side.executable { "100755" } else { "100644" };
+        let modes = match (self.before.as_ref().map(mode), self.after.as_ref().map(mode)) {
+            (None, Some(mode)) => format!("new file mode {mode}\n"),
+            (Some(mode), None) => format!("deleted file mode {mode}\n"),
+            (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
+            _ => String::new(),
+        };
+        format!("diff --git a/{0} b/{0}\n{modes}", self.path)
+    }
+}
+
+/// Git's own headers are written only if some file needs them. With them, `git apply` takes paths
+/// from the top of whatever repository holds the virtualenv, and silently skips every file.
+pub fn write<'a>(files: impl IntoIterator<Item = FileDiff<'a>>) -> Vec<u8> {
+    let files = Vec::from_iter(files);
+    let git_headers = files.iter().any(FileDiff::needs_git_header);
+    let mut out = Vec::new();
+    for file @ FileDiff { path, before, after } in &files {
+        if git_headers {
+            out.extend(file.git_header().bytes());
+        }
+        let [old, new] =
+            [before, after].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
+        if old != new {
+            let end = if path.contains(' ') { "\t" } else { "" };
+            for (sign, side, prefix) in [("---", before, 'a'), ("+++", after, 'b')] {
+                let name =
+                    side.as_ref().map_or("/dev/null".into(), |_| format!("{prefix}/{path}{end}"));
+                out.extend(format!("{sign} {name}\n").bytes());
+            }
+            write_hunks(&mut out, old, new);
+        }
+    }
+    out
+}
+
+fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) {
+    let [old, new] =
+        [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+    let mut added = 0_isize;
+    for hunk in similar::group_diff_ops(compare(&old, &new), CONTEXT) {
+        let length = |range: fn(&DiffOp) -> Range<usize>| {
+            hunk.iter().map(|op| range(op).len()).sum::<usize>()
+        };
+        let (old_length, new_length) = (length(DiffOp::old_range), length(DiffOp::new_range));
+        let start = hunk.iter().map(|op| op.old_range().start).min().unwrap_or(0);
+        let range =
+            |start: usize, length: usize| format!("{},{length}", start + usize::from(length > 0));
+        let (from, to) =
+            (range(start, old_length), range(start.saturating_add_signed(added), new_length));
+        out.extend(format!("@@ -{from} +{to} @@\n").bytes());
+        added += new_length as isize - old_length as isize;
+        for op in &hunk {
+            if op.tag() == DiffTag::Equal {
+                write_lines(out, b' ', &old[op.old_range()]);
+            } else {
+                write_lines(out, b'-', &old[op.old_range()]);
+                write_lines(out, b'+', &new[op.new_range()]);
+            }
+        }
+    }
+}
+
+fn write_lines(out: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
+    for line in lines {
+        out.push(sign);
+        out.extend(*line);
+        if !line.ends_with(b"\n") {
+            out.extend(b"\n\\ No newline at end of file\n");
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! `apply`, `diff`, `check` and `rollback`: choose the patches that there are to be, plan them
+//! from the originals, and make the disk match.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+
+use super::report::{FileReport, PackageReport, Report};
+use super::run::Run;
+use super::{Environment, Opened, drift};
+use crate::base::error::Result;
+use crate::check::Checks;
+use crate::diff::{self, FileDiff, FileSide};
+use crate::patch::Patch;
+use crate::plan::{Outcome, PatchReport, Plan};
+use crate::store::{self, Package, Update};
+use crate::tree::{Tree, hash_of};
+
+#[derive(Clone, Copy)]
+pub enum Request<'a> {
+    Add(&'a [Patch]),
+    /// No names stand for all.
+    Remove(&'a [&'a str]),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Write,
+    Preview,
+}
+
+impl Request<'_> {
+    fn removes(&self, name: &str) -> bool {
+        matches!(self, Self::Remove(names) if names.is_empty() || names.contains(&name))
+    }
+
+    fn added(&self) -> &[Patch] {
+        if let Self::Add(patches) = self { patches } else { &[] }
+    }
+}
+
+impl Environment {
+    pub(super) fn change(&self, request: Request, mode: Mode) -> Result<Report> {
+        self.change_opened(&mut self.open(request.added(), mode)?, request, mode)
+    }
+
+    pub(super) fn change_opened(
+        &self,
+        opened: &mut Opened,
+        request: Request,
+        mode: Mode,
+    ) -> Result<Report> {
+        let mut report = std::mem::take(&mut opened.report);
+        let packages = &opened.packages;
+        if !report.is_ok() {
+            return Ok(report);
+        }
+        report.packages = packages.iter().map(|package| self.objections(package)).collect();
+        if let Request::Remove(names) = request {
+            report.notes.extend(opened.not_applied(names));
+        }
+        if packages.iter().any(|package| package.lost_originals().next().is_some()) {
+            return Ok(report);
+        }
+        if self.lock.is_none() && is_done_already(packages, request) {
+            for (package, report) in packages.iter().zip(&mut report.packages) {
+                report.patches =
+                    package.applied().iter().map(|patch| unchanged(patch.report())).collect();
+            }
+            return Ok(report);
+        }
+
+        let added: HashSet<_> = request.added().iter().map(Patch::name).collect();
+        let kept = packages
+            .iter()
+            .flat_map(Package::applied)
+            .filter(|p| !request.removes(&p.name) && !added.contains(p.name.as_str()));
+        let kept = kept.map(|applied| applied.patch()).collect::<Result<Vec<_>>>()?;
+        let checks = Checks {
+            passed: packages.iter().flat_map(Package::intact_files).collect(),
+            ..Checks::new(&opened.python, self.skip_python_check)
+        };
+        let trees = packages.iter().map(|package| package as &dyn Tree);
+        let Run { patches, plans, .. } =
+            Run::new(trees, merge(packages, &kept, request.added()), &checks)?;
+        for ((package, plan), report) in packages.iter().zip(&plans).zip(&mut report.packages) {
+            describe(package, plan, request, report);
+            report.problems.extend(
+                self.lock
+                    .iter()
+                    .filter(|_| plan.fits())
+                    .flat_map(|lock| lock.objections(package, plan)),
+            );
+        }
+        if !report.is_ok() {
+            report
+                .packages
+                .iter_mut()
+                .for_each(|package| package.patches.retain(|p| p.outcome != Outcome::RolledBack));
+            return Ok(report);
+        }
+
+        let updates =
+            packages.iter().zip(&plans).map(|(package, plan)| Update::new(package, plan, &patches));
+        let updates = updates.collect::<Result<Vec<_>>>()?;
+        for (update, report) in updates.iter().zip(&mut report.packages) {
+            report.files = (update.files.iter())
+                .map(|file| {
+                    FileReport::new(
+                        &file.path,
+                        hash_of(&file.before),
+                        file.after.as_ref().map(|f| f.sha256),
+                    )
+                })
+                .collect();
+        }
+        let needed: Vec<_> = updates.iter().filter(|update| !update.is_empty()).collect();
+        report.changed = !needed.is_empty();
+        match mode {
+            Mode::Preview => report.diff = preview(packages, &updates),
+            Mode::Write => {
+                let saved = save_edited(packages)?;
+                report.notes.extend(saved.into_iter().chain(store::commit(&needed)?));
+            }
+        }
+        Ok(report)
+    }
+
+    /// A report that tells what has happened to a package since it was patched, and whether that
+    /// bars the way.
+    fn objections(&self, package: &Package) -> PackageReport {
+        let mut report =
+            PackageReport { problems: drift::damage(package), ..PackageReport::new(package) };
+        let edited = package.edited().filter(|_| !self.force).map(|path| {
+            format!("{}/{path} was edited after it was patched, and that edit would be lost; --force saves a copy and goes on", package.package())
+        });
+        report.problems.extend(edited);
+        if report.problems.is_empty() {
+            report.notes = drift::changes(package);
+        }
+        report
+    }
+}
+
+/// The usual case at a container's start, which needs no plan.
+fn is_done_already(packages: &[Package], request: Request) -> bool {
+    let applied: HashMap<_, _> = packages
+        .iter()
+        .flat_map(Package::applied)
+        .map(|patch| (patch.name.as_str(), patch.revision))
+        .collect();
+    packages.iter().all(Package::is_settled)
+        && !applied.keys().any(|name| request.removes(name))
+        && request.added().iter().all(|patch| applied.get(patch.name()) == Some(&patch.revision()))
+}
+
+/// The patches that there are to be. Those that are recorded keep their places, revised or not. A
+/// new one goes before the first recorded one that was named after it, so that a series that grows
+/// in the middle is planned as it would be on a clean tree.
+fn merge<'a>(packages: &[Package], kept: &'a [Patch], added: &'a [Patch]) -> Vec<&'a Patch> {
+    let recorded = packages.iter().flat_map(Package::applied).enumerate();
+    let places: HashMap<_, _> =
+        recorded.map(|(place, patch)| (patch.name.as_str(), place)).collect();
+    let mut next = usize::MAX;
+    let mut merged = Vec::new();
+    for patch in added.iter().rev() {
+        let own = places.get(patch.name()).copied();
+        next = own.unwrap_or(next);
+        merged.push(((next, own.is_some()), patch));
+    }
+    merged.reverse();
+    merged.extend(kept.iter().map(|patch| ((places[patch.name()], true), patch)));
+    merged.sort_by_key(|(place, _)| *place);
+    merged.into_iter().map(|(_, patch)| patch).collect()
+}
+
+/// Puts a plan's outcomes in terms of what is on disk.
+fn describe(package: &Package, plan: &Plan, request: Request, report: &mut PackageReport) {
+    let recorded: HashMap<_, _> =
+        package.applied().iter().map(|patch| (&patch.name, patch)).collect();
+    for patch in &plan.patches {
+        let is_intact = recorded.get(&patch.name).is_some_and(|applied| {
+            let is_same =
+                applied.revision == patch.revision && applied.report().outcome == patch.outcome;
+            is_same && applied.files().all(|path| !package.has_drifted(path))
+        });
+        report.patches.push(if is_intact { unchanged(patch.clone()) } else { patch.clone() });
+        if patch.outcome.is_failure() && matches!(request, Request::Remove(_)) {
+            report.problems.push(format!(
+                "`{}` needs a patch that would be removed; roll it back too",
+                patch.name
+            ));
+        }
+    }
+    let removed = package.applied().iter().filter(|patch| request.removes(&patch.name));
+    report.patches.extend(removed.map(|patch| PatchReport {
+        outcome: Outcome::RolledBack,
+        edits: Vec::new(),
+        ..patch.report()
+    }));
+    report.notes.extend(plan.notes.iter().cloned());
+}
+
+fn unchanged(mut patch: PatchReport) -> PatchReport {
+    let outcomes = patch.edits.iter_mut().map(|edit| &mut edit.outcome).chain([&mut patch.outcome]);
+    outcomes
+        .filter(|outcome| **outcome == Outcome::Applied)
+        .for_each(|outcome| *outcome = Outcome::Unchanged);
+    patch
+}
+
+/// The changes from what is on disk.
+fn preview(packages: &[Package], updates: &[Update]) -> Vec<u8> {
+    diff::write(packages.iter().zip(updates).flat_map(|(package, update)| {
+        update.files.iter().map(|file| FileDiff {
+            path: format!("{}/{}", package.package(), file.path),
+            before: file.before.as_deref().map(FileSide::of),
+            after: (file.after.as_ref()).map(|new| FileSide {
+                bytes: (&*new.bytes).into(),
+                executable: new.mode & 0o100 != 0,
+            }),
+        })
+    }))
+}
+
+/// Copies the files that `--force` is about to overwrite to a new temporary folder, and says where.
+fn save_edited(packages: &[Package]) -> Result<Vec<String>> {
+    let edited: Vec<_> = packages
+        .iter()
+        .flat_map(|package| package.edited().map(move |path| (package, path)))
+        .collect();
+    if edited.is_empty() {
+        return Ok(Vec::new());
+    }
+    let folder = tempfile::Builder::new().prefix("vllm-patch-edited-").tempdir()?.keep();
+    let mut notes = Vec::new();
+    for (package, path) in edited {
+        let copy = folder.join(package.package()).join(path);
+        fs_err::create_dir_all(copy.parent().unwrap_or(&folder))?;
+        let mut file = fs_err::File::create_new(&copy)?;
+        file.write_all(package.on_disk(path)?.as_ref().map_or(&[], |content| &content.bytes))?;
+        file.sync_all()?;
+        notes.push(format!(
+            "the edited {}/{path} is saved as {}",
+            package.package(),
+            copy.display()
+        ));
+    }
+    Ok(notes)
+}

@@ -1,0 +1,42 @@
+//! Tells what has happened to a package since it was patched.
+
+use crate::base::version::Version;
+use crate::store::{FileState, Package};
+use crate::tree::Tree;
+
+pub fn changes(package: &Package) -> Vec<String> {
+    let name = package.package();
+    if package.was_upgraded() {
+        let patches: Vec<_> = package.state.patches.iter().map(|patch| &*patch.name).collect();
+        let [from, to] = [package.state.version.as_ref(), package.source().version()]
+            .map(|version| version.map_or("no version".into(), Version::to_string));
+        let undone = patches.join(", ");
+        return vec![format!(
+            "{name} was upgraded or downgraded from {from} to {to}, which undid {undone}"
+        )];
+    }
+    let reinstalled =
+        package.reinstalled.then(|| format!("{name} was reinstalled after it was patched"));
+    let files = package.states.iter().filter_map(|(path, state)| {
+        let what = match state {
+            FileState::Patched => return None,
+            FileState::Original => "is the original again: it was reinstalled or put back",
+            FileState::Replaced => "was replaced by an installer",
+            FileState::Edited => "was edited after it was patched",
+            FileState::Missing => "was deleted after it was patched",
+        };
+        Some(format!("{name}/{path} {what}"))
+    });
+    reinstalled.into_iter().chain(files).collect()
+}
+
+/// What no command can put right.
+pub fn damage(package: &Package) -> Vec<String> {
+    let name = package.package();
+    let describe = |path| {
+        format!(
+            "the saved original of {name}/{path} is damaged, and will not be restored; reinstall the package"
+        )
+    };
+    package.lost_originals().map(describe).collect()
+}

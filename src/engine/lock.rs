@@ -1,0 +1,219 @@
+//! Lock files: the patches that were reviewed, and the bytes that they gave on each release.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::run::Run;
+use crate::base::error::{Error, Result};
+use crate::base::files::{read_text, toml_error};
+use crate::base::hash::Sha256;
+use crate::base::limits;
+use crate::base::location::InputFile;
+use crate::base::path::RelPath;
+use crate::base::version::Version;
+use crate::patch::{Patch, builtin_names};
+use crate::plan::Plan;
+use crate::tree::{Tree, hash_of};
+
+const FORMAT: u32 = 1;
+const OTHER_BUILT_IN: &str = "; built-ins change with vllm-patch, so use the version that wrote \
+    the lock, or review `vllm-patch diff` and run `vllm-patch lock` again";
+
+/// The content of a lock file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    format: u32,
+    patches: BTreeMap<String, Pin>,
+    #[serde(rename = "release")]
+    releases: Vec<LockedRelease>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pin {
+    package: String,
+    /// The patch's revision.
+    sha256: Sha256,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LockedRelease {
+    package: String,
+    version: Option<Version>,
+    /// Every file that an edit changed or found to be done already.
+    files: BTreeMap<RelPath, Hashes>,
+}
+
+/// `None` where there is no file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Hashes {
+    before: Option<Sha256>,
+    after: Option<Sha256>,
+}
+
+impl LockedRelease {
+    fn of(tree: &dyn Tree, plan: &Plan) -> Self {
+        let hashes = plan.files.iter().map(|(path, draft)| {
+            (path.clone(), Hashes { before: hash_of(&draft.original), after: draft.sha256() })
+        });
+        let files = hashes.filter(|(_, hashes)| *hashes != Hashes::default()).collect();
+        Self { package: tree.package().to_owned(), version: tree.version().cloned(), files }
+    }
+
+    fn differences(&self, found: &Self) -> Vec<String> {
+        let show = |hash: Option<Sha256>| hash.map_or("no file".into(), |hash| hash.short());
+        let paths: BTreeSet<_> = self.files.keys().chain(found.files.keys()).collect();
+        let difference = |path| {
+            let what = match (self.files.get(path), found.files.get(path)) {
+                (Some(locked), Some(found)) if locked == found => return None,
+                (Some(locked), Some(found)) if locked.before != found.before => {
+                    format!(
+                        "is {} before patching, and the lock has {}",
+                        show(found.before),
+                        show(locked.before)
+                    )
+                }
+                (Some(locked), Some(found)) => format!(
+                    "is {} once patched, and the lock has {}",
+                    show(found.after),
+                    show(locked.after)
+                ),
+                (Some(_), None) => "is in the lock, and no patch touches it".into(),
+                (None, _) => "is not in the lock".into(),
+            };
+            Some(format!("{}/{path} {what}", self.package))
+        };
+        paths.into_iter().filter_map(difference).collect()
+    }
+}
+
+impl Lock {
+    pub fn of(run: &Run) -> Self {
+        let pin = |patch: &&Patch| {
+            (patch.name.clone(), Pin { package: patch.package.clone(), sha256: patch.revision() })
+        };
+        let mut releases = Vec::new();
+        for (tree, plan) in run.trees.iter().zip(&run.plans) {
+            releases
+                .extend(Some(LockedRelease::of(*tree, plan)).filter(|new| !releases.contains(new)));
+        }
+        Self { format: FORMAT, patches: run.patches.iter().map(pin).collect(), releases }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let file = InputFile::new(path.display(), read_text(path, limits::MANIFEST)?);
+        let Header { format } =
+            toml::from_str(file.text()).map_err(|error| toml_error(&file, &error))?;
+        if format != FORMAT {
+            let message = format!(
+                "{} has format {format}, and this vllm-patch reads format {FORMAT}",
+                path.display()
+            );
+            return Err(Error::invalid(message).advise("upgrade vllm-patch"));
+        }
+        toml::from_str(file.text()).map_err(|error| toml_error(&file, &error))
+    }
+
+    /// The file's text, with one line for each patch and each file so that it reviews well.
+    pub fn text(&self) -> String {
+        let quoted = |text: &str| toml::Value::from(text).to_string();
+        let mut text = format!(
+            "# Written by `vllm-patch lock`. Use it with `--locked`.\nformat = {}\n\n[patches]\n",
+            self.format
+        );
+        for (name, Pin { package, sha256 }) in &self.patches {
+            _ = writeln!(
+                text,
+                "{} = {{ package = \"{package}\", sha256 = \"{sha256}\" }}",
+                quoted(name)
+            );
+        }
+        for release in &self.releases {
+            _ = writeln!(text, "\n[[release]]\npackage = \"{}\"", release.package);
+            text.extend(release.version.iter().map(|version| format!("version = \"{version}\"\n")));
+            text.push_str("\n[release.files]\n");
+            for (path, hashes) in &release.files {
+                let sides = [("before", hashes.before), ("after", hashes.after)].into_iter();
+                let sides: Vec<_> = sides
+                    .filter_map(|(side, hash)| Some(format!("{side} = \"{}\"", hash?)))
+                    .collect();
+                _ = writeln!(text, "{} = {{ {} }}", quoted(path.as_str()), sides.join(", "));
+            }
+        }
+        text
+    }
+
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
+        self.patches.values().map(|pin| pin.package.as_str())
+    }
+
+    /// Every way in which a plan departs from the lock.
+    pub fn objections(&self, tree: &dyn Tree, plan: &Plan) -> Vec<String> {
+        let found = LockedRelease::of(tree, plan);
+        let mut objections: Vec<_> = (plan.patches.iter())
+            .filter_map(|patch| match self.patches.get(&patch.name) {
+                None => Some(format!("`{}` is not in the lock", patch.name)),
+                Some(pin) if pin.sha256 == patch.revision => None,
+                Some(pin) => Some(format!(
+                    "`{}` has revision {}, and the lock has {}{}",
+                    patch.name,
+                    patch.revision.short(),
+                    pin.sha256.short(),
+                    if builtin_names().any(|name| name == patch.name) {
+                        OTHER_BUILT_IN
+                    } else {
+                        ""
+                    }
+                )),
+            })
+            .collect();
+        let pinned: Vec<_> =
+            self.patches.iter().filter(|(_, pin)| pin.package == found.package).collect();
+        if pinned.is_empty() {
+            return objections;
+        }
+        // A build such as `0.35.0+cu129` passes as its release, since the hashes still decide.
+        let base = |release: &LockedRelease| release.version.as_ref().map(Version::base);
+        let same: Vec<_> = self
+            .releases
+            .iter()
+            .filter(|release| release.package == found.package && base(release) == base(&found))
+            .collect();
+        // Patches that change nothing leave no state, so the files themselves must show it.
+        let is_untouched = |release: &&LockedRelease| {
+            let holds = |(path, hashes): (&RelPath, &Hashes)| {
+                hashes.before == hashes.after
+                    && tree.read(path).is_ok_and(|file| hash_of(&file) == hashes.after)
+            };
+            release.files.iter().all(holds)
+        };
+        if plan.patches.is_empty() && same.iter().any(is_untouched) {
+            return objections;
+        }
+        let absent = pinned
+            .iter()
+            .filter(|(name, _)| !plan.patches.iter().any(|patch| patch.name == **name));
+        objections
+            .extend(absent.map(|(name, _)| format!("`{name}` is in the lock, and is not applied")));
+        match same.iter().map(|release| release.differences(&found)).min_by_key(Vec::len) {
+            Some(differences) if objections.is_empty() => objections = differences,
+            Some(_) => {}
+            None => {
+                let version =
+                    found.version.map_or("with no version".into(), |version| version.to_string());
+                objections.push(format!("{} {version} is not in the lock", found.package));
+            }
+        }
+        objections
+    }
+}

@@ -1,0 +1,113 @@
+//! `status` and `verify`.
+
+use super::change::{Mode, Request};
+use super::report::{FileReport, PackageReport, Report};
+use super::{Environment, drift};
+use crate::base::error::Result;
+use crate::patch::Patch;
+use crate::plan::Outcome;
+use crate::store::Package;
+use crate::tree::Tree;
+
+impl Environment {
+    /// What is recorded, and the state of each touched file. What `verify` would fail on is a note.
+    pub(crate) fn status(&self) -> Result<Report> {
+        let opened = self.open(&[], Mode::Preview)?;
+        let mut report = opened.report;
+        report.packages.extend(opened.packages.iter().map(recorded));
+        for package in &mut report.packages {
+            package.notes.append(&mut package.problems);
+        }
+        Ok(report)
+    }
+
+    /// Like [`verify`](Self::verify). The patches called `names` must be applied, in any revision.
+    /// With `all`, every other file must match RECORD.
+    pub(crate) fn verify_with(
+        &self,
+        patches: &[Patch],
+        names: &[&str],
+        all: bool,
+    ) -> Result<Report> {
+        let mut opened = self.open(patches, Mode::Preview)?;
+        let mut packages: Vec<_> = opened.packages.iter().map(recorded).collect();
+        if packages.is_empty() {
+            return Ok(opened.report);
+        }
+        let notes = opened.report.notes.clone();
+        if packages.iter().all(PackageReport::is_ok) {
+            // It verifies if applying it again would do nothing.
+            let again = self.clone().python_check(false).change_opened(
+                &mut opened,
+                Request::Add(patches),
+                Mode::Preview,
+            )?;
+            packages
+                .iter_mut()
+                .zip(again.packages)
+                .for_each(|(report, again)| compare(report, again));
+        }
+        let mut problems: Vec<_> = opened.not_applied(names).collect();
+        // A reinstall takes the saved state with it, and must not pass for intact.
+        let expects_nothing = patches.is_empty() && names.is_empty() && self.lock.is_none() && !all;
+        if expects_nothing && !opened.packages.iter().any(Package::has_state) {
+            problems.push(
+                "no patch is applied: none ever was, or the package was reinstalled or rolled back"
+                    .into(),
+            );
+        }
+        packages[0].problems.append(&mut problems);
+        for (package, report) in opened.packages.iter().zip(&mut packages).filter(|_| all) {
+            let differences = package.audit()?.into_iter();
+            report.problems.extend(
+                differences.map(|(path, what)| format!("{}/{path} {what}", package.package())),
+            );
+        }
+        Ok(Report { packages, notes, ..Report::default() })
+    }
+}
+
+fn recorded(package: &Package) -> PackageReport {
+    let files = package.state.files.iter().map(|(path, file)| FileReport {
+        state: package.states.get(path).copied(),
+        ..FileReport::new(path, file.before.as_ref().map(|before| before.sha256), file.after)
+    });
+    PackageReport {
+        patches: package.applied().iter().map(|patch| patch.report()).collect(),
+        files: files.collect(),
+        problems: [drift::changes(package), drift::damage(package)].concat(),
+        ..PackageReport::new(package)
+    }
+}
+
+/// Adds a problem to `report` for each thing that applying the patches `again` would do.
+fn compare(report: &mut PackageReport, again: PackageReport) {
+    let revisions: std::collections::HashMap<_, _> =
+        report.patches.iter().map(|patch| (patch.name.clone(), patch.revision)).collect();
+    for patch in again.patches {
+        let (name, wanted) = (&patch.name, patch.revision);
+        let is_needless = matches!(patch.outcome, Outcome::AlreadyPresent | Outcome::Skipped);
+        match revisions.get(name) {
+            None if is_needless => report.patches.push(patch),
+            None => report.problems.push(format!("`{name}` is not applied")),
+            Some(&found) if found != wanted => {
+                report.problems.push(format!(
+                    "`{name}` is applied in revision {}, not {}",
+                    found.short(),
+                    wanted.short()
+                ));
+            }
+            Some(_) if is_needless || patch.outcome == Outcome::Unchanged => {}
+            Some(_) => {
+                report.problems.push(format!("`{name}` relied on text that has changed since"))
+            }
+        }
+    }
+    report.problems.extend(again.problems);
+    if report.is_ok() {
+        let changed = again.files.iter().map(|file| {
+            format!("{}/{} lacks an edit that was already present", report.package, file.path)
+        });
+        report.problems.extend(changed);
+    }
+}

@@ -1,0 +1,45 @@
+//! `manifests/` and `patches/`, as compiled in by the build script.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::keys::SourceFiles;
+use crate::base::error::{Error, Result};
+use crate::base::lines::unix_lines;
+use crate::base::location::InputFile;
+
+/// Each file's path in the project, and its text.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+
+fn name_of(path: &str) -> Option<&str> {
+    path.strip_prefix("manifests/")?.strip_suffix(".toml")
+}
+
+pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+    FILES.iter().filter_map(|(path, _)| name_of(path))
+}
+
+pub fn manifest(name: &Path) -> Option<Arc<InputFile>> {
+    let name = name.to_str()?;
+    let (path, text) = FILES.iter().find(|(path, _)| name_of(path) == Some(name))?;
+    Some(InputFile::new(format_args!("<built-in>/{path}"), unix_lines((*text).to_owned())))
+}
+
+/// The source files of the built-in manifests.
+pub struct CompiledIn;
+
+impl SourceFiles for CompiledIn {
+    fn read(&mut self, relative: &str) -> Result<(String, String)> {
+        let found = FILES.iter().find(|(path, _)| relative.strip_prefix("../") == Some(path));
+        let (path, text) =
+            found.ok_or_else(|| Error::invalid(format!("{relative} is not built in")))?;
+        Ok(((*path).to_owned(), (*text).to_owned()))
+    }
+
+    fn list(&self, relative: &str) -> Result<Option<Vec<String>>> {
+        let folder = relative.trim_start_matches("../").trim_end_matches('/');
+        let below =
+            FILES.iter().filter_map(|(path, _)| path.strip_prefix(folder)?.strip_prefix('/'));
+        Ok(Some(Vec::from_iter(below.map(str::to_owned))).filter(|files| !files.is_empty()))
+    }
+}

@@ -1,0 +1,257 @@
+//! Checks a written manifest, and takes in the files that it names.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
+
+use super::format::{self, Manifest, Op as Kind, Texts};
+use super::keys::{Keys, SourceFiles};
+use super::{DEFAULT_PACKAGE, Edit, Op, Patch};
+use crate::base::error::{Error, Result};
+use crate::base::files::toml_error;
+use crate::base::limits;
+use crate::base::lines::unix_lines;
+use crate::base::location::InputFile;
+use crate::base::path::{Globs, RelPath, package_name};
+use crate::diff::{self, Diff, DiffOptions};
+use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
+
+pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patch> {
+    // Counted before the parse, which takes hundreds of bytes for each table.
+    if file.text().matches("\n[[edit]]").nth(limits::EDITS).is_some() {
+        return Err(too_many_edits());
+    }
+    let table = DeTable::parse(file.text()).map_err(|error| toml_error(file, &error))?;
+    let top = Keys::of(file, 0, table.get_ref());
+    let schema = table.get_ref().get("schema").and_then(|value| value.get_ref().as_integer());
+    if let Some(schema) = schema.filter(|schema| schema.as_str() != "1") {
+        let message =
+            format!("this is a schema {schema} manifest, and this vllm-patch reads schema 1");
+        return Err(top.blame("schema", message).advise("upgrade vllm-patch"));
+    }
+    let edits = table.get_ref().get("edit").and_then(|value| value.get_ref().as_array());
+    let edit_keys: Vec<_> = (edits.into_iter().flatten())
+        .filter_map(|edit| Some(Keys::of(file, edit.span().start, edit.get_ref().as_table()?)))
+        .collect();
+    let written =
+        Manifest::deserialize(Deserializer::from(table)).map_err(|e| toml_error(file, &e))?;
+    if written.edit.is_empty() || written.edit.len() != edit_keys.len() {
+        return Err(top.blame("edit", "a manifest needs one [[edit]] table or more"));
+    }
+    let edits = written.edit.into_iter().zip(&edit_keys).map(|(e, keys)| edit(e, keys, sources));
+    Ok(Patch {
+        name: top.check("name", patch_name(written.name))?,
+        package: top.check(
+            "package",
+            package_name(written.package.as_deref().unwrap_or(DEFAULT_PACKAGE)),
+        )?,
+        versions: top.check("versions", written.versions.map(TryInto::try_into).transpose())?,
+        tested: top.check("tested", written.tested.map(TryInto::try_into).transpose())?,
+        requires: written.requires.0,
+        conflicts: written.conflicts.0,
+        edits: edits.collect::<Result<_>>()?,
+        description: written.description,
+        at: Some(top.at(if top.has("versions") { "versions" } else { "name" })),
+    })
+}
+
+pub fn too_many_edits() -> Error {
+    Error::invalid(format!("there are more edits than the limit of {}", limits::EDITS))
+}
+
+/// A name is given back as an argument, and must not be taken for a path or a flag.
+pub fn patch_name(name: String) -> Result<String, String> {
+    if name.starts_with(char::is_alphanumeric)
+        && !name.contains(|c: char| c == '/' || c.is_control())
+    {
+        Ok(name)
+    } else {
+        Err("a name starts with a letter or a digit, and has no `/` or control character".into())
+    }
+}
+
+fn alternative(
+    keys: &Keys,
+    key: &str,
+    old: String,
+    new: String,
+    within: Texts,
+) -> Result<Alternative> {
+    if old.is_empty() || old == new {
+        let fault = if old.is_empty() { "`old` is empty" } else { "`old` and `new` are the same" };
+        return Err(keys.blame(key, fault));
+    }
+    let within = within.0.into_iter().map(|name| keys.check(key, scope_name(name)));
+    Ok(Alternative { old, new, within: within.collect::<Result<_>>()? })
+}
+
+fn edit(mut written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Edit> {
+    let allowed = written.op.keys();
+    let is_allowed = |key: &str| allowed.contains(&key) || Kind::COMMON_KEYS.contains(&key);
+    if let Some(key) = keys.names().find(|key| !is_allowed(key)) {
+        let error = keys.blame(key, format!("`{key}` has no meaning for this `op`"));
+        return Err(error.advise(format!("it takes {}", allowed.join(", "))));
+    }
+    if written.op != Kind::Diff {
+        keys.need("file", keys.has("file").then_some(()))?;
+    }
+    let source = written.source.as_deref().filter(|_| written.op == Kind::AddFile);
+    let folder = source.map(|source| folder(source, keys, sources)).transpose()?.flatten();
+    if folder.is_some() {
+        if written.file.0.len() > 1 {
+            return Err(keys.blame("file", "a folder is added in one place, not in a list of them"));
+        }
+        written.file.0.iter_mut().for_each(|path| path.truncate(path.trim_end_matches('/').len()));
+    }
+    let take = std::mem::take::<Texts>;
+    Ok(Edit {
+        id: written.id.take(),
+        file: keys.list("file", take(&mut written.file), RelPath::try_from)?,
+        within: keys.list("within", take(&mut written.within), scope_name)?,
+        versions: keys
+            .check("versions", written.versions.take().map(TryInto::try_into).transpose())?,
+        optional: written.required == Some(false),
+        already_contains: keys.list("already-contains", take(&mut written.already_contains), Ok)?,
+        must_contain: keys.list("must-contain", take(&mut written.must_contain), Ok)?,
+        op: folder.map_or_else(|| op(written, keys, sources), Ok)?,
+        at: Some(keys.at(allowed[0])),
+    })
+}
+
+/// The edit that adds `source`, if that is a folder.
+fn folder(source: &str, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Option<Op>> {
+    let blame = |error: Error| error.at(keys.at("source"));
+    let Some(names) = sources.list(source).map_err(blame)? else { return Ok(None) };
+    let of_one_file = ["text", "text-file", "already-contains", "must-contain"];
+    if let Some(key) = of_one_file.into_iter().find(|key| keys.has(key)) {
+        return Err(keys.blame(key, format!("`{key}` has no meaning where `source` is a folder")));
+    } else if names.is_empty() {
+        return Err(keys.blame("source", format!("{source} holds no file")));
+    }
+    let files = names.iter().map(|name| {
+        let (_, text) =
+            sources.read(&format!("{}/{name}", source.trim_end_matches('/'))).map_err(blame)?;
+        Ok((keys.check("source", RelPath::parse(name))?, unix_lines(text)))
+    });
+    Ok(Some(Op::AddFolder(files.collect::<Result<_>>()?)))
+}
+
+fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Op> {
+    let pick = match (written.occurrence, written.count) {
+        (Some(_), Some(_)) => {
+            return Err(keys.blame("count", "give `count` or `occurrence`, not both"));
+        }
+        (Some(nth), None) => Pick::Occurrence(nth.get()),
+        (None, Some(count)) => Pick::Count(count.get()),
+        (None, None) if written.op == Kind::ReplaceAll => Pick::All,
+        (None, None) => Pick::Once,
+    };
+    let files = [("source", &written.source), ("text-file", &written.text_file)];
+    Ok(match written.op {
+        Kind::ReplaceOnce | Kind::ReplaceAll => {
+            let old = keys.text("old", written.old, &written.old_file, sources)?;
+            let new = keys.text("new", written.new, &written.new_file, sources)?;
+            let one_of = vec![alternative(keys, "old", old, new, Texts::default())?];
+            Op::Text(TextOp::Replace { one_of, pick })
+        }
+        Kind::ReplaceOneOf => {
+            let list = keys.need("one-of", written.one_of.filter(|list| !list.is_empty()))?;
+            let one_of = list.into_iter().map(|one| {
+                alternative(keys, "one-of", unix_lines(one.old), unix_lines(one.new), one.within)
+            });
+            Op::Text(TextOp::Replace { one_of: one_of.collect::<Result<_>>()?, pick })
+        }
+        Kind::ReplaceRegex => {
+            let pattern = keys.not_empty("pattern", keys.need("pattern", written.pattern)?)?;
+            let new = keys.text("new", written.new, &written.new_file, sources)?;
+            let regex = keys.check("pattern", compile_regex(&pattern))?;
+            keys.check("new", check_groups(&regex, &new))?;
+            Op::Text(TextOp::Regex { pattern, new, pick })
+        }
+        Kind::InsertBefore | Kind::InsertAfter => Op::Text(TextOp::Insert {
+            side: if written.op == Kind::InsertBefore { Side::Before } else { Side::After },
+            anchor: keys.not_empty("anchor", keys.need("anchor", written.anchor)?)?,
+            text: keys
+                .not_empty("text", keys.text("text", written.text, &written.text_file, sources)?)?,
+            pick,
+        }),
+        Kind::Decorate => Op::Text(TextOp::Decorate {
+            target: keys.needed_list("target", written.target, scope_name)?,
+            decorator: keys
+                .check("decorator", decorator(&keys.need("decorator", written.decorator)?))?,
+            import: keys.check("import", written.import.as_deref().map(import).transpose())?,
+        }),
+        Kind::AddFile => Op::AddFile {
+            text: unix_lines(keys.raw_text("text", written.text, &files, sources)?.1),
+        },
+        Kind::ReplaceFile => Op::ReplaceFile {
+            sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
+            text: unix_lines(keys.raw_text("source", written.text, &files, sources)?.1),
+        },
+        Kind::DeleteFile => Op::DeleteFile {
+            sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
+        },
+        Kind::Diff => {
+            let (name, text) = keys.raw_text("source", written.text, &files, sources)?;
+            let exclude = keys.list("exclude", written.exclude, Globs::check)?;
+            let options =
+                DiffOptions { strip: written.strip, fuzz: written.fuzz.unwrap_or(0), exclude };
+            Op::Diff(Diff { options, sections: diff::parse(&InputFile::new(name, text))? })
+        }
+    })
+}
+
+fn scope_name(name: String) -> Result<String, String> {
+    let is_word =
+        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if name.split('.').all(is_word) {
+        Ok(name)
+    } else {
+        Err(format!("`{name}` is not the name of a class or def, such as `EngineCore.step`"))
+    }
+}
+
+fn decorator(written: &str) -> Result<String, String> {
+    let line = written.trim().trim_start_matches('@');
+    if line.is_empty() || line.contains('\n') {
+        return Err("a decorator is one line, such as `@hooks.schedule`".into());
+    }
+    Ok(format!("@{line}"))
+}
+
+fn import(written: &str) -> Result<String, String> {
+    let line = written.trim();
+    if line.contains('\n') || !(line.starts_with("import ") || line.starts_with("from ")) {
+        return Err("an import is one line, such as `from vllm.my import hooks`".into());
+    }
+    Ok(line.to_owned())
+}
+
+/// The regex crate expands a group that does not exist to nothing, and takes Python's `\1` as
+/// plain text. Either would pass silently.
+fn check_groups(regex: &regex::Regex, new: &str) -> Result<(), String> {
+    let references =
+        regex::Regex::new(r"\$\$|\$\{([^}]*)\}|\$([0-9A-Za-z_]+)|\\(?:g<([0-9A-Za-z_]+)>|([1-9]))")
+            .expect("the pattern is valid");
+    let exists = |group: &str| match group.parse::<usize>() {
+        Ok(number) => number < regex.captures_len(),
+        Err(_) => regex.capture_names().any(|name| name == Some(group)),
+    };
+    for reference in references.captures_iter(new) {
+        let Some(group) = reference.iter().skip(1).flatten().next().map(|m| m.as_str()) else {
+            continue;
+        };
+        let written = &reference[0];
+        if written.starts_with('$') && !exists(group) {
+            return Err(format!(
+                "`{written}` is no group of the pattern; write `${{1}}` for a group and `$$` for `$`"
+            ));
+        } else if written.starts_with('\\') && exists(group) && !new.contains('$') {
+            return Err(format!(
+                "`{written}` is Python's way to name a group; write `${{{group}}}`"
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! A patch once it is read: self-contained, with every source file taken in.
+//!
+//! The serialised form is stored in saved state, and its hash is the revision that lock files
+//! pin. A new field must therefore be left out while it has its default.
+
+mod builtin;
+mod format;
+mod keys;
+mod manifest;
+mod select;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use builtin::builtin_names;
+pub use format::Manifest;
+pub use manifest::patch_name;
+pub use select::{Loader, Selection, is_manifest};
+
+use crate::base::hash::Sha256;
+use crate::base::is_default;
+use crate::base::location::Location;
+use crate::base::path::RelPath;
+use crate::base::version::Versions;
+use crate::diff::Diff;
+use crate::edit::TextOp;
+
+/// The package that a patch is for unless it names another.
+pub const DEFAULT_PACKAGE: &str = "vllm";
+
+/// A named list of edits to one package, from a manifest, a diff or the built-in set.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Patch {
+    pub(crate) name: String,
+    pub(crate) package: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) versions: Option<Versions>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) requires: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) conflicts: Vec<String>,
+    pub(crate) edits: Vec<Edit>,
+    #[serde(skip)]
+    pub(crate) description: Option<String>,
+    #[serde(skip)]
+    pub(crate) tested: Option<Versions>,
+    #[serde(skip)]
+    pub(crate) at: Option<Location>,
+}
+
+impl Patch {
+    /// A patch for every release, with no tie to any other.
+    pub(crate) fn new(name: &str, package: &str, edits: Vec<Edit>) -> Self {
+        Self {
+            name: name.to_owned(),
+            package: package.to_owned(),
+            versions: None,
+            requires: Vec::new(),
+            conflicts: Vec::new(),
+            edits,
+            description: None,
+            tested: None,
+            at: None,
+        }
+    }
+
+    /// The name that it is recorded and rolled back by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Changes with what the patch does, and not with comments, layout or line ends.
+    pub(crate) fn revision(&self) -> Sha256 {
+        Sha256::of(serde_json::to_vec(self).expect("a patch has no map keys to fail on"))
+    }
+
+    /// Edits, with each hunk of a diff and each file of a folder counted as one.
+    pub(crate) fn size(&self) -> usize {
+        let size = |edit: &Edit| match &edit.op {
+            Op::Diff(diff) => diff.sections.iter().map(|s| s.hunks.len().max(1)).sum(),
+            Op::AddFolder(files) => files.len(),
+            _ => 1,
+        };
+        self.edits.iter().map(size).sum()
+    }
+}
+
+/// One `[[edit]]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The first that exists is edited. For a diff, where the guards look.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file: Vec<RelPath>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versions: Option<Versions>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub already_contains: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub must_contain: Vec<String>,
+    pub op: Op,
+    #[serde(skip)]
+    pub at: Option<Location>,
+}
+
+impl Edit {
+    /// An edit that is required and has no guards.
+    pub fn new(file: Vec<RelPath>, op: Op) -> Self {
+        Self {
+            id: None,
+            file,
+            within: Vec::new(),
+            versions: None,
+            optional: false,
+            already_contains: Vec::new(),
+            must_contain: Vec::new(),
+            op,
+            at: None,
+        }
+    }
+}
+
+/// What an edit does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Op {
+    Text(TextOp),
+    AddFile {
+        text: String,
+    },
+    /// Each file's path below the edit's `file`, and its text.
+    AddFolder(BTreeMap<RelPath, String>),
+    ReplaceFile {
+        sha256: Vec<Sha256>,
+        text: String,
+    },
+    DeleteFile {
+        sha256: Vec<Sha256>,
+    },
+    Diff(Diff),
+}

@@ -1,0 +1,93 @@
+//! Looks for the files that missing ones may have become.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use aho_corasick::AhoCorasick;
+
+use super::history::EditId;
+use super::outcome::PatchReport;
+use crate::base::error::{Error, Result};
+use crate::base::path::RelPath;
+use crate::edit::MOST_MATCHES;
+use crate::tree::Tree;
+
+/// More suggestions than this help nobody.
+const MOST_CANDIDATES: usize = 8;
+
+/// An edit whose file is missing.
+pub struct Missing {
+    pub author: EditId,
+    pub paths: Vec<RelPath>,
+    pub anchors: Vec<String>,
+}
+
+/// Names, for each missing file, the files that have its edit's anchor or its name. The tree is
+/// read once, however many are missing.
+pub fn suggest_files(
+    tree: &dyn Tree,
+    missing: &[Missing],
+    reports: &mut [PatchReport],
+) -> Result<()> {
+    let failed =
+        |edit: &&Missing| reports[edit.author.patch].edits[edit.author.edit].outcome.is_failure();
+    let missing: Vec<_> = missing.iter().filter(failed).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let files = tree.files()?;
+    let holders = holders(tree, &files, &missing)?;
+    let mut by_name: HashMap<&str, Vec<&RelPath>> = HashMap::new();
+    files.iter().for_each(|file| by_name.entry(file.name()).or_default().push(file));
+    for edit in missing {
+        let mut scores: BTreeMap<&RelPath, i32> = BTreeMap::new();
+        for file in edit.anchors.iter().filter_map(|anchor| holders.get(anchor.as_str())).flatten()
+        {
+            scores.insert(file, 2);
+        }
+        for file in edit.paths.iter().filter_map(|path| by_name.get(path.name())).flatten() {
+            *scores.entry(file).or_default() |= 1;
+        }
+        let mut ranked: Vec<_> = scores.into_iter().collect();
+        ranked.sort_by_key(|(_, score)| -score);
+        reports[edit.author.patch].edits[edit.author.edit].candidates =
+            ranked.into_iter().take(MOST_CANDIDATES).map(|(file, _)| file.clone()).collect();
+    }
+    Ok(())
+}
+
+/// For each anchor, files that hold it, among those of the same types as the missing ones.
+fn holders<'a>(
+    tree: &dyn Tree,
+    files: &'a [RelPath],
+    missing: &[&'a Missing],
+) -> Result<HashMap<&'a str, Vec<&'a RelPath>>> {
+    let anchors =
+        missing.iter().flat_map(|edit| &edit.anchors).filter(|anchor| !anchor.trim().is_empty());
+    let anchors: Vec<&String> = anchors.collect::<HashSet<_>>().into_iter().collect();
+    let mut holders: HashMap<&str, Vec<&RelPath>> = HashMap::new();
+    if anchors.is_empty() {
+        return Ok(holders);
+    }
+    // Each is looked for by the start of its longest line, which keeps the automaton small.
+    let keys = anchors.iter().map(|anchor| {
+        let line = anchor.lines().map(str::trim).max_by_key(|line| line.len()).unwrap_or_default();
+        &line.as_bytes()[..line.len().min(64)]
+    });
+    let searcher = AhoCorasick::new(keys).map_err(Error::refused)?;
+    let types: HashSet<_> =
+        missing.iter().flat_map(|edit| &edit.paths).map(RelPath::extension).collect();
+    for file in files.iter().filter(|file| types.contains(&file.extension())) {
+        let Some(content) = tree.read_if_file(file)? else { continue };
+        let hits: HashSet<_> =
+            searcher.find_overlapping_iter(&content.bytes).map(|hit| hit.pattern()).collect();
+        for anchor in hits.into_iter().map(|hit| anchors[hit]) {
+            let found = holders.entry(anchor).or_default();
+            if found.len() < MOST_MATCHES
+                && memchr::memmem::find(&content.bytes, anchor.as_bytes()).is_some()
+            {
+                found.push(file);
+            }
+        }
+    }
+    Ok(holders)
+}

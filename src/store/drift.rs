@@ -1,0 +1,101 @@
+//! What the bytes on disk say has become of a package since it was patched.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use serde::Serialize;
+
+use super::package::Package;
+use super::state::{Applied, PatchedFile};
+use crate::base::error::Result;
+use crate::base::hash::Sha256;
+use crate::base::path::RelPath;
+use crate::tree::{Install, Tree};
+
+/// What the bytes of a file say has become of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileState {
+    /// As we left it.
+    Patched,
+    /// As it was before: reinstalled, or put back by hand.
+    Original,
+    /// An installer put another version or build there.
+    Replaced,
+    Edited,
+    Missing,
+}
+
+/// Its name in JSON.
+impl fmt::Display for FileState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Package {
+    pub(super) fn inspect(&self) -> Result<BTreeMap<RelPath, FileState>> {
+        let (upgraded, reinstalled) = (self.was_upgraded(), self.reinstalled);
+        // A RECORD that an installer has written since vouches for the files that it put there.
+        let record = if reinstalled { self.record()? } else { None };
+        let installed: HashMap<_, _> =
+            record.iter().flat_map(|all| all.files_of(self.package())).collect();
+        let state = |path: &RelPath, file: &PatchedFile| -> Result<FileState> {
+            let found = Install::hash_path(&self.install.inside(path)?)?;
+            let listed = installed.get(path).copied();
+            let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
+            Ok(match found {
+                _ if found == file.after && !vouched && (found.is_some() || !upgraded) => {
+                    FileState::Patched
+                }
+                Some(_) if found == file.before.as_ref().map(|before| before.sha256) => {
+                    FileState::Original
+                }
+                _ if upgraded || vouched => FileState::Replaced,
+                None => FileState::Missing,
+                Some(_) => FileState::Edited,
+            })
+        };
+        self.state.files.iter().map(|(path, file)| Ok((path.clone(), state(path, file)?))).collect()
+    }
+
+    /// Whether planning the recorded patches again is sure to change nothing.
+    pub fn is_settled(&self) -> bool {
+        let mut decisive = self.applied().iter().flat_map(Applied::files);
+        !self.was_upgraded()
+            && !self.reinstalled
+            && self.states.values().all(|state| *state == FileState::Patched)
+            && self.lost_originals().next().is_none()
+            && self.assumed_version == self.state.assumed_version
+            && decisive.all(|path| self.state.files.contains_key(path))
+    }
+
+    /// Files whose saved originals are needed, and do not match their hashes.
+    pub fn lost_originals(&self) -> impl Iterator<Item = &RelPath> {
+        let saved = self.state.files.iter().filter(|(_, file)| file.before.is_some());
+        saved.map(|(path, _)| path).filter(|path| self.is_ours(path) && !self.originals.has(path))
+    }
+
+    /// Patched files that someone has edited.
+    pub fn edited(&self) -> impl Iterator<Item = &RelPath> {
+        self.states.iter().filter(|(_, state)| **state == FileState::Edited).map(|(path, _)| path)
+    }
+
+    /// Whether the file on disk comes from our work, so that the saved original stands in for it.
+    pub fn is_ours(&self, path: &RelPath) -> bool {
+        self.states
+            .get(path)
+            .is_some_and(|state| !matches!(state, FileState::Original | FileState::Replaced))
+    }
+
+    /// Whether we changed this file, and it is no longer as we left it.
+    pub fn has_drifted(&self, path: &RelPath) -> bool {
+        self.states.get(path).is_some_and(|state| *state != FileState::Patched)
+    }
+
+    /// The files that are as an earlier run left them, and their hashes.
+    pub fn intact_files(&self) -> impl Iterator<Item = (&RelPath, Sha256)> {
+        let intact = self.state.files.iter().filter(|(path, _)| !self.has_drifted(path));
+        intact.filter_map(|(path, file)| Some((path, file.after?)))
+    }
+}

@@ -1,0 +1,39 @@
+//! A [`Package`] as a [`Tree`]: it reads as it would with no patch applied.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::package::Package;
+use crate::base::error::Result;
+use crate::base::path::RelPath;
+use crate::tree::{Content, Identity, Tree};
+
+impl Tree for Package {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        if let Some(source) = &self.source {
+            return source.read(path);
+        } else if self.is_ours(path) {
+            let saved = self.state.files[path].before.as_ref();
+            return saved.map(|saved| self.originals.read(path, saved).map(Rc::new)).transpose();
+        }
+        // Files are not kept from here: a search for a moved file reads all of them.
+        let known = self.disk.borrow().get(path).cloned();
+        known.map_or_else(|| self.install.read(path), Ok)
+    }
+
+    fn files(&self) -> Result<Vec<RelPath>> {
+        if let Some(source) = &self.source {
+            return source.files();
+        }
+        let mut files: BTreeSet<_> =
+            self.install.files()?.into_iter().filter(|path| !self.is_ours(path)).collect();
+        let saved =
+            self.state.files.keys().filter(|path| self.is_ours(path) && self.originals.has(path));
+        files.extend(saved.cloned());
+        Ok(files.into_iter().collect())
+    }
+}

@@ -1,0 +1,7 @@
+//! What the user sees: the console, tables, reports and the JSON envelope.
+
+pub mod console;
+pub mod matrix;
+pub mod output;
+pub mod report;
+pub mod table;

@@ -1,0 +1,91 @@
+//! How a command ends: its result as text or as JSON, and its exit code.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::console::{eprint, print, print_bytes, print_diff};
+use super::report::{self, View};
+use crate::base::error::{Case, Error, ErrorKind, Result};
+use crate::engine::Report;
+
+/// `--json`, or text.
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+/// Every JSON result has `ok`, which is true when the exit code is 0.
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Error>,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl<T: Serialize> Envelope<'_, T> {
+    fn print(&self) -> Result<()> {
+        print_bytes((serde_json::to_string_pretty(self).map_err(Error::io)? + "\n").as_bytes())
+    }
+}
+
+impl Output {
+    /// Shows a result: as `body`, or by whatever `text` prints.
+    pub fn show(
+        self,
+        ok: bool,
+        body: impl Serialize,
+        text: impl FnOnce() -> Result<()>,
+    ) -> Result<ExitCode> {
+        if self.json { Envelope { ok, error: None, body }.print() } else { text() }?;
+        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// Shows an error. In JSON, `body` is what the command had got done.
+    pub fn fail(self, error: &Error, body: impl Serialize) -> ExitCode {
+        report::error(error);
+        if self.json {
+            // The error is on standard error already, if this fails too.
+            _ = Envelope { ok: false, error: Some(error), body }.print();
+        }
+        ExitCode::from(match error.kind() {
+            _ if error.case == Case::Interrupted => 130,
+            ErrorKind::Refused => 1,
+            ErrorKind::Invalid => 2,
+            ErrorKind::Io => 3,
+        })
+    }
+
+    pub fn report(self, report: &Report, view: View) -> Result<ExitCode> {
+        #[derive(Serialize)]
+        struct WithDiff<'a> {
+            #[serde(flatten)]
+            report: &'a Report,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            diff: Option<std::borrow::Cow<'a, str>>,
+        }
+        let diff = (view == View::Diff).then(|| String::from_utf8_lossy(&report.diff));
+        self.show(report.is_ok(), WithDiff { report, diff }, || print_report(report, view))
+    }
+}
+
+/// Failures and notes go to standard error, and the rest to standard output, unless that is for the
+/// diff.
+pub fn print_report(report: &Report, view: View) -> Result<()> {
+    if view == View::Diff {
+        eprint(report::overview(report, view));
+        print_diff(&report.diff)?;
+    } else {
+        print(report::overview(report, view))?;
+    }
+    report::failures(report);
+    let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
+    notes.for_each(super::console::note);
+    match report::conclusion(report, view) {
+        conclusion if report.is_ok() && view != View::Diff => print(conclusion)?,
+        conclusion => eprint(conclusion),
+    }
+    Ok(())
+}

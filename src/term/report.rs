@@ -1,0 +1,217 @@
+//! Reports and errors as text for people.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anstyle::Style;
+use similar::DiffTag;
+
+use super::console::{self, BOLD, CYAN, GREEN, RED, YELLOW, eprint, paint, printable_lines};
+use super::table::counted;
+use crate::base::error::Error;
+use crate::base::location::Location;
+use crate::edit::compare;
+use crate::engine::Report;
+use crate::plan::{Closest, EditReport, Outcome, PatchReport};
+use crate::store::FileState;
+
+/// Lines of an anchor to show, and characters of a line.
+const MOST_LINES: usize = 60;
+const MOST_WIDTH: usize = 240;
+
+/// The command that a report is shown for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Change,
+    Diff,
+    Check,
+    Status,
+    Verify,
+    Lock,
+}
+
+pub fn style_of(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::AlreadyPresent | Outcome::Skipped => YELLOW,
+        _ if outcome.is_failure() => RED,
+        _ => GREEN,
+    }
+}
+
+/// An edit is never called applied unless it is on disk.
+pub fn foreseen(outcome: Outcome) -> String {
+    if outcome == Outcome::Applied { "fits".into() } else { outcome.to_string() }
+}
+
+/// Each package and its patches.
+pub fn overview(report: &Report, view: View) -> String {
+    let mut out = String::new();
+    let is_real =
+        matches!(view, View::Status | View::Verify) || (view == View::Change && report.is_ok());
+    let label = |outcome: Outcome| if is_real { outcome.to_string() } else { foreseen(outcome) };
+    let row = |outcome| paint(style_of(outcome), format_args!("{:<17}", label(outcome)));
+    for package in &report.packages {
+        _ = writeln!(out, "{} at {}", paint(BOLD, package.title()), package.root);
+        for patch in &package.patches {
+            let mut counts = BTreeMap::new();
+            patch.edits.iter().for_each(|edit| *counts.entry(edit.outcome).or_insert(0) += 1);
+            let counts = counts.into_iter().rev().map(|(outcome, number)| match &*label(outcome) {
+                "fits" if number > 1 => format!("{number} fit"),
+                label => format!("{number} {label}"),
+            });
+            let detail = match view {
+                View::Status | View::Verify => format!("revision {}", patch.revision.short()),
+                _ => counts.collect::<Vec<_>>().join(", "),
+            };
+            let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
+            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), patch.name);
+            let is_shown = |edit: &&EditReport| match view {
+                View::Check => true,
+                View::Status | View::Verify => false,
+                View::Change | View::Diff | View::Lock => is_remarkable(edit),
+            };
+            for edit in patch.edits.iter().filter(is_shown) {
+                _ = writeln!(
+                    out,
+                    "    {} {}",
+                    row(edit.outcome),
+                    printable_lines(&edit_line(edit))
+                );
+            }
+        }
+        for (file, state) in package
+            .files
+            .iter()
+            .filter_map(|file| Some((file, file.state?)))
+            .filter(|_| view == View::Status)
+        {
+            let label = match state {
+                FileState::Patched if file.before.is_none() => "added".into(),
+                FileState::Patched if file.after.is_none() => "deleted".into(),
+                state => state.to_string(),
+            };
+            let style = if state == FileState::Patched { GREEN } else { RED };
+            _ = writeln!(out, "    {} {}", paint(style, format_args!("{label:<15}")), file.path);
+        }
+    }
+    out
+}
+
+/// Whether an edit that did not fail did something else than was written. An edit for other
+/// releases is not remarkable.
+fn is_remarkable(edit: &EditReport) -> bool {
+    let passed_over =
+        edit.outcome == Outcome::Skipped && (edit.file.is_some() || edit.left_out.is_some());
+    passed_over || edit.outcome == Outcome::AlreadyPresent || edit.fuzz > 0
+}
+
+fn edit_line(edit: &EditReport) -> String {
+    let mut line = edit.title();
+    line.extend(edit.file.iter().map(|file| format!(", {file}")));
+    line.extend((edit.offset != 0).then(|| format!(", offset {:+}", edit.offset)));
+    line.extend((edit.fuzz != 0).then(|| format!(", with fuzz {}", edit.fuzz)));
+    line.extend(
+        edit.reason
+            .iter()
+            .filter(|_| !edit.outcome.is_failure())
+            .map(|reason| format!(": {reason}")),
+    );
+    line
+}
+
+/// Prints every failure in full.
+pub fn failures(report: &Report) {
+    for package in &report.packages {
+        package.patches.iter().for_each(patch_failures);
+        package.problems.iter().for_each(console::error);
+    }
+}
+
+pub fn conclusion(report: &Report, view: View) -> String {
+    let files =
+        counted(report.packages.iter().map(|package| package.files.len() as u64).sum(), "file");
+    let has_patches = report.packages.iter().any(|package| !package.patches.is_empty());
+    let failures = || counted(report.failures().len() as u64, "failure");
+    match view {
+        View::Verify if !report.is_ok() => format!("Not verified: {}.\n", failures()),
+        _ if !report.is_ok() => format!("{}. Nothing was written.\n", failures()),
+        View::Verify => "Verified.\n".into(),
+        View::Lock => String::new(),
+        View::Status if has_patches => String::new(),
+        View::Status => "No patch is applied.\n".into(),
+        _ if !report.changed => "Nothing to do.\n".into(),
+        View::Change => format!("Changed {files}.\n"),
+        View::Diff | View::Check => format!("Would change {files}.\n"),
+    }
+}
+
+pub fn error(error: &Error) {
+    blame(&error.message, error.at.as_ref());
+    error.advice.iter().for_each(|advice| console::labelled(CYAN, "help", advice));
+}
+
+/// Prints an error, and the line that is to blame.
+fn blame(message: &str, at: Option<&Location>) {
+    console::error(message);
+    if let Some(at) = at {
+        eprint(format_args!("   {} {}\n", paint(CYAN, "-->"), printable_lines(&at.to_string())));
+        quote(at.line, &clipped(at.text()));
+    }
+}
+
+fn quote(number: impl std::fmt::Display, line: &str) {
+    eprint(format_args!("{} {line}\n", paint(CYAN, format_args!("{number:>5} |"))));
+}
+
+fn clipped(line: &str) -> String {
+    let end = line.char_indices().nth(MOST_WIDTH).map(|(end, _)| end);
+    printable_lines(&end.map_or(line.to_owned(), |end| format!("{}…", &line[..end])))
+}
+
+fn patch_failures(patch: &PatchReport) {
+    if let Some(reason) = &patch.reason {
+        blame(&format!("{}: {}: {reason}", patch.name, patch.outcome), patch.at.as_ref());
+    }
+    for edit in patch.edits.iter().filter(|edit| edit.outcome.is_failure()) {
+        blame(&format!("{}, {}", patch.name, edit.failure()), edit.at.as_ref());
+        let file = edit.file.as_ref().map_or("", |file| file.as_str());
+        edit.closest.iter().for_each(|closest| show_closest(file, closest));
+        let places = edit.places.iter().map(|place| {
+            let within = place
+                .within
+                .as_ref()
+                .map_or("at the top level".into(), |name| format!("in {name}"));
+            format!("  it matches {file}:{}, {within}\n", place.line)
+        });
+        let candidates = edit.candidates.iter().map(|path| format!("  it may now be {path}\n"));
+        eprint(String::from_iter(places.chain(candidates)) + "\n");
+    }
+}
+
+/// The anchor and the closest text, as a diff from the one to the other.
+fn show_closest(file: &str, closest: &Closest) {
+    let visible = |text: &str| text.split_whitespace().collect::<String>();
+    let how = if closest.text.contains(&closest.anchor) {
+        "the text stands outside that scope"
+    } else if visible(&closest.text).contains(&visible(&closest.anchor)) {
+        "it differs only in white space"
+    } else {
+        "- is the anchor, + is the file"
+    };
+    eprint(format_args!("  the closest is {file}:{} ({how}):\n", closest.line));
+    let [anchor, text] = [&closest.anchor, &closest.text]
+        .map(|text| text.lines().take(MOST_LINES).collect::<Vec<_>>());
+    for op in compare(&anchor, &text) {
+        let is_equal = op.tag() == DiffTag::Equal;
+        for line in anchor[op.old_range()].iter().filter(|_| !is_equal) {
+            quote("", &paint(RED, format_args!("-{}", clipped(line))));
+        }
+        for index in op.new_range() {
+            let (style, sign) = if is_equal { (Style::new(), ' ') } else { (GREEN, '+') };
+            quote(
+                closest.line + index,
+                &paint(style, format_args!("{sign}{}", clipped(text[index]))),
+            );
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Finds the copy of a package that will serve, without importing it.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Install, Tree};
+use crate::base::error::{Error, Result};
+use crate::base::path::{RESERVED, package_name};
+
+/// Where packages were looked for, and those that were found.
+pub struct SitePackages {
+    /// The wanted packages that are there, and every other that has patches, by name.
+    pub installs: Vec<Install>,
+    /// The interpreter that they belong to, else `python3`.
+    pub python: PathBuf,
+    /// Such as `in /opt/site-packages`, for messages.
+    pub searched: String,
+}
+
+impl SitePackages {
+    /// Looks in `root`, else asks `python`, else the active virtualenv's interpreter, else that of
+    /// the virtualenv that this program is installed in, else `python3`.
+    pub fn find(
+        root: Option<&Path>,
+        python: Option<&Path>,
+        wanted: &BTreeSet<&str>,
+    ) -> Result<Self> {
+        if let Some(root) = root {
+            return Self::in_folder(root, python, wanted);
+        }
+        let active = env::var_os("VIRTUAL_ENV").filter(|venv| !venv.is_empty());
+        let chosen =
+            python.map(Path::to_owned).or(active.map(|venv| Path::new(&venv).join("bin/python")));
+        if let Some(python) = chosen {
+            return Self::ask(python, wanted);
+        }
+        let Some(own) = own_bin() else { return Self::ask("python3".into(), wanted) };
+        let site = Self::ask(own.join("python"), wanted)?;
+        // `uvx` and `pipx` give the tool a virtualenv of its own, which has none of the packages.
+        // `uvx` also puts it first on PATH.
+        let is_another = |python: &PathBuf| {
+            python.parent().and_then(|bin| bin.canonicalize().ok()).as_ref() != Some(&own)
+        };
+        match on_path("python3").find(is_another) {
+            Some(python) if site.installs.is_empty() => Self::ask(python, wanted),
+            _ => Ok(site),
+        }
+    }
+
+    fn in_folder(root: &Path, python: Option<&Path>, wanted: &BTreeSet<&str>) -> Result<Self> {
+        if !root.is_dir() {
+            return Err(Error::invalid(format!("{} is not a folder", root.display())));
+        }
+        let mut root = std::path::absolute(root)?;
+        if root.file_name().is_none() {
+            root = fs_err::canonicalize(root)?;
+        }
+        let name = root.file_name().and_then(OsStr::to_str).unwrap_or_default();
+        // A checkout is often named like the package that it holds.
+        let is_package = root.join("__init__.py").exists()
+            || (wanted.contains(name) && !root.join(name).is_dir());
+        let site = root.parent().filter(|_| is_package).unwrap_or(&root);
+
+        let mut names: BTreeSet<String> = wanted.iter().map(|&name| name.to_owned()).collect();
+        for entry in fs_err::read_dir(site)? {
+            let name = entry?.file_name().to_str().and_then(|name| package_name(name).ok());
+            let has = |name: &str, end| {
+                site.join(name).join([RESERVED, end].concat()).symlink_metadata().is_ok()
+            };
+            names.extend(name.filter(|name| has(name, "") || has(name, "-txn")));
+        }
+        let present = names.iter().filter(|name| site.join(name).is_dir());
+        Ok(Self {
+            installs: present
+                .map(|name| Install::open(name, &site.join(name), None))
+                .collect::<Result<_>>()?,
+            python: python
+                .map(Path::to_owned)
+                .or_else(|| python_of(site))
+                .unwrap_or("python3".into()),
+            searched: format!("in {}", site.display()),
+        })
+    }
+
+    fn ask(python: PathBuf, wanted: &BTreeSet<&str>) -> Result<Self> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::invalid(format!(
+                "cannot ask {} where its packages are: {cause}",
+                python.display()
+            ))
+            .advise("name the interpreter with --python, or the folder with --root")
+        };
+        let mut command = Command::new(&python);
+        command.args(["-B", "-c", include_str!("locate.py"), RESERVED]).args(wanted);
+        let output = command.output().map_err(|error| failed(&error))?;
+        if !output.status.success() {
+            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        // Before the first field is whatever `sitecustomize` printed.
+        let fields: Vec<_> =
+            output.stdout.split(|&byte| byte == 0).skip(1).map(OsStr::from_bytes).collect();
+        let installs = fields.as_chunks().0.iter().map(|&[name, folder, editable]| {
+            let editable = Some(Path::new(editable)).filter(|_| !editable.is_empty());
+            Install::open(&name.to_string_lossy(), Path::new(folder), editable)
+        });
+        let searched = format!("for {}", python.display());
+        Ok(Self { installs: installs.collect::<Result<_>>()?, python, searched })
+    }
+
+    /// The error for a package that is not here.
+    pub fn lacks(&self, package: &str) -> Error {
+        Error::invalid(format!("the package `{package}` is not installed {}", self.searched))
+            .advise("name its interpreter with --python, or its folder with --root")
+    }
+}
+
+/// The interpreter of a folder like `PREFIX/lib/python3.12/site-packages`.
+fn python_of(site: &Path) -> Option<PathBuf> {
+    let name = site.parent()?.file_name().filter(|name| name.as_bytes().starts_with(b"python"))?;
+    let bin = site.ancestors().nth(3)?.join("bin");
+    [bin.join(name), bin.join("python")].into_iter().find(|python| python.is_file())
+}
+
+/// The folder of this program, if that is in a virtualenv.
+fn own_bin() -> Option<PathBuf> {
+    let program = env::current_exe().ok()?;
+    let bin = program.parent()?;
+    bin.with_file_name("pyvenv.cfg").is_file().then(|| bin.to_owned())
+}
+
+/// Each program of this name on PATH, in order.
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    folders.into_iter().map(move |folder| folder.join(name)).filter(|program| program.is_file())
+}
+
+/// A note, if the `vllm` command on PATH is another install's. It goes by the folders around the
+/// command, so that no interpreter is started.
+pub fn other_vllm_on_path(install: &Install) -> Option<String> {
+    let command = on_path("vllm").next().filter(|_| install.package() == "vllm")?;
+    let lib = command.canonicalize().ok()?.ancestors().nth(2)?.join("lib");
+    let copies: Vec<_> = (lib.read_dir().ok()?.flatten())
+        .flat_map(|python| {
+            ["site-packages/vllm", "dist-packages/vllm"].map(|site| python.path().join(site))
+        })
+        .filter_map(|copy| copy.canonicalize().ok())
+        .collect();
+    let other = copies.first().filter(|_| !copies.iter().any(|copy| copy == install.location()))?;
+    Some(format!("{} on PATH belongs to another install, {}", command.display(), other.display()))
+}

@@ -1,0 +1,107 @@
+//! Trees to read: an install, a wheel, a release, or one of those with changes laid over it.
+//! Nothing here writes to one.
+
+mod install;
+mod layered;
+mod locate;
+mod record;
+mod release;
+mod wheel;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use install::Install;
+pub use layered::LayeredTree;
+pub use locate::{SitePackages, other_vllm_on_path};
+pub use record::{Record, Row};
+pub use release::{ReleaseCache, Selector};
+pub use wheel::Wheel;
+
+use crate::base::error::Result;
+use crate::base::hash::Sha256;
+use crate::base::path::RelPath;
+use crate::base::version::Version;
+use crate::edit::Document;
+
+/// Which copy of which package a tree is.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// The name that it is imported by.
+    pub package: String,
+    pub version: Option<Version>,
+    /// The folder or the wheel.
+    pub location: PathBuf,
+}
+
+/// The files of one package.
+pub trait Tree {
+    fn identity(&self) -> &Identity;
+
+    fn package(&self) -> &str {
+        &self.identity().package
+    }
+
+    fn version(&self) -> Option<&Version> {
+        self.identity().version.as_ref()
+    }
+
+    fn location(&self) -> &Path {
+        &self.identity().location
+    }
+
+    /// `None` if there is no such file.
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>>;
+
+    /// Like [`read`](Self::read), for a search: `None` also where something cannot be read as a file.
+    fn read_if_file(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        self.read(path)
+            .or_else(|error| if error.is_about_one_file() { Ok(None) } else { Err(error) })
+    }
+
+    /// Whether something is at `path`, even if it cannot be read.
+    fn has(&self, path: &RelPath) -> bool {
+        !matches!(self.read(path), Ok(None))
+    }
+
+    /// Every file, in order, without bytecode and our own state.
+    fn files(&self) -> Result<Vec<RelPath>>;
+}
+
+/// A file as it was read.
+#[derive(Debug)]
+pub struct Content {
+    pub bytes: Vec<u8>,
+    pub sha256: Sha256,
+    pub mode: u32,
+    /// User and group, where the file is on disk.
+    pub owner: Option<(u32, u32)>,
+    /// Where it points, if it was read through a symbolic link.
+    pub link: Option<PathBuf>,
+}
+
+impl Content {
+    pub fn new(bytes: Vec<u8>, mode: u32) -> Self {
+        Self { sha256: Sha256::of(&bytes), bytes, mode, owner: None, link: None }
+    }
+
+    /// `None` if it is not UTF-8 text.
+    pub fn document(&self) -> Option<Document> {
+        str::from_utf8(&self.bytes).ok().map(Document::new)
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.mode & 0o100 != 0
+    }
+}
+
+/// The hash of a file that may not be there.
+pub fn hash_of(content: &Option<Rc<Content>>) -> Option<Sha256> {
+    content.as_ref().map(|content| content.sha256)
+}
+
+/// The distribution and version in the name of a folder like `vllm-0.35.0.dist-info`.
+fn dist_info_name(folder: &str) -> Option<(&str, Version)> {
+    let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
+    Some((name, version.parse().ok()?))
+}

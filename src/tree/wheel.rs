@@ -1,0 +1,76 @@
+//! A package inside a wheel, read in place.
+
+use std::cell::RefCell;
+use std::io::BufReader;
+use std::path::Path;
+use std::rc::Rc;
+
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::{Content, Identity, Tree, dist_info_name};
+use crate::base::error::{Case, Error, Result};
+use crate::base::limits;
+use crate::base::path::RelPath;
+
+/// One package of a wheel.
+pub struct Wheel {
+    identity: Identity,
+    archive: RefCell<ZipArchive<BufReader<fs_err::File>>>,
+}
+
+impl Wheel {
+    /// `None` if the wheel does not hold `package`.
+    pub fn open(path: &Path, package: &str) -> Result<Option<Self>> {
+        let file = fs_err::File::open(path).map_err(Error::invalid)?;
+        let archive =
+            ZipArchive::new(BufReader::new(file)).map_err(|error| unreadable(path, &error))?;
+        let top_folders = || {
+            archive
+                .file_names_raw()
+                .filter_map(|name| Some(str::from_utf8(name).ok()?.split_once('/')?.0))
+        };
+        if !top_folders().any(|folder| folder == package) {
+            return Ok(None);
+        }
+        let version = top_folders().find_map(dist_info_name).map(|(_, version)| version);
+        let identity = Identity { package: package.to_owned(), version, location: path.to_owned() };
+        Ok(Some(Self { identity, archive: archive.into() }))
+    }
+}
+
+impl Tree for Wheel {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        let name = format!("{}/{path}", self.package());
+        let mut archive = self.archive.borrow_mut();
+        let file = match archive.by_name(&name) {
+            Err(ZipError::FileNotFound) => return Ok(None),
+            file => file.map_err(|error| unreadable(self.location(), &error))?,
+        };
+        let (size, executable) =
+            (file.size(), file.unix_mode().is_some_and(|mode| mode & 0o100 != 0));
+        let bytes = limits::read(file, size, limits::FILE)
+            .map_err(|error| unreadable(self.location(), &error))?
+            .ok_or_else(|| Error::new(Case::TooLarge, limits::exceeded(name, limits::FILE)))?;
+        Ok(Some(Rc::new(Content::new(bytes, if executable { 0o755 } else { 0o644 }))))
+    }
+
+    fn files(&self) -> Result<Vec<RelPath>> {
+        let prefix = format!("{}/", self.package());
+        let archive = self.archive.borrow();
+        let names = archive
+            .file_names_raw()
+            .filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(&prefix));
+        let mut files: Vec<_> = names.filter_map(|name| RelPath::parse(name).ok()).collect();
+        files.sort();
+        Ok(files)
+    }
+}
+
+pub(super) fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::invalid(format!("{} is not a readable wheel: {cause}", path.display()))
+}
