@@ -1,0 +1,75 @@
+"""What the released vllm-patch applied and locked, on a real vLLM, holds for this one."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import CACHE, REPO
+from install_rig import add, manifest, release, replace, run, snapshot, tool, unpack
+
+RELEASED = "0c349ed"
+DIFF = "--- /dev/null\n+++ b/vllm/from_diff.py\n@@ -0,0 +1 @@\n+X = 1\n"
+
+
+@pytest.fixture(scope="module")
+def released():
+    """That commit's binary. It needs the repository's history, and is built once."""
+    binary = CACHE / f"released/vllm-patch-{RELEASED}"
+    if not binary.exists():
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=binary.parent) as source:
+            run("git", "archive", "--output", f"{source}/tar", RELEASED, cwd=REPO)
+            run("tar", "-xf", "tar", cwd=source)
+            run("cargo", "build", "--locked", "--target-dir", "target", cwd=source)
+            os.rename(next(Path(source).glob("target/**/debug/vllm-patch")), binary)
+    return binary
+
+
+@pytest.fixture
+def own_patches(scratch):
+    decorate = {"op": "decorate", "file": "v1/request.py", "target": "Request.is_finished"}
+    edits = [
+        replace("logger.py", "import logging\n", "import logging  # patched\n"),
+        {**decorate, "decorator": "@(lambda f: f)"},
+        add("mine.py", "Y = 2\n"),
+    ]
+    manifest(scratch / "own/mine.toml", *edits)
+    (scratch / "own/more.diff").write_text(DIFF)
+    return scratch / "own"
+
+
+def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratch):
+    site, lock = unpack(release(), scratch / "site"), scratch / "lock"
+    original, root = snapshot(site), ["--root", site]
+    patches = ["cache-trace", "precache-gate", "step-timing", own_patches]
+    run(released, "lock", *patches, *root, "--output", lock)
+    run(released, "apply", *patches, *root, "--locked", lock)
+    patched = snapshot(site)
+
+    tool("verify", own_patches, *root, "--locked", lock)
+    theirs = run(released, "status", "--json", *root).stdout
+    assert json.loads(tool("status", "--json", *root).stdout) == json.loads(theirs)
+    refused = tool("apply", *patches, *root, "--locked", lock, code=1).stderr
+    assert "`cache-trace` has revision" in refused
+    assert "run `vllm-patch lock` again" in refused
+    assert snapshot(site) == patched
+
+    tool("rollback", "precache-gate", *root)
+    tool("apply", "precache-gate", *root)
+    tool("verify", "precache-gate", own_patches, *root)
+    tool("rollback", *root)
+    assert snapshot(site) == original
+
+
+def test_a_users_patches_give_the_same_lock_report_and_files(released, own_patches, scratch):
+    results = []
+    for vllm_patch in (lambda *arguments: run(released, *arguments), tool):
+        shutil.rmtree(scratch / "site", ignore_errors=True)
+        root = ["--root", unpack(release(), scratch / "site")]
+        vllm_patch("lock", own_patches, *root, "--output", scratch / "lock")
+        report = json.loads(vllm_patch("apply", own_patches, "--json", *root).stdout)
+        results.append([(scratch / "lock").read_text(), report, snapshot(scratch / "site")])
+    assert results[0] == results[1]
