@@ -41,6 +41,7 @@ class Site:
 
     def __init__(self, parent: str, command: list[str], new: str = "= 9\n") -> None:
         self.root, self.command = Path(tempfile.mkdtemp(dir=parent)), command
+        self.said = ""
         self.wanted: workloads.Files = {
             path: (text or "").replace("= 5\n", new, 1) for path, text in STOCK.items()
         }
@@ -63,9 +64,18 @@ class Site:
         return workloads.read(self.root, list(STOCK))
 
     def run(self, *wrapper: str) -> int:
-        return subprocess.run(
-            [*wrapper, *self.command], cwd=self.root, capture_output=True
-        ).returncode
+        done = subprocess.run([*wrapper, *self.command], cwd=self.root, capture_output=True)
+        self.said = (done.stdout + done.stderr).decode()
+        return done.returncode
+
+    def refusal(self, otherwise: str) -> str:
+        """A refusal passes if it exits 1, names the file at fault and leaves the files alone."""
+        before, code = self.files(), self.run()
+        if code == 0:
+            return otherwise
+        if self.files() != before:
+            return "half applied"
+        return "ok" if code == 1 and "b.py" in self.said else f"exit {code}, cause not named"
 
 
 New = Callable[..., Site]
@@ -83,32 +93,38 @@ def twice(new: New) -> str:
 def drifted(new: New) -> str:
     site = new()
     site.write({"vllm/b.py": "def step():\n    pass\n"})
-    code = site.run()
-    return "ok" if code and site.files()["vllm/a.py"] == STOCK["vllm/a.py"] else "half applied"
+    return site.refusal("accepted")
 
 
 def twin(new: New) -> str:
     site = new()
     tail = f"\n\ndef other():\n{BODY}" + "\n" * 9 + f"def step():\n{BODY}"
     site.write({"vllm/b.py": tail})
-    return "ok" if site.run() else "wrong def"
+    verdict = site.refusal("wrong def")
+    right = tail.removesuffix(BODY) + BODY.replace("= 5", "= 9", 1)
+    return "ok" if site.files()["vllm/b.py"] == right else verdict
 
 
 def hard_link(new: New) -> str:
     site = new()
     os.link(site.root / "vllm/a.py", site.root / "cache")
-    site.run()
-    return "ok" if (site.root / "cache").read_text() == STOCK["vllm/a.py"] else "cache changed"
+    return through_a_link(site)
 
 
 def symbolic_link(new: New) -> str:
     site = new()
     (site.root / "vllm/a.py").rename(site.root / "cache")
     (site.root / "vllm/a.py").symlink_to(site.root / "cache")
+    return through_a_link(site)
+
+
+def through_a_link(site: Site) -> str:
     code = site.run()
     if (site.root / "cache").read_text() != STOCK["vllm/a.py"]:
         return "cache changed"
-    return "refused" if code else "ok"
+    if site.files() == (STOCK if code else site.wanted):
+        return "refused" if code else "ok"
+    return "half applied"
 
 
 def bytecode(new: New) -> str:
@@ -122,7 +138,7 @@ def bytecode(new: New) -> str:
 
 
 def syntax(new: New) -> str:
-    return "ok" if new(new="= (9\n").run() else "accepted"
+    return new(new="= (9\n").refusal("accepted")
 
 
 def killed(new: New) -> str:
@@ -155,6 +171,10 @@ def main() -> None:
     print("| Situation |", *(f"{name} |" for name in COMMANDS))
     print("|---" * (1 + len(COMMANDS)) + "|")
     with tempfile.TemporaryDirectory() as parent:
+        for name, command in COMMANDS.items():
+            site = Site(parent, command)
+            if site.run() or site.files() != site.wanted:
+                sys.exit(f"{name} fails with nothing in its way:\n{site.said}")
         for name, situation in SITUATIONS.items():
             cells = (situation(partial(Site, parent, command)) for command in COMMANDS.values())
             print(f"| {name} |", *(f"{cell} |" for cell in cells))

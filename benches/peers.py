@@ -14,6 +14,7 @@ import argparse
 import csv
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -79,7 +80,6 @@ class Row:
     ours: list[str]
     peer: str
     theirs: list[str]
-    target: float | None
     result: Files
     prepare: Callable[[], None] = lambda: None
 
@@ -100,34 +100,35 @@ def rows(tool: str, install: Install, scratch: Path) -> Iterator[Row]:
     script = [install.python, str(scratch / "script.py")]
     print(f"The built-ins change {len(paths)} files.", file=sys.stderr)
 
-    yield Row("`apply`, nothing to do", apply, "`replace_once` script", script, 0.1, patched)
-    yield Row("`verify`", verify, "`replace_once` script", script, 0.1, patched)
+    yield Row("`apply`, nothing to do", apply, "`replace_once` script", script, patched)
+    yield Row("`verify`", verify, "`replace_once` script", script, patched)
     asking = [tool, "verify", "--python", install.python]
-    yield Row("`verify` without `--root`", asking, "`replace_once` script", script, None, patched)
+    yield Row("`verify` without `--root`", asking, "`replace_once` script", script, patched)
 
     sums = scratch / "SHA256SUMS"
     sums.write_text(install.run("sha256sum", *install.recorded_files()))
     sha256sum = ["sha256sum", "--check", "--quiet", str(sums)]
-    yield Row("`verify --all`", [*verify, "--all"], "`sha256sum`", sha256sum, 0.4, patched)
+    yield Row("`verify --all`", [*verify, "--all"], "`sha256sum`", sha256sum, patched)
 
     def reset() -> None:
         install.reset(stock)
 
     git = ["git", "apply", str(diff)]
-    yield Row("First `apply --no-python-check`", unchecked, "`git apply`", git, 1, patched, reset)
+    yield Row("First `apply --no-python-check`", unchecked, "`git apply`", git, patched, reset)
     compiling = [*script, "--compile"]
-    yield Row("First `apply`", apply, "script and `py_compile`", compiling, 1, patched, reset)
+    yield Row("First `apply`", apply, "script and `py_compile`", compiling, patched, reset)
 
     reset()
     cached = [tool, "check", "--release", RELEASE, "--python", install.python]
-    unzip = 'cd "$(mktemp -dp "$2")"; unzip -q "$0" "*.py"; git apply --check "$1"'
+    changed = shlex.join(path for path, text in stock.items() if text is not None)
+    unzip = f'cd "$(mktemp -dp "$2")"; unzip -q "$0" {changed}; git apply --check "$1"'
     unzipping = ["sh", "-ec", unzip, str(wheel(RELEASE)), str(diff), str(scratch)]
     yield Row(
-        "`check` of a cached release", cached, "`unzip`, `git apply --check`", unzipping, 0.2, stock
+        "`check` of a cached release", cached, "`unzip`, `git apply --check`", unzipping, stock
     )
 
     work = "The same, `--no-python-check`"
-    yield Row(work, [*cached, "--no-python-check"], "The same", unzipping, None, stock)
+    yield Row(work, [*cached, "--no-python-check"], "The same", unzipping, stock)
 
     diffs, patched = workloads.series(install.site, files=100, patches_a_file=3)
     stock = workloads.read(install.site, list(patched))
@@ -137,9 +138,16 @@ def rows(tool: str, install: Install, scratch: Path) -> Iterator[Row]:
         (folder / f"{number:03}.patch").write_text(text)
     work, ours = "600 edits in 300 diffs, `--no-python-check`", [*unchecked, str(folder)]
     each = ["sh", "-ec", 'for p in "$0"/*; do patch -s -p1 -i "$p"; done', str(folder)]
-    yield Row(work, ours, "`patch` once per diff", each, 0.2, patched, reset)
+    yield Row(work, ours, "`patch` once per diff", each, patched, reset)
     once = ["sh", "-ec", 'cat "$0"/* | patch -s -p1', str(folder)]
-    yield Row(work, ours, "one `patch` for all", once, None, patched, reset)
+    yield Row(work, ours, "one `patch` for all", once, patched, reset)
+
+    reset()
+    stock, patched, text = workloads.many_hunks("vllm/v1/table.py", 50_000)
+    diff.write_text(text)
+    yield Row(
+        "50,000 hunks in one file", [*unchecked, str(diff)], "`git apply`", git, patched, reset
+    )
 
 
 def seconds(install: Install, row: Row, command: list[str]) -> float:
@@ -172,15 +180,11 @@ def measure(install: Install, row: Row, rounds: int) -> list[str]:
             times[side].append(seconds(install, row, commands[side]))
     ours, theirs = (statistics.median(runs[1:]) for runs in times)
     low, _, high = statistics.quantiles(a / b for a, b in zip(times[0][1:], times[1][1:]))
-    ratio, target = ours / theirs, ""
-    if row.target is not None:
-        target = f"{row.target:g}, {'met' if ratio <= row.target else 'missed'}"
     return [
         row.work,
         row.peer,
         f"{ours * 1e3:.1f} / {theirs * 1e3:.1f}",
-        f"**{ratio:.2f}** ({low:.2f}-{high:.2f})",
-        target,
+        f"**{ours / theirs:.2f}** ({low:.2f}-{high:.2f})",
         " / ".join(f"{peak_megabytes(install, row, command):.0f}" for command in commands),
     ]
 
@@ -205,8 +209,8 @@ def main() -> None:
         f"vLLM {RELEASE}, Python {sys.version.split()[0]}, {os.cpu_count()} cores, load "
         f"{os.getloadavg()[0]:.1f}. Medians of {options.rounds} runs; in brackets, the quartiles "
         "of the rounds' own ratios.\n\n"
-        "| Work | Peer | ms, ours / peer's | Ratio | Target | Peak MB, ours / peer's |\n"
-        "|---|---|---|---|---|---|",
+        "| Work | Peer | ms, ours / peer's | Ratio | Peak MB, ours / peer's |\n"
+        "|---|---|---|---|---|",
         flush=True,
     )
     with tempfile.TemporaryDirectory() as scratch:

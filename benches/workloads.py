@@ -77,6 +77,19 @@ def series(site: Path, files: int, patches_a_file: int) -> tuple[list[str], File
     raise ValueError(f"fewer than {files} modules have room for the edits")
 
 
+def many_hunks(path: str, count: int) -> tuple[Files, Files, str]:
+    """A generated module before and after, and a diff that changes every eighth line."""
+    old, new, diff = [], [], [f"--- a/{path}\n+++ b/{path}\n"]
+    for first in range(0, 8 * count, 8):
+        lines = [f"x{number} = 0\n" for number in range(first, first + 8)]
+        changed = lines[3].replace("= 0", "= 1")
+        old += lines
+        new += [*lines[:3], changed, *lines[4:]]
+        above, below = (" " + " ".join(context) for context in (lines[:3], lines[4:7]))
+        diff.append(f"@@ -{first + 1},7 +{first + 1},7 @@\n{above}-{lines[3]}+{changed}{below}")
+    return {path: "".join(old)}, {path: "".join(new)}, "".join(diff)
+
+
 def spots(text: str) -> list[str]:
     """Unique one-line defs, far enough apart that their hunks share no line."""
     lines, last = [], -10

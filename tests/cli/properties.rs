@@ -99,7 +99,7 @@ impl Case {
         self.environment().apply(&self.patches(names)).unwrap()
     }
 
-    /// The package's own files, without our books.
+    /// The package's own files, without saved state and RECORD.
     fn sources(&self) -> Snapshot {
         let mut files = self.0.snapshot();
         files.retain(|path, _| path.extension().is_some_and(|extension| extension == "py"));
@@ -123,10 +123,30 @@ proptest! {
         let once = case.0.snapshot();
         let again = case.apply(&["a", "b"]);
         prop_assert!(again.is_ok() && !again.changed());
+        prop_assert_eq!(case.0.snapshot(), once.clone());
+        // Another patch, added and taken away, makes both runs plan `a` and `b` again.
+        case.0.manifest("c", &add("c.txt", ""));
+        prop_assert!(case.apply(&["a", "b", "c"]).changed());
+        prop_assert!(case.environment().rollback(&["c"]).unwrap().is_ok());
         prop_assert_eq!(case.0.snapshot(), once);
         prop_assert!(case.environment().verify(&case.patches(&["a", "b"])).unwrap().is_ok());
         prop_assert!(case.environment().rollback(&[]).unwrap().is_ok());
         prop_assert_eq!(case.0.snapshot(), original);
+    }
+
+    #[test]
+    fn an_edit_is_not_made_again_in_its_own_result(files in [file(), file()], mut a in recipes()) {
+        a.truncate(1);
+        a[0].optional = false;
+        let case = Case::new(&files, &a, &a);
+        prop_assume!(case.apply(&["a"]).changed());
+        // With no saved state, the patched text is all that there is to go by.
+        case.0.shell("rm -r site/vllm/.vllm-patch").exits(0);
+        let again = case.apply(&["a"]);
+        prop_assert!(!again.changed());
+        // An edit that takes its own anchor away leaves no proof, and may miss.
+        let keeps_its_anchor = matches!(a[0].op, 3..=6 | 8);
+        prop_assert!(again.is_ok() || !keeps_its_anchor, "{:?}", again.failures());
     }
 
     #[test]
@@ -151,11 +171,18 @@ proptest! {
     }
 
     #[test]
-    fn capture_reproduces_any_edit(before in file(), after in file(), keep in any::<Index>()) {
-        let [before, after] = [before, after].map(|text| text.replace('\r', ""));
-        let lines: Vec<_> = before.split_inclusive('\n').collect();
-        let (head, tail) = lines.split_at(keep.index(lines.len() + 1));
-        let edited = [head.concat(), after, tail.iter().skip(1).copied().collect()].concat();
+    fn capture_reproduces_any_edits(
+        parts in prop::collection::vec((file(), prop::option::of(file()), any::<bool>()), 1..6),
+    ) {
+        // Each part is deleted, is replaced, gains lines or loses its first.
+        let [mut before, mut edited] = [String::new(), String::new()];
+        for (old, new, stays) in &parts {
+            before += old;
+            edited += new.as_deref().unwrap_or_default();
+            let lines = old.split_inclusive('\n').skip(usize::from(new.is_none()));
+            edited.extend(lines.filter(|_| *stays));
+        }
+        let [before, edited] = [before, edited].map(|text| text.replace('\r', ""));
         prop_assume!(edited != before);
         let site = Site::with(&[("a.txt", &before)]);
         site.release("0.35.0", &[("a.txt", &before)]);
