@@ -29,7 +29,7 @@ mod store;
 mod term;
 mod tree;
 
-pub use base::error::{Error, ErrorKind};
+pub use base::{Error, ErrorKind};
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::{Environment, Report};

@@ -15,16 +15,6 @@ pub struct AnchoredEdit {
     pub within: Option<String>,
 }
 
-impl AnchoredEdit {
-    /// What the engine makes of `document` with this edit.
-    fn result(&self, document: &Document) -> Option<String> {
-        let mut inserted = InsertedLines::default();
-        inserted.add(&self.op);
-        let fit = self.op.fit(document, self.within.as_slice(), &inserted).ok()?;
-        Some(Splice::render(document.text(), &fit.splices))
-    }
-}
-
 /// Edits with whole-line anchors that make exactly `splice`, shortest first. Of one length, those
 /// that need no `within` come first.
 pub fn anchorings(document: &Document, splice: &Splice) -> impl Iterator<Item = AnchoredEdit> {
@@ -46,7 +36,10 @@ pub fn anchorings(document: &Document, splice: &Splice) -> impl Iterator<Item = 
             }
             plain.into_iter().chain(scoped)
         })
-        .filter(move |anchored| anchored.result(document).as_ref() == Some(&wanted))
+        .filter(move |AnchoredEdit { op, within }| {
+            let fit = op.fit(document, within.as_slice(), &InsertedLines::of([op]));
+            fit.is_ok_and(|fit| Splice::render(document.text(), &fit.splices) == wanted)
+        })
 }
 
 /// Lines of context above and below, in groups of one length, for a text of `count` lines.

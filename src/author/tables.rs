@@ -3,7 +3,7 @@
 use toml_edit::{Table, value};
 
 use super::anchors::AnchoredEdit;
-use crate::base::path::RelPath;
+use crate::base::RelPath;
 use crate::edit::{Side, TextOp};
 
 /// An `[[edit]]` table with these keys, in this order.

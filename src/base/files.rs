@@ -21,7 +21,7 @@ pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Opens a file that the user named. One that is not there is a usage error, not an I/O failure.
-pub fn open(path: &Path) -> Result<File> {
+pub fn open_input(path: &Path) -> Result<File> {
     if path.is_dir() {
         return Err(Error::invalid(format!("{} is a folder, not a file", path.display())));
     }
@@ -36,7 +36,7 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 
 /// Reads a whole text file. Line ends are left as they are.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
-    let file = open(path)?;
+    let file = open_input(path)?;
     let bytes = limits::read(decoded(&file), file.metadata()?.len(), limit)?
         .ok_or_else(|| Error::invalid(limits::exceeded(path.display(), limit)))?;
     String::from_utf8(bytes).map_err(|error| {

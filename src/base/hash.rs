@@ -6,9 +6,6 @@ use base64::Engine;
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
-/// Bytes to read at a time. A small buffer, used again, is cheaper than fresh pages for each file.
-pub const BUFFER: usize = 32 << 10;
-
 /// A SHA-256 digest; 64 hex digits as text.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -24,12 +21,10 @@ impl Sha256 {
         Self(hasher.finish().as_ref().try_into().expect("a SHA-256 has 32 bytes"))
     }
 
-    pub fn of_reader(mut reader: impl io::BufRead) -> io::Result<Self> {
-        let mut hasher = Context::new(&SHA256);
-        while let chunk @ [_, ..] = reader.fill_buf()? {
-            hasher.update(chunk);
-            let length = chunk.len();
-            reader.consume(length);
+    pub fn of_reader(mut reader: impl io::Read) -> io::Result<Self> {
+        let (mut hasher, mut buffer) = (Context::new(&SHA256), [0; 32 << 10]);
+        while let length @ 1.. = reader.read(&mut buffer)? {
+            hasher.update(&buffer[..length]);
         }
         Ok(Self::finish(hasher, &[]))
     }

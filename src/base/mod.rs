@@ -1,14 +1,23 @@
 //! What every other part stands on. Nothing here knows about patches.
 
-pub mod error;
-pub mod files;
-pub mod hash;
+mod error;
+mod files;
+mod hash;
 pub mod limits;
-pub mod lines;
-pub mod location;
+mod lines;
+mod location;
 pub mod parallel;
-pub mod path;
-pub mod version;
+mod path;
+mod version;
+
+pub(crate) use error::{Case, Result};
+pub use error::{Error, ErrorKind};
+pub use files::{decoded, if_exists, open_input, read_text, toml_error, write_whole};
+pub use hash::{Rehasher, Sha256};
+pub use lines::{Lines, line_end, unix_lines, whole_lines};
+pub use location::{InputFile, Location};
+pub use path::{Globs, RESERVED, RelPath, package_name};
+pub use version::{Version, Versions};
 
 /// For serde: a field is left out while it has its default.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,9 +5,7 @@ mod python;
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::base::error::Result;
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result, Sha256};
 use crate::plan::Plan;
 
 /// What to check.

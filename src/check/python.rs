@@ -4,8 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::{ChildStdin, Command, Stdio};
 
-use crate::base::error::{Error, Result};
-use crate::base::parallel;
+use crate::base::{Error, Result, parallel};
 use crate::plan::Draft;
 
 /// What is wrong with one of the files.

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::base::error::Result;
-use crate::base::path::{Globs, package_name};
-use crate::base::version::Version;
+use crate::base::{Globs, Result, Version, package_name};
 use crate::diff::DiffOptions;
 use crate::engine::{Environment, Lock};
 use crate::patch::{Loader, Patch, builtin_names};

@@ -7,9 +7,7 @@ use clap::Args;
 
 use super::args::Target;
 use crate::author::{self, Captured};
-use crate::base::error::{Error, Result};
-use crate::base::files::write_whole;
-use crate::base::path::Globs;
+use crate::base::{Error, Globs, Result, write_whole};
 use crate::check::Checks;
 use crate::engine::{Release, Releases};
 use crate::patch::{DEFAULT_PACKAGE, patch_name};

@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory};
 use serde_json::json;
 
 use super::Cli;
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::patch::{Manifest, Patch};
 use crate::term::console::{BOLD, paint, print, print_bytes, printable_lines};
 use crate::term::output::Output;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::args::{Diffs, Locked, Planning, Target};
-use crate::base::error::Result;
+use crate::base::Result;
 use crate::engine::Environment;
 use crate::patch::Selection;
 use crate::term::output::Output;

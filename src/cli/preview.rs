@@ -8,8 +8,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::args::{Locked, Planning};
-use crate::base::error::{Error, Result};
-use crate::base::files::write_whole;
+use crate::base::{Error, Result, write_whole};
 use crate::check::Checks;
 use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
 use crate::patch::{DEFAULT_PACKAGE, Patch};

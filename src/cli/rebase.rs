@@ -7,10 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::author::{self, Conflict, RebaseOutcome, RebasedEdit};
-use crate::base::error::{Error, Result};
-use crate::base::files::{read_text, write_whole};
-use crate::base::limits;
-use crate::base::lines::unix_lines;
+use crate::base::{Error, Result, limits, read_text, unix_lines, write_whole};
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::engine::{Release, Releases, Run};

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Diff, SectionKind};
-use crate::base::error::{Error, Result};
-use crate::base::path::RelPath;
+use crate::base::{Error, RelPath, Result};
 use crate::tree::Tree;
 
 /// Top-level names of a repository that are not in its package, and whose absence does no harm.

@@ -10,8 +10,7 @@ pub use layout::{DiffPath, Layout, is_native};
 pub use parse::parse;
 pub use write::{FileDiff, FileSide, write};
 
-use crate::base::is_default;
-use crate::base::location::Location;
+use crate::base::{Location, is_default};
 use crate::edit::Hunk;
 
 /// A unified diff, or a series of them. Its paths are as written: what they mean depends on the

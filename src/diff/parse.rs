@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::{Section, SectionKind};
-use crate::base::error::{Error, Result};
-use crate::base::limits;
-use crate::base::location::InputFile;
+use crate::base::{Error, InputFile, Result, limits};
 use crate::edit::Hunk;
 
 pub fn parse(file: &Arc<InputFile>) -> Result<Vec<Section>> {

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::decorate;
 use super::document::Document;
 use super::splice::{Fit, Miss, Splice, common_lines};
-use crate::base::limits;
-use crate::base::lines::whole_lines;
+use crate::base::{limits, whole_lines};
 
 /// An edit to the text of one file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,10 +75,14 @@ pub enum Side {
 pub struct InsertedLines<'a>(HashMap<(Side, &'a str), HashSet<&'a str>>);
 
 impl<'a> InsertedLines<'a> {
-    pub fn add(&mut self, op: &'a TextOp) {
-        if let TextOp::Insert { side, anchor, text, .. } = op {
-            self.0.entry((*side, anchor.trim())).or_default().extend(text.split_inclusive('\n'));
+    pub fn of(ops: impl IntoIterator<Item = &'a TextOp>) -> Self {
+        let mut all = Self::default();
+        for op in ops {
+            if let TextOp::Insert { side, anchor, text, .. } = op {
+                all.0.entry((*side, anchor.trim())).or_default().extend(text.split_inclusive('\n'));
+            }
         }
+        all
     }
 
     /// The run of such lines on one side of `lines`.

@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::splice::{Fit, Miss, Splice};
-use crate::base::lines::whole_lines;
+use crate::base::whole_lines;
 
 pub fn fit(
     document: &Document,

@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 
 use super::scope::Outline;
 use super::splice::{Miss, Splice};
-use crate::base::lines::Lines;
+use crate::base::Lines;
 
 /// The [`Lines`] of a file, which of them end in CRLF, and its classes and defs.
 #[derive(Clone, Debug)]

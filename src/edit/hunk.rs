@@ -5,8 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::splice::Splice;
-use crate::base::lines::unix_lines;
-use crate::base::location::Location;
+use crate::base::{Location, unix_lines};
 
 /// One `@@` block.
 #[derive(Clone, Debug, Serialize, Deserialize)]

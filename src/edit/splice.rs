@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
 
-use crate::base::lines::{Lines, line_end, whole_lines};
+use crate::base::{Lines, line_end, whole_lines};
 
 /// Matches to list for an edit that is ambiguous. More would help nobody.
 pub const MOST_MATCHES: usize = 200;

@@ -7,7 +7,7 @@ use std::io::Write;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::{Environment, Opened, drift};
-use crate::base::error::Result;
+use crate::base::Result;
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::Patch;
@@ -146,11 +146,14 @@ fn is_done_already(packages: &[Package], request: Request) -> bool {
     let applied: HashMap<_, _> = packages
         .iter()
         .flat_map(Package::applied)
-        .map(|patch| (patch.name.as_str(), patch.revision))
+        .map(|patch| (patch.name.as_str(), patch))
         .collect();
     packages.iter().all(Package::is_settled)
         && !applied.keys().any(|name| request.removes(name))
-        && request.added().iter().all(|patch| applied.get(patch.name()) == Some(&patch.revision()))
+        && request
+            .added()
+            .iter()
+            .all(|patch| applied.get(patch.name()).is_some_and(|saved| saved.is(patch)))
 }
 
 /// The patches that there are to be. Those that are recorded keep their places, revised or not. A

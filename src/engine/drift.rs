@@ -1,6 +1,6 @@
 //! Tells what has happened to a package since it was patched.
 
-use crate::base::version::Version;
+use crate::base::Version;
 use crate::store::{FileState, Package};
 use crate::tree::Tree;
 

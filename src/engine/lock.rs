@@ -7,13 +7,9 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::run::Run;
-use crate::base::error::{Error, Result};
-use crate::base::files::{read_text, toml_error};
-use crate::base::hash::Sha256;
-use crate::base::limits;
-use crate::base::location::InputFile;
-use crate::base::path::RelPath;
-use crate::base::version::Version;
+use crate::base::{
+    Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error,
+};
 use crate::patch::{Patch, builtin_names};
 use crate::plan::Plan;
 use crate::tree::{Tree, hash_of};

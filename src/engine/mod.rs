@@ -16,8 +16,7 @@ pub use releases::{Release, Releases};
 pub use report::{PackageReport, Report};
 pub use run::Run;
 
-use crate::base::error::{Error, Result};
-use crate::base::version::Version;
+use crate::base::{Error, Result, Version};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Loader, Patch, Selection};
 use crate::store::{self, Package};

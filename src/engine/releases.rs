@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tree::{ReleaseCache, Selector, Tree, Wheel};
 
 /// A release as the user names it.

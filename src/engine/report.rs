@@ -2,9 +2,7 @@
 
 use serde::Serialize;
 
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
-use crate::base::version::Version;
+use crate::base::{RelPath, Sha256, Version};
 use crate::plan::PatchReport;
 use crate::store::FileState;
 use crate::tree::Tree;

@@ -1,7 +1,7 @@
 //! The one pipeline: order the patches, plan them on each tree, check the plans, and report.
 
 use super::report::{FileReport, PackageReport, Report};
-use crate::base::error::Result;
+use crate::base::Result;
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::Patch;

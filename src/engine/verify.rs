@@ -3,7 +3,7 @@
 use super::change::{Mode, Request};
 use super::report::{FileReport, PackageReport, Report};
 use super::{Environment, drift};
-use crate::base::error::Result;
+use crate::base::Result;
 use crate::patch::Patch;
 use crate::plan::Outcome;
 use crate::store::Package;

@@ -6,7 +6,7 @@ use std::path::Path;
 use fs_err::{File, OpenOptions};
 use serde::Serialize;
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The `version` of every row that the drivers write, and the newest that the report reads.
 pub const FORMAT_VERSION: u32 = 1;

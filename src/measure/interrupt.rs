@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::base::error::{Case, Error, Result};
+use crate::base::{Case, Error, Result};
 
 /// The longest that a waiting main thread goes without calling [`check`].
 pub const POLL: Duration = Duration::from_millis(50);

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::term::console;
 use crate::term::output::Output;
 use files::Versioned;

@@ -4,9 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::keys::SourceFiles;
-use crate::base::error::{Error, Result};
-use crate::base::lines::unix_lines;
-use crate::base::location::InputFile;
+use crate::base::{Error, InputFile, Result, unix_lines};
 
 /// Each file's path in the project, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use toml::de::DeTable;
 
 use super::format::Texts;
-use crate::base::error::{Error, Result};
-use crate::base::lines::unix_lines;
-use crate::base::location::{InputFile, Location};
+use crate::base::{Error, InputFile, Location, Result, unix_lines};
 
 /// The files that a manifest names, by their paths relative to it.
 pub trait SourceFiles {

@@ -8,12 +8,9 @@ use toml::de::{DeTable, Deserializer};
 use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{Keys, SourceFiles};
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch};
-use crate::base::error::{Error, Result};
-use crate::base::files::toml_error;
-use crate::base::limits;
-use crate::base::lines::unix_lines;
-use crate::base::location::InputFile;
-use crate::base::path::{Globs, RelPath, package_name};
+use crate::base::{
+    Error, Globs, InputFile, RelPath, Result, limits, package_name, toml_error, unix_lines,
+};
 use crate::diff::{self, Diff, DiffOptions};
 use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
 

@@ -18,11 +18,7 @@ pub use format::Manifest;
 pub use manifest::patch_name;
 pub use select::{Loader, Selection, is_manifest};
 
-use crate::base::hash::Sha256;
-use crate::base::is_default;
-use crate::base::location::Location;
-use crate::base::path::RelPath;
-use crate::base::version::Versions;
+use crate::base::{Location, RelPath, Sha256, Versions, is_default};
 use crate::diff::Diff;
 use crate::edit::TextOp;
 

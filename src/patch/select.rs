@@ -6,11 +6,7 @@ use std::path::{Path, PathBuf};
 use super::builtin::{self, CompiledIn, builtin_names};
 use super::keys::SourceFiles;
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch, manifest};
-use crate::base::error::{Error, Result};
-use crate::base::files::read_text;
-use crate::base::limits;
-use crate::base::lines::unix_lines;
-use crate::base::location::InputFile;
+use crate::base::{Error, InputFile, Result, limits, read_text, unix_lines};
 use crate::diff::{self, Diff, DiffOptions};
 
 impl Patch {

@@ -1,8 +1,7 @@
 //! What each section of a diff does to the package, if anything.
 
 use super::outcome::{EditReport, Outcome};
-use crate::base::error::Result;
-use crate::base::path::{Globs, RelPath};
+use crate::base::{Globs, RelPath, Result};
 use crate::diff::{Diff, DiffPath, Layout, Section, SectionKind, is_native};
 use crate::tree::Tree;
 

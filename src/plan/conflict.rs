@@ -3,7 +3,7 @@
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
-use crate::base::path::RelPath;
+use crate::base::RelPath;
 use crate::edit::{Document, Fit};
 
 impl Planner<'_> {

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::history::{EditId, History};
-use crate::base::hash::{Rehasher, Sha256};
+use crate::base::{Rehasher, Sha256};
 use crate::edit::{Document, Splice};
 use crate::tree::{Content, hash_of};
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::outcome::{Closest, EditReport, MatchLine, Outcome};
-use crate::base::path::RelPath;
+use crate::base::RelPath;
 use crate::edit::{Document, MOST_MATCHES, Miss, TextOp, nearest};
 
 /// The bytes of text that one plan searches to explain its misses. Each takes a pass over its file,

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use super::draft::Body;
 use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
-use crate::base::error::Result;
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result, Sha256};
 use crate::edit::Document;
 use crate::patch::Edit;
 

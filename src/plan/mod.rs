@@ -19,8 +19,7 @@ pub use draft::Draft;
 pub use order::in_order;
 pub use outcome::{Closest, EditReport, Outcome, PatchReport};
 
-use crate::base::error::Result;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result};
 use crate::patch::Patch;
 use crate::tree::Tree;
 

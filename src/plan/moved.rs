@@ -6,8 +6,7 @@ use aho_corasick::AhoCorasick;
 
 use super::history::EditId;
 use super::outcome::PatchReport;
-use crate::base::error::{Error, Result};
-use crate::base::path::RelPath;
+use crate::base::{Error, RelPath, Result};
 use crate::edit::MOST_MATCHES;
 use crate::tree::Tree;
 

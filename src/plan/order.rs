@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::outcome::Outcome;
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::patch::Patch;
 
 /// Keeps the order of `patches`, except that each comes after those that it requires.

@@ -4,10 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::hash::Sha256;
-use crate::base::is_default;
-use crate::base::location::Location;
-use crate::base::path::RelPath;
+use crate::base::{Location, RelPath, Sha256, is_default};
 
 /// What became of an edit, or of a patch as a whole.
 ///

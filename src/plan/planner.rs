@@ -7,11 +7,7 @@ use super::explain::{Explainer, not_text};
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
-use crate::base::error::{Error, Result};
-use crate::base::hash::Sha256;
-use crate::base::limits;
-use crate::base::path::RelPath;
-use crate::base::version::Versions;
+use crate::base::{Error, RelPath, Result, Sha256, Versions, limits};
 use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
 use crate::tree::Tree;
@@ -36,12 +32,10 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(tree: &'a dyn Tree, all: &[&'a Patch]) -> Self {
         let patches: Vec<_> = all.iter().copied().filter(|p| p.package == tree.package()).collect();
-        let mut inserted = InsertedLines::default();
-        for edit in patches.iter().flat_map(|patch| &patch.edits) {
-            if let Op::Text(op) = &edit.op {
-                inserted.add(op);
-            }
-        }
+        let ops = patches.iter().flat_map(|patch| &patch.edits).map(|edit| &edit.op);
+        let inserted = InsertedLines::of(
+            ops.filter_map(|op| if let Op::Text(op) = op { Some(op) } else { None }),
+        );
         Self {
             tree,
             patches,

@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Package;
-use crate::base::error::{Case, Error, Result};
-use crate::base::parallel;
-use crate::base::path::RelPath;
+use crate::base::{Case, Error, RelPath, Result, parallel};
 use crate::tree::{Install, Tree};
 
 impl Package {

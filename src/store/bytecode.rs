@@ -1,8 +1,6 @@
 //! Cached bytecode, which Python may prefer to a source file that has changed.
 
-use crate::base::error::{Error, Result};
-use crate::base::files::if_exists;
-use crate::base::path::RelPath;
+use crate::base::{Error, RelPath, Result, if_exists};
 use crate::tree::Install;
 
 /// The `.pyc` files of `sources`, for every interpreter and optimisation level.

@@ -6,10 +6,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::package::Package;
-use super::state::{Applied, PatchedFile};
-use crate::base::error::Result;
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
+use super::state::Applied;
+use crate::base::{RelPath, Result, Sha256, parallel};
 use crate::tree::{Install, Tree};
 
 /// What the bytes of a file say has become of it.
@@ -40,11 +38,14 @@ impl Package {
         let record = if reinstalled { self.record()? } else { None };
         let installed: HashMap<_, _> =
             record.iter().flat_map(|all| all.files_of(self.package())).collect();
-        let state = |path: &RelPath, file: &PatchedFile| -> Result<FileState> {
-            let found = Install::hash_path(&self.install.inside(path)?)?;
+        let (install, paths) = (&self.install, Vec::from_iter(self.state.files.keys()));
+        let hashes = parallel::map(&paths, parallel::cores(4), |path| {
+            Install::hash_path(&install.inside(path)?)
+        })?;
+        let states = self.state.files.iter().zip(hashes).map(|((path, file), found)| {
             let listed = installed.get(path).copied();
             let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
-            Ok(match found {
+            let state = match found {
                 _ if found == file.after && !vouched && (found.is_some() || !upgraded) => {
                     FileState::Patched
                 }
@@ -54,9 +55,10 @@ impl Package {
                 _ if upgraded || vouched => FileState::Replaced,
                 None => FileState::Missing,
                 Some(_) => FileState::Edited,
-            })
-        };
-        self.state.files.iter().map(|(path, file)| Ok((path.clone(), state(path, file)?))).collect()
+            };
+            (path.clone(), state)
+        });
+        Ok(states.collect())
     }
 
     /// Whether planning the recorded patches again is sure to change nothing.

@@ -18,11 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{ORIGINALS_FILE, STATE_FILE};
 use super::{bytecode, sealed};
-use crate::base::error::Result;
-use crate::base::files::if_exists;
-use crate::base::hash::Sha256;
-use crate::base::path::{RESERVED, RelPath};
-use crate::base::version::Version;
+use crate::base::{RESERVED, RelPath, Result, Sha256, Version, if_exists};
 use crate::tree::{Install, Tree};
 
 const WORK_FOLDER: &str = ".vllm-patch-txn";

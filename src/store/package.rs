@@ -9,9 +9,7 @@ use super::originals::Originals;
 use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
-use crate::base::error::Result;
-use crate::base::path::{RESERVED, RelPath};
-use crate::base::version::Version;
+use crate::base::{RESERVED, RelPath, Result, Version};
 use crate::tree::{Content, Identity, Install, Record, Tree};
 
 /// An install with its saved state.

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::state::{ORIGINALS_FILE, PatchedFile, STATE_FILE, SavedRow};
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Sha256};
 use crate::tree::{Record, Row};
 
 /// The lines of a RECORD, each with its carriage return if it has one. If the text ends with a

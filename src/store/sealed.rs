@@ -6,10 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::error::{Error, Result};
-use crate::base::files::if_exists;
-use crate::base::hash::Sha256;
-use crate::base::limits;
+use crate::base::{Error, Result, Sha256, if_exists, limits};
 
 const FORMAT: u32 = 1;
 

@@ -10,10 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::error::{Error, Result};
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
-use crate::base::version::Version;
+use crate::base::{Error, RelPath, Result, Sha256, Version};
 use crate::patch::Patch;
 use crate::plan::{EditReport, Outcome, PatchReport};
 
@@ -116,6 +113,11 @@ impl Applied {
         serde_json::from_str(self.patch.get()).map_err(|error| {
             Error::refused(format!("the saved copy of `{}` cannot be read: {error}", self.name))
         })
+    }
+
+    /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.
+    pub fn is(&self, patch: &Patch) -> bool {
+        serde_json::to_string(patch).is_ok_and(|json| json == self.patch.get())
     }
 
     /// The outcomes of the run that applied it.

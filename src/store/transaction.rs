@@ -10,8 +10,7 @@ use std::time::{Duration, SystemTime};
 use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
 use super::sealed;
 use super::update::{NewFile, Step, Update};
-use crate::base::error::{Error, Result};
-use crate::base::{limits, parallel};
+use crate::base::{Error, Result, limits, parallel};
 use crate::tree::{Install, Tree};
 
 /// The packages must be locked, and have no transaction of an earlier run. After an error they

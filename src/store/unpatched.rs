@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::package::Package;
-use crate::base::error::Result;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result};
 use crate::tree::{Content, Identity, Tree};
 
 impl Tree for Package {

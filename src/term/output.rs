@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::console::{eprint, print, print_bytes, print_diff};
 use super::report::{self, View};
-use crate::base::error::{Case, Error, ErrorKind, Result};
+use crate::base::{Case, Error, ErrorKind, Result};
 use crate::engine::Report;
 
 /// `--json`, or text.

@@ -8,8 +8,7 @@ use similar::DiffTag;
 
 use super::console::{self, BOLD, CYAN, GREEN, RED, YELLOW, eprint, paint, printable_lines};
 use super::table::counted;
-use crate::base::error::Error;
-use crate::base::location::Location;
+use crate::base::{Error, Location};
 use crate::edit::compare;
 use crate::engine::Report;
 use crate::plan::{Closest, EditReport, Outcome, PatchReport};

@@ -1,18 +1,13 @@
 //! A package on disk, with the installer's record of it.
 
 use std::fs::Metadata;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{Content, Identity, Record, Tree, dist_info_name};
-use crate::base::error::{Case, Error, Result};
-use crate::base::files::if_exists;
-use crate::base::hash::{self, Sha256};
-use crate::base::limits;
-use crate::base::path::{RESERVED, RelPath};
-use crate::base::version::Version;
+use crate::base::{Case, Error, RESERVED, RelPath, Result, Sha256, Version, if_exists, limits};
 
 /// An installed package, or a source checkout of one.
 #[derive(Debug)]
@@ -82,9 +77,7 @@ impl Install {
 
     /// The hash of such a file, of any size.
     pub fn hash_path(path: &Path) -> Result<Option<Sha256>> {
-        let hash = |_| {
-            Sha256::of_reader(BufReader::with_capacity(hash::BUFFER, fs_err::File::open(path)?))
-        };
+        let hash = |_| Sha256::of_reader(fs_err::File::open(path)?);
         Ok(regular_file(path)?.map(hash).transpose()?)
     }
 

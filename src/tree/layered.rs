@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{Content, Identity, Tree};
-use crate::base::error::Result;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result};
 
 pub struct LayeredTree<'a> {
     below: &'a dyn Tree,

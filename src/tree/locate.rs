@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Install, Tree};
-use crate::base::error::{Error, Result};
-use crate::base::path::{RESERVED, package_name};
+use crate::base::{Error, RESERVED, Result, package_name};
 
 /// Where packages were looked for, and those that were found.
 pub struct SitePackages {

@@ -18,10 +18,7 @@ pub use record::{Record, Row};
 pub use release::{ReleaseCache, Selector};
 pub use wheel::Wheel;
 
-use crate::base::error::Result;
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
-use crate::base::version::Version;
+use crate::base::{RelPath, Result, Sha256, Version};
 use crate::edit::Document;
 
 /// Which copy of which package a tree is.

@@ -4,8 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::base::hash::Sha256;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Sha256};
 
 /// The text of a RECORD file.
 pub struct Record {

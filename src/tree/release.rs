@@ -10,10 +10,7 @@ use zip::{ZipArchive, ZipWriter};
 
 use super::Wheel;
 use super::wheel::unreadable;
-use crate::base::error::{Error, Result};
-use crate::base::files::if_exists;
-use crate::base::limits;
-use crate::base::version::{Version, Versions};
+use crate::base::{Error, Result, Version, Versions, if_exists, limits};
 
 /// The releases that `--release` names.
 #[derive(Clone, Debug)]

@@ -9,9 +9,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::{Content, Identity, Tree, dist_info_name};
-use crate::base::error::{Case, Error, Result};
-use crate::base::limits;
-use crate::base::path::RelPath;
+use crate::base::{Case, Error, RelPath, Result, limits};
 
 /// One package of a wheel.
 pub struct Wheel {

@@ -47,7 +47,7 @@ fn diff_apply_verify_and_roll_back() {
 }
 
 #[test]
-fn fault_03_a_second_apply_writes_nothing() {
+fn a_second_apply_writes_nothing() {
     let site = site();
     assert_eq!(site.ok("apply big.toml --json").outcomes(), "applied applied");
     assert_eq!(site.untouched("apply big.toml --json", 0).outcomes(), "unchanged unchanged");

@@ -10,7 +10,7 @@ fn refused(edits: &str) -> Run {
 }
 
 #[test]
-fn fault_01_a_drifted_anchor_shows_the_closest_text() {
+fn a_drifted_anchor_shows_the_closest_text() {
     refused(&replace(
         "core/engine.py",
         "    def poll(self, wait):\n        time.sleep(timeout)\n",
@@ -23,7 +23,7 @@ fn fault_01_a_drifted_anchor_shows_the_closest_text() {
 }
 
 #[test]
-fn fault_01_a_moved_file_is_named() {
+fn a_moved_file_is_named() {
     refused(&replace("engine.py", "gone", "x")).says("it may now be core/engine.py");
     refused(&replace("settings.py", "MAX_SEQS = 256", "x")).says("it may now be config.py");
 }
@@ -36,7 +36,7 @@ fn a_renamed_def_is_named() {
 }
 
 #[test]
-fn fault_02_every_failure_is_listed() {
+fn every_failure_is_listed() {
     let site = Site::new();
     let edits = [
         replace("config.py", "16", "32"),
@@ -62,14 +62,14 @@ fn fault_02_every_failure_is_listed() {
 }
 
 #[test]
-fn fault_05_an_anchor_that_stands_twice_shows_both_places() {
+fn an_anchor_that_stands_twice_shows_both_places() {
     refused(&replace("core/engine.py", "timeout=5", "timeout=60"))
         .says("core/engine.py:6, in Engine.step")
         .says("core/engine.py:10, in Engine.drain");
 }
 
 #[test]
-fn fault_09_broken_syntax_and_undefined_names() {
+fn broken_syntax_and_undefined_names() {
     refused(&replace("config.py", "= 256", "= = 256")).says("config.py:2: SyntaxError");
     refused(&replace("core/engine.py", "time.sleep", "asyncio.sleep"))
         .says("core/engine.py:14: the name `asyncio` is not defined");

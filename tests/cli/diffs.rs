@@ -75,7 +75,7 @@ fn an_offset_is_normal_and_fuzz_is_asked_for() {
 }
 
 #[test]
-fn fault_05_context_that_stands_twice_needs_evidence() {
+fn context_that_stands_twice_needs_evidence() {
     let twice = |header: &str| {
         format!(
             "{header}\n         self.poll(timeout=5)\n-        return self.result\n+        return None\n \n"
@@ -112,7 +112,7 @@ fn a_diff_that_the_tree_has_is_already_present() {
 }
 
 #[test]
-fn fault_19_sections_outside_the_package() {
+fn sections_outside_the_package() {
     let outside = |paths: &[&str]| paths.iter().map(|path| section(path, HUNK)).collect::<String>();
     let site = with_diff(&outside(&[
         "tests/config.py",
@@ -134,7 +134,7 @@ fn fault_19_sections_outside_the_package() {
 }
 
 #[test]
-fn fault_20_a_diff_saved_on_windows_is_the_same_patch() {
+fn a_diff_saved_on_windows_is_the_same_patch() {
     let diff = section("vllm/config.py", HUNK)
         + "--- /dev/null\n+++ b/vllm/new.py\n@@ -0,0 +1 @@\n+X = 1\n";
     let sites =

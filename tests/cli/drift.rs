@@ -12,7 +12,7 @@ fn patched() -> Site {
 }
 
 #[test]
-fn fault_12_a_reinstall_that_leaves_our_state() {
+fn a_reinstall_that_leaves_our_state() {
     let site = patched();
     let once = site.snapshot();
     site.install("site/vllm", "0.35.0", FILES);
@@ -25,7 +25,7 @@ fn fault_12_a_reinstall_that_leaves_our_state() {
 }
 
 #[test]
-fn fault_12_an_upgrade_that_leaves_our_state() {
+fn an_upgrade_that_leaves_our_state() {
     let newer = [("config.py", "BLOCK_SIZE = 16\nNEW = 1\n"), FILES[0], FILES[2]];
     for command in ["rollback", "apply p.toml"] {
         let (site, clean) = (patched(), patched());
@@ -41,7 +41,7 @@ fn fault_12_an_upgrade_that_leaves_our_state() {
 }
 
 #[test]
-fn fault_13_a_hand_edit_is_not_lost() {
+fn a_hand_edit_is_not_lost() {
     let site = patched();
     site.edit("config.py", "256", "999");
     let edited = site.file("config.py");
@@ -66,7 +66,7 @@ fn a_patched_file_that_was_deleted_is_made_again() {
 }
 
 #[test]
-fn fault_14_a_revised_patch_gives_the_bytes_of_a_clean_tree() {
+fn a_revised_patch_gives_the_bytes_of_a_clean_tree() {
     let (site, clean) = (patched(), Site::new());
     for site in [&site, &clean] {
         site.manifest("p", &(replace("config.py", "= 16", "= 64") + &add("other/hook.py", "")));

@@ -6,6 +6,7 @@ mod diagnostics;
 mod diffs;
 mod drift;
 mod inside;
+mod layers;
 mod limits;
 mod lock;
 mod manifests;

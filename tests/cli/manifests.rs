@@ -166,7 +166,7 @@ fn an_untested_release_gets_a_note() {
 }
 
 #[test]
-fn fault_06_a_deletion_is_made() {
+fn a_deletion_is_made() {
     let site = Site::new();
     site.manifest("p", &replace("config.py", CONFIG, "BLOCK_SIZE = 16\n"));
     site.ok("apply p.toml");
@@ -174,7 +174,7 @@ fn fault_06_a_deletion_is_made() {
 }
 
 #[test]
-fn fault_16_a_merged_patch_does_not_block_the_rest() {
+fn a_merged_patch_does_not_block_the_rest() {
     let site = Site::new();
     site.manifest(
         "merged",
@@ -188,7 +188,7 @@ fn fault_16_a_merged_patch_does_not_block_the_rest() {
 }
 
 #[test]
-fn fault_20_a_manifest_saved_on_windows_is_the_same_patch() {
+fn a_manifest_saved_on_windows_is_the_same_patch() {
     let manifest = "name = 'p'\n[[edit]]\nop = 'replace-once'\nfile = 'config.py'\n\
                     old = '''\n16\nMAX'''\nnew-file = 'new.txt'\n";
     for target in ["\n", "\r\n"] {

@@ -142,6 +142,15 @@ fn a_def_to_decorate_is_followed_to_another_class_and_file() {
 }
 
 #[test]
+fn a_decorators_import_goes_with_it() {
+    let manifest = "edit = [{ op = 'decorate', file = 'sched.py', target = 'Scheduler.schedule', \
+                    decorator = 'functools.cache', import = 'import functools' }]\n";
+    let moved = format!("import os\n{}", OLD.replace("Scheduler", "Base"));
+    let diff = rebased(&site(manifest, &[("core/base.py", &moved)]));
+    assert!(diff.contains(" import os\n+import functools\n class Base:\n+    @functools.cache\n"));
+}
+
+#[test]
 fn an_insertion_stays_beside_a_reworded_line_but_not_beside_a_new_one() {
     let old = "peek_request()\n        self.running.append(request)\n";
     let manifest = replace("sched.py", old, &old.replacen('\n', "\n        print(request)\n", 1));

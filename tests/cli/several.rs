@@ -3,7 +3,7 @@
 use crate::site::*;
 
 #[test]
-fn fault_15_two_patches_of_the_same_lines_conflict() {
+fn two_patches_of_the_same_lines_conflict() {
     let site = Site::new();
     site.manifest("a", &replace("config.py", "= 16", "= 32"));
     site.manifest("b", &replace("config.py", "= 16", "= 64"));
@@ -15,7 +15,7 @@ fn fault_15_two_patches_of_the_same_lines_conflict() {
 }
 
 #[test]
-fn fault_15_runs_take_turns() {
+fn runs_take_turns() {
     let lines: String = (0..12).map(|n| format!("V{n}_ = 0\n")).collect();
     let site = Site::with(&[("values.py", &lines)]);
     for n in 0..12 {

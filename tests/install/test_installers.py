@@ -10,7 +10,7 @@ INSTALLERS = pytest.mark.parametrize("installer", ["pip", "uv"])
 
 
 @pytest.mark.parametrize("mode", ["hardlink", "symlink", "copy"])
-def test_fault_07_uvs_cache_and_other_venvs_do_not_change(tmp_path, wheel, patch, mode):
+def test_uvs_cache_and_other_venvs_do_not_change(tmp_path, wheel, patch, mode):
     cache = tmp_path / "cache"
     mine, other = Venv(tmp_path / "mine"), Venv(tmp_path / "other")
     for venv in (mine, other):
@@ -37,7 +37,7 @@ def test_a_link_is_not_restored_once_the_cache_is_gone(tmp_path, wheel, venv, pa
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "unchecked-hash", "optimised", "elsewhere"])
-def test_fault_08_the_new_code_runs(tmp_path, wheel, venv, patch, kind):
+def test_the_new_code_runs(tmp_path, wheel, venv, patch, kind):
     venv.pip("install", wheel)
     env = {
         "optimised": {"PYTHONOPTIMIZE": "2"},
@@ -55,7 +55,7 @@ def test_fault_08_the_new_code_runs(tmp_path, wheel, venv, patch, kind):
 
 
 @INSTALLERS
-def test_fault_12_a_reinstall(wheel, venv, patch, installer):
+def test_a_reinstall(wheel, venv, patch, installer):
     install = getattr(venv, installer)
     install("install", wheel)
     venv.tool("apply", patch)
@@ -67,7 +67,7 @@ def test_fault_12_a_reinstall(wheel, venv, patch, installer):
 
 
 @INSTALLERS
-def test_fault_12_an_upgrade(tmp_path, wheel, venv, patch, installer):
+def test_an_upgrade(tmp_path, wheel, venv, patch, installer):
     install = getattr(venv, installer)
     install("install", wheel)
     venv.tool("apply", patch)
@@ -82,7 +82,7 @@ def test_fault_12_an_upgrade(tmp_path, wheel, venv, patch, installer):
 
 
 @INSTALLERS
-def test_fault_17_an_uninstall_leaves_nothing(wheel, venv, patch, installer):
+def test_an_uninstall_leaves_nothing(wheel, venv, patch, installer):
     empty = set(venv.site.iterdir())
     getattr(venv, installer)("install", wheel)
     venv.tool("apply", patch)
@@ -92,7 +92,7 @@ def test_fault_17_an_uninstall_leaves_nothing(wheel, venv, patch, installer):
     assert set(venv.site.iterdir()) - {venv.site / "__pycache__"} == empty
 
 
-def test_fault_18_the_serving_copy_is_patched(tmp_path, wheel, venv, patch):
+def test_the_serving_copy_is_patched(tmp_path, wheel, venv, patch):
     other = Venv(tmp_path / "other")
     for each in (venv, other):
         each.uv("install", wheel)
@@ -123,7 +123,7 @@ def write_project(folder, layout):
 
 
 @pytest.mark.parametrize("layout", [".", "src"])
-def test_fault_18_an_editable_install(tmp_path, venv, patch, layout):
+def test_an_editable_install(tmp_path, venv, patch, layout):
     source = write_project(tmp_path / "project", layout)
     venv.uv("install", "--editable", tmp_path / "project")
     before = [snapshot(source), snapshot(venv.site, books=False)]
@@ -134,7 +134,7 @@ def test_fault_18_an_editable_install(tmp_path, venv, patch, layout):
     assert [snapshot(source), snapshot(venv.site, books=False)] == before
 
 
-def test_fault_18_a_checkout_with_no_dist_info(tmp_path, venv, patch):
+def test_a_checkout_with_no_dist_info(tmp_path, venv, patch):
     source = write_project(tmp_path / "vllm", ".")
     before = snapshot(source)
     venv.tool("apply", patch, env={"PYTHONPATH": source})

@@ -36,7 +36,7 @@ def on_a_read_only_mount(site, *arguments, **options):
 
 
 @pytest.mark.parametrize("way", [pytest.param(as_nobody, marks=needs_root), on_a_read_only_mount])
-def test_fault_04_with_no_right_to_write(site, way):
+def test_with_no_right_to_write(site, way):
     original = snapshot(site)
     assert "permission" in way(site, "apply", "double.toml", "--no-python-check", code=3).stderr
     assert snapshot(site) == original
@@ -66,7 +66,7 @@ def test_a_folder_that_cannot_be_written_undoes_the_rest(site):
     assert snapshot(site) == original
 
 
-def test_fault_11_at_every_amount_of_free_space(site):
+def test_at_every_amount_of_free_space(site):
     manifest(site.parent / "big.toml", add("big.txt", "x" * 20_000))
     script = """
         mkdir disk; mount -t tmpfs -o size=512k none disk

@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Capture, Captured};
-use crate::base::error::{Error, Result};
-use crate::base::path::RelPath;
+use crate::base::{Error, RelPath, Result};
 use crate::edit::{AnchoredChange, Kinship, Merge, Splice};
 use crate::patch::Patch;
 use crate::plan::Plan;

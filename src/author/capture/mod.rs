@@ -9,9 +9,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Table};
 
 use super::anchors::anchorings;
 use super::tables::{table, text_edit};
-use crate::base::error::{Error, Result};
-use crate::base::limits;
-use crate::base::path::{Globs, RelPath};
+use crate::base::{Error, Globs, RelPath, Result, limits};
 use crate::check::Checks;
 use crate::edit::{Document, Splice};
 use crate::engine::Run;

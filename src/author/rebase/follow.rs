@@ -3,8 +3,7 @@
 
 use serde::Serialize;
 
-use crate::base::error::Result;
-use crate::base::path::RelPath;
+use crate::base::{RelPath, Result};
 use crate::edit::{AnchoredChange, Document, Kinship, Merge, Merged, NoPlace, Splice, nearest};
 use crate::tree::Tree;
 

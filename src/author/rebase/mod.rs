@@ -9,9 +9,7 @@ use std::path::Path;
 use serde::Serialize;
 use toml_edit::{DocumentMut, Item};
 
-use crate::base::error::{Error, Result};
-use crate::base::location::Location;
-use crate::base::path::RelPath;
+use crate::base::{Error, Location, RelPath, Result};
 use crate::check::Checks;
 use crate::edit::{Pick, TextOp};
 use crate::engine::Run;

@@ -4,7 +4,7 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
 use crate::author::anchors::AnchoredEdit;
 use crate::author::tables::{table, text_edit};
-use crate::base::path::RelPath;
+use crate::base::RelPath;
 use crate::edit::TextOp;
 
 /// What an edit needs for the new release.

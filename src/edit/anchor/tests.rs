@@ -10,9 +10,7 @@ fn insert(side: Side, anchor: &str, text: &str) -> TextOp {
 }
 
 fn edited(text: &str, op: &TextOp) -> Result<String, Miss> {
-    let mut inserted = InsertedLines::default();
-    inserted.add(op);
-    let fit = op.fit(&Document::new(text), &[], &inserted)?;
+    let fit = op.fit(&Document::new(text), &[], &InsertedLines::of([op]))?;
     Ok(Splice::render(text, &fit.splices))
 }
 

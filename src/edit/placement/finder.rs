@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::base::lines::Lines;
+use crate::base::Lines;
 
 /// Finds runs of whole lines.
 pub struct Finder<'a> {

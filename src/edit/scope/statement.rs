@@ -1,6 +1,6 @@
 //! Tells where a Python statement ends: past strings, comments, brackets and continuation lines.
 
-use crate::base::lines::line_end;
+use crate::base::line_end;
 
 /// What the scanner is inside of. Since Python 3.12, f-strings nest code with any quotes.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::base::lines::Lines;
+use crate::base::Lines;
 use crate::tree::{ReleaseCache, Tree};
 
 /// Each scope as `NAME FIRST HEADER LAST`, by line. Comments that trail a body are not counted,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Map, Value};
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::measure::{files, flag, server};
 
 /// The end of `--help`.

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
-use crate::base::files::read_text;
-use crate::base::hash::Sha256;
+use crate::base::{Error, Result, Sha256, read_text};
 use crate::measure::files;
 use crate::term::console;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// What closes the gap between a cut and its target. It is one token in common tokenizers.
 const PAD: &str = " x";

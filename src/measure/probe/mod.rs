@@ -24,7 +24,7 @@ use self::rows::{Identity, Request};
 use self::session::Session;
 use super::server::Server;
 use super::{Measured, clock, interrupt};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::term::console;
 use crate::term::output::Output;
 use crate::term::table::{Table, count, duration};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::args::{Args, Mode};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::term::table::{Table, count};
 
 /// What a request is for.

@@ -7,7 +7,7 @@ use super::corpus::CorpusFile;
 use super::cut::Cut;
 pub use super::plan::Kind;
 use super::plan::Step;
-use crate::base::hash::Sha256;
+use crate::base::Sha256;
 
 /// The first row of the output: what two runs must share to be compared.
 #[derive(Serialize)]

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use self::read::{LogFile, Scan};
 use self::tally::{Report, Tallies};
 use super::{Measured, flag};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::term::console;
 
 /// The end of `--help`.

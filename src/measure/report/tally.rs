@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::read::{LogFile, Row, Scan, Session};
 use super::{cache, probes, steps, sweeps, workers};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The most engines, workers or runs of one kind. Each has state of its own.
 const MAX_SERIES: usize = 1024;

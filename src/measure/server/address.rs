@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The route of chat requests.
 pub const CHAT_ROUTE: &str = "/v1/chat/completions";

@@ -21,7 +21,7 @@ pub use self::failure::Failure;
 pub use self::metrics::Metrics;
 pub use self::stream::{Stream, Transcript, Usage};
 use super::{flag, interrupt};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Where the API key is looked for, in order. A flag would show it in `ps`.
 const KEY_VARIABLES: [&str; 2] = ["VLLM_API_KEY", "OPENAI_API_KEY"];
@@ -32,7 +32,7 @@ const MAX_REPLY_BYTES: u64 = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The flags that both drivers share.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Server")]
 #[group(id = "server")]
 pub struct Args {

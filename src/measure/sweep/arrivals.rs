@@ -27,11 +27,7 @@ pub struct Finished {
 pub struct Load {
     server: Server,
     prompts: Prompts,
-    rate: f64,
-    duration: Duration,
-    input_tokens: u64,
-    output_tokens: u64,
-    inflight_cap: u64,
+    args: Args,
     inflight: AtomicU64,
     stopped: AtomicBool,
 }
@@ -41,13 +37,9 @@ impl Load {
         Arc::new(Self {
             server,
             prompts,
-            rate: args.rate,
-            duration: args.duration,
-            input_tokens: args.input_tokens,
-            output_tokens: args.output_tokens,
-            inflight_cap: args.inflight_cap,
-            inflight: AtomicU64::new(0),
-            stopped: AtomicBool::new(false),
+            args: args.clone(),
+            inflight: 0.into(),
+            stopped: false.into(),
         })
     }
 
@@ -70,15 +62,18 @@ impl Load {
         // A stream of its own, so that a seed gives the same arrivals at any prompt length.
         let mut words = gaps.fork();
         let start_ns = clock::now_ns();
-        let end_ns = start_ns + self.duration.as_nanos() as u64;
+        let end_ns = start_ns + self.args.duration.as_nanos() as u64;
         // Due times add up from the start, so one late send does not delay the others.
         let mut due_ns = start_ns;
         for req_id in 0.. {
-            due_ns += (-(1.0 - gaps.f64()).ln() / self.rate * 1e9) as u64;
+            due_ns += (-(1.0 - gaps.f64()).ln() / self.args.rate * 1e9) as u64;
             // Made before the wait, to keep it out of the send time.
             let prompt = self.prompts.draw(&mut words);
-            let body =
-                self.server.chat_body(&prompt, None, server::forced_length(self.output_tokens));
+            let body = self.server.chat_body(
+                &prompt,
+                None,
+                server::forced_length(self.args.output_tokens),
+            );
             thread::sleep(Duration::from_nanos(due_ns.min(end_ns).saturating_sub(clock::now_ns())));
             if due_ns >= end_ns || self.stopped.load(SeqCst) {
                 return;
@@ -96,16 +91,16 @@ impl Load {
     ) {
         let row = Request {
             req_id,
-            rate_target: self.rate,
-            input_tokens_target: self.input_tokens,
-            output_tokens_target: self.output_tokens,
+            rate_target: self.args.rate,
+            input_tokens_target: self.args.input_tokens,
+            output_tokens_target: self.args.output_tokens,
             t_due_ns: Some(due_ns),
             t_send_ns: clock::now_ns(),
             inflight_at_send: self.inflight.load(SeqCst),
             ..Request::default()
         };
         // Sending to the channel fails only once the run is over, when no row is wanted.
-        if row.inflight_at_send >= self.inflight_cap {
+        if row.inflight_at_send >= self.args.inflight_cap {
             let row = Request { error: Some(DROPPED.to_owned()), ..row };
             let _ = finished.send(Finished { row, failure: None });
             return;

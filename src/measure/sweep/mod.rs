@@ -16,7 +16,7 @@ use self::watch::Watch;
 use super::files::{self, RowWriter};
 use super::server::{self, Server};
 use super::{Measured, clock, flag, interrupt};
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::term::console::{self, Progress};
 use crate::term::table::{count, duration};
 
@@ -28,7 +28,7 @@ Examples:
   vllm-patch report run1 steps.jsonl --html run1.html";
 
 /// The flags of `sweep`.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Args {
     /// The folder for requests.jsonl and run_summary.json
     #[arg(long, value_name = "DIR")]

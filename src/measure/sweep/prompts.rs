@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::measure::server::Server;
 
 /// Words so common that tokenizers keep each whole. Every prompt then has the length that one

@@ -2,7 +2,7 @@
 
 use super::arrivals::Finished;
 use super::rows::DROPPED;
-use crate::base::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::measure::server::Failure;
 use crate::term::console::Progress;
 

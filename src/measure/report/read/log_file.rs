@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{Row, Scan};
-use crate::base::error::{Error, Result};
-use crate::base::files;
+use crate::base::{Error, Result, decoded, open_input};
 use crate::term::console;
 
 /// The path that means standard input.
@@ -56,9 +55,9 @@ impl LogFile {
         let bytes: Box<dyn Read> = if self.path.as_os_str() == STDIN {
             Box::new(io::stdin().lock())
         } else {
-            Box::new(files::open(&self.path)?)
+            Box::new(open_input(&self.path)?)
         };
-        Scan::read(self.path.display().to_string(), files::decoded(bytes), take)
+        Scan::read(self.path.display().to_string(), decoded(bytes), take)
     }
 }
 

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 use serde::Serialize;
 
 use super::rows::{Reject, Row};
-use crate::base::error::Result;
+use crate::base::Result;
 use crate::term::console;
 
 /// What stands before a trace row in a server's log.

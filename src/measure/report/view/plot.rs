@@ -45,6 +45,7 @@ pub enum Mark {
 }
 
 /// Axes from zero, and what is drawn on them.
+#[derive(Default)]
 pub struct Plot {
     title: String,
     x_label: &'static str,
@@ -62,14 +63,7 @@ struct Series {
 
 impl Plot {
     pub fn new(title: impl Into<String>, x_label: &'static str, y_label: &'static str) -> Self {
-        Self {
-            title: shortened(&title.into(), TITLE_CHARS),
-            x_label,
-            y_label,
-            categories: Vec::new(),
-            series: Vec::new(),
-            legend: Vec::new(),
-        }
+        Self { title: shortened(&title.into(), TITLE_CHARS), x_label, y_label, ..Self::default() }
     }
 
     /// Makes the x axis a row of names, for bars.
