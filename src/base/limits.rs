@@ -1,6 +1,9 @@
 //! Bounds on input, far above real use. `docs/guarantees.md` states them for users.
 
+use std::fmt::Display;
 use std::io::{self, Read};
+
+use super::error::{Case, Error, Result};
 
 const MIB: usize = 1 << 20;
 
@@ -33,7 +36,12 @@ pub fn read(reader: impl Read, size_hint: u64, limit: usize) -> io::Result<Optio
     Ok((bytes.len() <= limit).then_some(bytes))
 }
 
+/// Refuses a size that is past `limit`, as this `case` of error.
+pub fn check(size: usize, limit: usize, case: Case, what: impl Display) -> Result<()> {
+    if size > limit { Err(Error::new(case, exceeded(what, limit))) } else { Ok(()) }
+}
+
 /// The message for something that is past one of the limits in bytes.
-pub fn exceeded(what: impl std::fmt::Display, limit: usize) -> String {
+pub fn exceeded(what: impl Display, limit: usize) -> String {
     format!("{what} is larger than the limit of {} MiB", limit / MIB)
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use super::lines::Lines;
@@ -60,9 +59,6 @@ impl fmt::Debug for Location {
 
 impl Serialize for Location {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Location", 2)?;
-        fields.serialize_field("file", &self.file.name)?;
-        fields.serialize_field("line", &self.line)?;
-        fields.end()
+        serde_json::json!({ "file": self.file.name, "line": self.line }).serialize(serializer)
     }
 }

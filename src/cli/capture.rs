@@ -91,13 +91,12 @@ impl Capture {
         output.show(ok, &captured, || {
             captured.notes.iter().for_each(console::note);
             captured.problems.iter().for_each(console::error);
-            let files: String = captured.files.iter().map(|path| format!("  {path}\n")).collect();
-            let (edits, path) = (counted(captured.edits as u64, "edit"), self.file.display());
             if ok {
-                print(format_args!("{files}Wrote {path}: {edits}, proved to give these files.\n"))
-            } else {
-                Ok(())
+                captured.files.iter().try_for_each(|path| print(format_args!("  {path}\n")))?;
+                let (edits, path) = (counted(captured.edits as u64, "edit"), self.file.display());
+                print(format_args!("Wrote {path}: {edits}, proved to give these files.\n"))?;
             }
+            Ok(())
         })
     }
 }

@@ -69,10 +69,8 @@ pub struct Rollback {
 impl Rollback {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let environment = Environment { force: self.force, ..self.target.environment() };
-        output.report(
-            &environment.python_check(!self.no_python_check).rollback_selected(&self.names)?,
-            View::Change,
-        )
+        let environment = environment.python_check(!self.no_python_check);
+        output.report(&environment.rollback_selected(&self.names)?, View::Change)
     }
 }
 

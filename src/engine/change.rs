@@ -12,7 +12,7 @@ use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::Patch;
 use crate::plan::{Outcome, PatchReport, Plan};
-use crate::store::{self, Package, Update};
+use crate::store::{self, Applied, FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
 
 #[derive(Clone, Copy)]
@@ -33,6 +33,13 @@ impl Request<'_> {
         matches!(self, Self::Remove(names) if names.is_empty() || names.contains(&name))
     }
 
+    /// The usual case at a container's start, which needs no plan.
+    fn is_met_by(&self, applied: &[&Applied]) -> bool {
+        let by_name: HashMap<_, _> = applied.iter().map(|saved| (&*saved.name, saved)).collect();
+        let is_applied = |patch: &Patch| by_name.get(patch.name()).is_some_and(|p| p.is(patch));
+        !by_name.keys().any(|name| self.removes(name)) && self.added().iter().all(is_applied)
+    }
+
     fn added(&self) -> &[Patch] {
         if let Self::Add(patches) = self { patches } else { &[] }
     }
@@ -50,7 +57,7 @@ impl Environment {
         mode: Mode,
     ) -> Result<Report> {
         let mut report = std::mem::take(&mut opened.report);
-        let packages = &opened.packages;
+        let (packages, applied) = (&opened.packages, Vec::from_iter(opened.applied()));
         if !report.is_ok() {
             return Ok(report);
         }
@@ -61,7 +68,10 @@ impl Environment {
         if packages.iter().any(|package| package.lost_originals().next().is_some()) {
             return Ok(report);
         }
-        if self.lock.is_none() && is_done_already(packages, request) {
+        if self.lock.is_none()
+            && packages.iter().all(Package::is_settled)
+            && request.is_met_by(&applied)
+        {
             for (package, report) in packages.iter().zip(&mut report.packages) {
                 report.patches =
                     package.applied().iter().map(|patch| unchanged(patch.report())).collect();
@@ -70,10 +80,8 @@ impl Environment {
         }
 
         let added: HashSet<_> = request.added().iter().map(Patch::name).collect();
-        let kept = packages
-            .iter()
-            .flat_map(Package::applied)
-            .filter(|p| !request.removes(&p.name) && !added.contains(p.name.as_str()));
+        let kept =
+            applied.iter().filter(|p| !request.removes(&p.name) && !added.contains(&*p.name));
         let kept = kept.map(|applied| applied.patch()).collect::<Result<Vec<_>>>()?;
         let checks = Checks {
             passed: packages.iter().flat_map(Package::intact_files).collect(),
@@ -81,21 +89,17 @@ impl Environment {
         };
         let trees = packages.iter().map(|package| package as &dyn Tree);
         let Run { patches, plans, .. } =
-            Run::new(trees, merge(packages, &kept, request.added()), &checks)?;
+            Run::new(trees, merge(&applied, &kept, request.added()), &checks)?;
         for ((package, plan), report) in packages.iter().zip(&plans).zip(&mut report.packages) {
             describe(package, plan, request, report);
-            report.problems.extend(
-                self.lock
-                    .iter()
-                    .filter(|_| plan.fits())
-                    .flat_map(|lock| lock.objections(package, plan)),
-            );
+            if let Some(lock) = self.lock.as_ref().filter(|_| plan.fits()) {
+                report.problems.extend(lock.objections(package, plan));
+            }
         }
         if !report.is_ok() {
-            report
-                .packages
-                .iter_mut()
-                .for_each(|package| package.patches.retain(|p| p.outcome != Outcome::RolledBack));
+            for package in &mut report.packages {
+                package.patches.retain(|patch| patch.outcome != Outcome::RolledBack);
+            }
             return Ok(report);
         }
 
@@ -103,15 +107,10 @@ impl Environment {
             packages.iter().zip(&plans).map(|(package, plan)| Update::new(package, plan, &patches));
         let updates = updates.collect::<Result<Vec<_>>>()?;
         for (update, report) in updates.iter().zip(&mut report.packages) {
-            report.files = (update.files.iter())
-                .map(|file| {
-                    FileReport::new(
-                        &file.path,
-                        hash_of(&file.before),
-                        file.after.as_ref().map(|f| f.sha256),
-                    )
-                })
-                .collect();
+            for FileChange { path, before, after } in &update.files {
+                let after = after.as_ref().map(|file| file.sha256);
+                report.files.push(FileReport::new(path, hash_of(before), after));
+            }
         }
         let needed: Vec<_> = updates.iter().filter(|update| !update.is_empty()).collect();
         report.changed = !needed.is_empty();
@@ -131,7 +130,7 @@ impl Environment {
         let mut report =
             PackageReport { problems: drift::damage(package), ..PackageReport::new(package) };
         let edited = package.edited().filter(|_| !self.force).map(|path| {
-            format!("{}/{path} was edited after it was patched, and that edit would be lost; --force saves a copy and goes on", package.package())
+            package.name_of(path) + " was edited after it was patched, and that edit would be lost; --force saves a copy and goes on"
         });
         report.problems.extend(edited);
         if report.problems.is_empty() {
@@ -141,28 +140,11 @@ impl Environment {
     }
 }
 
-/// The usual case at a container's start, which needs no plan.
-fn is_done_already(packages: &[Package], request: Request) -> bool {
-    let applied: HashMap<_, _> = packages
-        .iter()
-        .flat_map(Package::applied)
-        .map(|patch| (patch.name.as_str(), patch))
-        .collect();
-    packages.iter().all(Package::is_settled)
-        && !applied.keys().any(|name| request.removes(name))
-        && request
-            .added()
-            .iter()
-            .all(|patch| applied.get(patch.name()).is_some_and(|saved| saved.is(patch)))
-}
-
 /// The patches that there are to be. Those that are recorded keep their places, revised or not. A
 /// new one goes before the first recorded one that was named after it, so that a series that grows
 /// in the middle is planned as it would be on a clean tree.
-fn merge<'a>(packages: &[Package], kept: &'a [Patch], added: &'a [Patch]) -> Vec<&'a Patch> {
-    let recorded = packages.iter().flat_map(Package::applied).enumerate();
-    let places: HashMap<_, _> =
-        recorded.map(|(place, patch)| (patch.name.as_str(), place)).collect();
+fn merge<'a>(applied: &[&Applied], kept: &'a [Patch], added: &'a [Patch]) -> Vec<&'a Patch> {
+    let places: HashMap<_, _> = applied.iter().map(|patch| &*patch.name).zip(0..).collect();
     let mut next = usize::MAX;
     let mut merged = Vec::new();
     for patch in added.iter().rev() {
@@ -188,10 +170,10 @@ fn describe(package: &Package, plan: &Plan, request: Request, report: &mut Packa
         });
         report.patches.push(if is_intact { unchanged(patch.clone()) } else { patch.clone() });
         if patch.outcome.is_failure() && matches!(request, Request::Remove(_)) {
-            report.problems.push(format!(
-                "`{}` needs a patch that would be removed; roll it back too",
-                patch.name
-            ));
+            let name = &patch.name;
+            report
+                .problems
+                .push(format!("`{name}` needs a patch that would be removed; roll it back too"));
         }
     }
     let removed = package.applied().iter().filter(|patch| request.removes(&patch.name));
@@ -205,9 +187,9 @@ fn describe(package: &Package, plan: &Plan, request: Request, report: &mut Packa
 
 fn unchanged(mut patch: PatchReport) -> PatchReport {
     let outcomes = patch.edits.iter_mut().map(|edit| &mut edit.outcome).chain([&mut patch.outcome]);
-    outcomes
-        .filter(|outcome| **outcome == Outcome::Applied)
-        .for_each(|outcome| *outcome = Outcome::Unchanged);
+    for outcome in outcomes.filter(|outcome| **outcome == Outcome::Applied) {
+        *outcome = Outcome::Unchanged;
+    }
     patch
 }
 
@@ -215,7 +197,7 @@ fn unchanged(mut patch: PatchReport) -> PatchReport {
 fn preview(packages: &[Package], updates: &[Update]) -> Vec<u8> {
     diff::write(packages.iter().zip(updates).flat_map(|(package, update)| {
         update.files.iter().map(|file| FileDiff {
-            path: format!("{}/{}", package.package(), file.path),
+            path: package.name_of(&file.path),
             before: file.before.as_deref().map(FileSide::of),
             after: (file.after.as_ref()).map(|new| FileSide {
                 bytes: (&*new.bytes).into(),
@@ -227,10 +209,8 @@ fn preview(packages: &[Package], updates: &[Update]) -> Vec<u8> {
 
 /// Copies the files that `--force` is about to overwrite to a new temporary folder, and says where.
 fn save_edited(packages: &[Package]) -> Result<Vec<String>> {
-    let edited: Vec<_> = packages
-        .iter()
-        .flat_map(|package| package.edited().map(move |path| (package, path)))
-        .collect();
+    let edited =
+        Vec::from_iter(packages.iter().flat_map(|p| p.edited().map(move |path| (p, path))));
     if edited.is_empty() {
         return Ok(Vec::new());
     }
@@ -242,11 +222,7 @@ fn save_edited(packages: &[Package]) -> Result<Vec<String>> {
         let mut file = fs_err::File::create_new(&copy)?;
         file.write_all(package.on_disk(path)?.as_ref().map_or(&[], |content| &content.bytes))?;
         file.sync_all()?;
-        notes.push(format!(
-            "the edited {}/{path} is saved as {}",
-            package.package(),
-            copy.display()
-        ));
+        notes.push(format!("the edited {} is saved as {}", package.name_of(path), copy.display()));
     }
     Ok(notes)
 }

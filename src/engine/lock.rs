@@ -68,18 +68,13 @@ impl LockedRelease {
         let difference = |path| {
             let what = match (self.files.get(path), found.files.get(path)) {
                 (Some(locked), Some(found)) if locked == found => return None,
-                (Some(locked), Some(found)) if locked.before != found.before => {
-                    format!(
-                        "is {} before patching, and the lock has {}",
-                        show(found.before),
-                        show(locked.before)
-                    )
+                (Some(locked), Some(found)) => {
+                    let (when, found, locked) = match locked.before == found.before {
+                        true => ("once patched", found.after, locked.after),
+                        false => ("before patching", found.before, locked.before),
+                    };
+                    format!("is {} {when}, and the lock has {}", show(found), show(locked))
                 }
-                (Some(locked), Some(found)) => format!(
-                    "is {} once patched, and the lock has {}",
-                    show(found.after),
-                    show(locked.after)
-                ),
                 (Some(_), None) => "is in the lock, and no patch touches it".into(),
                 (None, _) => "is not in the lock".into(),
             };
@@ -128,11 +123,8 @@ impl Lock {
             self.format
         );
         for (name, Pin { package, sha256 }) in &self.patches {
-            _ = writeln!(
-                text,
-                "{} = {{ package = \"{package}\", sha256 = \"{sha256}\" }}",
-                quoted(name)
-            );
+            let name = quoted(name);
+            _ = writeln!(text, "{name} = {{ package = \"{package}\", sha256 = \"{sha256}\" }}");
         }
         for release in &self.releases {
             _ = writeln!(text, "\n[[release]]\npackage = \"{}\"", release.package);

@@ -19,7 +19,7 @@ pub use run::Run;
 use crate::base::{Error, Result, Version};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Loader, Patch, Selection};
-use crate::store::{self, Package};
+use crate::store::{self, Applied, Package};
 use crate::tree::{SitePackages, Tree, other_vllm_on_path};
 use change::{Mode, Request};
 
@@ -86,11 +86,8 @@ impl Environment {
             arguments.iter().map(String::as_str).partition(|name| opened.is_applied(name));
         let Selection { patches, names } = Loader::default().select(others)?;
         let names = names.iter().map(String::as_str).chain(patches.iter().map(Patch::name));
-        self.change_opened(
-            &mut opened,
-            Request::Remove(&Vec::from_iter(names.chain(applied))),
-            Mode::Write,
-        )
+        let names = Vec::from_iter(names.chain(applied));
+        self.change_opened(&mut opened, Request::Remove(&names), Mode::Write)
     }
 
     /// Checks that what is recorded is intact, and that these patches are applied in this revision.
@@ -178,16 +175,18 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
+    fn applied(&self) -> impl Iterator<Item = &Applied> {
+        self.packages.iter().flat_map(Package::applied)
+    }
+
     fn is_applied(&self, name: &str) -> bool {
-        self.packages.iter().flat_map(Package::applied).any(|patch| patch.name == name)
+        self.applied().any(|patch| patch.name == name)
     }
 
     /// A line for each of `names` that is not applied.
     fn not_applied(&self, names: &[&str]) -> impl Iterator<Item = String> {
-        names
-            .iter()
-            .filter(|name| !self.is_applied(name))
-            .map(|name| format!("`{name}` is not applied"))
+        let absent = names.iter().filter(|name| !self.is_applied(name));
+        absent.map(|name| format!("`{name}` is not applied"))
     }
 
     /// Plans `patches` as if they were the only ones, on the packages that they are for.

@@ -51,7 +51,7 @@ impl<'a> Run<'a> {
     pub fn diff(&self) -> Vec<u8> {
         diff::write(self.trees.iter().zip(&self.plans).flat_map(|(tree, plan)| {
             plan.changed().map(|(path, draft)| FileDiff {
-                path: format!("{}/{path}", tree.package()),
+                path: tree.name_of(path),
                 before: draft.original.as_deref().map(FileSide::of),
                 after: draft
                     .bytes()

@@ -37,15 +37,9 @@ impl Environment {
         let notes = opened.report.notes.clone();
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
-            let again = self.clone().python_check(false).change_opened(
-                &mut opened,
-                Request::Add(patches),
-                Mode::Preview,
-            )?;
-            packages
-                .iter_mut()
-                .zip(again.packages)
-                .for_each(|(report, again)| compare(report, again));
+            let (unchecked, request) = (self.clone().python_check(false), Request::Add(patches));
+            let again = unchecked.change_opened(&mut opened, request, Mode::Preview)?;
+            packages.iter_mut().zip(again.packages).for_each(|(ours, again)| compare(ours, again));
         }
         let mut problems: Vec<_> = opened.not_applied(names).collect();
         // A reinstall takes the saved state with it, and must not pass for intact.
@@ -58,10 +52,9 @@ impl Environment {
         }
         packages[0].problems.append(&mut problems);
         for (package, report) in opened.packages.iter().zip(&mut packages).filter(|_| all) {
-            let differences = package.audit()?.into_iter();
-            report.problems.extend(
-                differences.map(|(path, what)| format!("{}/{path} {what}", package.package())),
-            );
+            for (path, what) in package.audit()? {
+                report.problems.push(format!("{} {what}", package.name_of(&path)));
+            }
         }
         Ok(Report { packages, notes, ..Report::default() })
     }
@@ -91,11 +84,10 @@ fn compare(report: &mut PackageReport, again: PackageReport) {
             None if is_needless => report.patches.push(patch),
             None => report.problems.push(format!("`{name}` is not applied")),
             Some(&found) if found != wanted => {
-                report.problems.push(format!(
-                    "`{name}` is applied in revision {}, not {}",
-                    found.short(),
-                    wanted.short()
-                ));
+                let [found, wanted] = [found.short(), wanted.short()];
+                report
+                    .problems
+                    .push(format!("`{name}` is applied in revision {found}, not {wanted}"));
             }
             Some(_) if is_needless || patch.outcome == Outcome::Unchanged => {}
             Some(_) => {

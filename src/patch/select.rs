@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::builtin::{self, CompiledIn, builtin_names};
 use super::keys::SourceFiles;
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch, manifest};
-use crate::base::{Error, InputFile, Result, limits, read_text, unix_lines};
+use crate::base::{Case, Error, InputFile, Result, limits, read_text, unix_lines};
 use crate::diff::{self, Diff, DiffOptions};
 
 impl Patch {
@@ -128,12 +128,7 @@ impl Loader {
     fn read(&mut self, path: &Path, limit: usize) -> Result<String> {
         let text = read_text(path, limit)?;
         self.bytes += text.len();
-        if self.bytes > limits::ALL_INPUT {
-            return Err(Error::invalid(limits::exceeded(
-                "the sum of the patches",
-                limits::ALL_INPUT,
-            )));
-        }
+        limits::check(self.bytes, limits::ALL_INPUT, Case::Invalid, "the sum of the patches")?;
         Ok(text)
     }
 }

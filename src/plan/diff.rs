@@ -79,13 +79,8 @@ impl Planner<'_> {
                 };
                 hunks.try_fold(text.to_owned(), undo).is_some()
             };
-            made.extend(
-                (2..=sections.len())
-                    .rev()
-                    .map(|count| &sections[..count])
-                    .find(|s| undoes(s))
-                    .unwrap_or(&[]),
-            );
+            let mut starts = (2..=sections.len()).rev().map(|count| &sections[..count]);
+            made.extend(starts.find(|start| undoes(start)).unwrap_or(&[]));
         }
         made
     }
@@ -167,13 +162,9 @@ impl Planner<'_> {
         }
         if let Some(executable) = section.executable {
             let draft = self.draft(path)?;
-            let outcome = if draft.is_executable() == executable {
-                Outcome::AlreadyPresent
-            } else {
-                Outcome::Applied
-            };
+            let report = EditReport::fits(draft.is_executable() == executable);
             draft.executable = Some(executable);
-            self.unaltered(EditReport::new(outcome), path);
+            self.unaltered(report, path);
         }
         if section.hunks.iter().any(Hunk::has_crlf) {
             return self.modify_line_ends(path, &section.hunks, fuzz);
@@ -185,16 +176,11 @@ impl Planner<'_> {
     /// if they fit to the byte; otherwise the file keeps its own, as for any edit.
     fn modify_line_ends(&mut self, path: &RelPath, hunks: &[Hunk], fuzz: usize) -> Result<()> {
         let (before, bytes) = (self.files[path].sha256(), self.files[path].bytes());
-        match bytes.and_then(|bytes| with_hunks(str::from_utf8(&bytes).ok()?, hunks)) {
-            Some(exact) => self.replace(path, Body::Text(Document::new(exact)))?,
-            None => {
-                return self.make_hunks(
-                    path,
-                    &Vec::from_iter(hunks.iter().map(Hunk::with_lf)),
-                    fuzz,
-                );
-            }
-        }
+        let exact = bytes.and_then(|bytes| with_hunks(str::from_utf8(&bytes).ok()?, hunks));
+        let Some(exact) = exact else {
+            return self.make_hunks(path, &Vec::from_iter(hunks.iter().map(Hunk::with_lf)), fuzz);
+        };
+        self.replace(path, Body::Text(Document::new(exact)))?;
         self.record(EditReport::new(Outcome::Applied), path, before);
         Ok(())
     }
@@ -224,14 +210,11 @@ impl Planner<'_> {
                 (Some(conflict), _) => conflict,
                 (None, Err(miss)) => self.missed_hunk(path, document, hunk, miss),
                 (None, Ok(Placement { fit, offset, fuzz })) => {
-                    let outcome = if fit.splices.is_empty() {
-                        Outcome::AlreadyPresent
-                    } else {
-                        Outcome::Applied
-                    };
+                    let report =
+                        EditReport { offset, fuzz, ..EditReport::fits(fit.splices.is_empty()) };
                     let author = EditId { edit: self.author().edit + index, ..self.author() };
                     splices.extend(fit.splices.into_iter().map(|splice| (splice, author)));
-                    EditReport { offset, fuzz, ..EditReport::new(outcome) }
+                    report
                 }
             };
             reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
@@ -243,7 +226,7 @@ impl Planner<'_> {
                 report.outcome = Outcome::Ambiguous;
                 report.reason = Some(format!("another hunk fits the same lines of {path}"));
             }
-            None => self.splice(path, splices)?,
+            None => self.splice(path, &splices)?,
         }
         reports.into_iter().for_each(|report| self.record(report, path, before));
         Ok(())

@@ -111,6 +111,11 @@ impl EditReport {
         Self { outcome, ..Self::default() }
     }
 
+    /// The report for an edit that has its place.
+    pub fn fits(is_made_already: bool) -> Self {
+        Self::new(if is_made_already { Outcome::AlreadyPresent } else { Outcome::Applied })
+    }
+
     pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..Self::new(outcome) }
     }

@@ -7,7 +7,7 @@ use super::explain::{Explainer, not_text};
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
-use crate::base::{Error, RelPath, Result, Sha256, Versions, limits};
+use crate::base::{Case, Error, RelPath, Result, Sha256, Versions, limits};
 use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
 use crate::tree::Tree;
@@ -95,11 +95,9 @@ impl<'a> Planner<'a> {
         let first = self.edits.len();
         match (self.outside(&edit.versions), &edit.op) {
             (Some(why), _) => {
-                let known = self.tree.version().is_some();
-                self.edits.push(EditReport::because(
-                    if known { Outcome::Skipped } else { Outcome::WrongVersion },
-                    why,
-                ));
+                let outcome =
+                    self.tree.version().map_or(Outcome::WrongVersion, |_| Outcome::Skipped);
+                self.edits.push(EditReport::because(outcome, why));
             }
             (None, Op::Diff(diff)) => self.diff(edit, diff)?,
             (None, Op::AddFolder(files)) => self.add_folder(edit, files)?,
@@ -158,13 +156,7 @@ impl<'a> Planner<'a> {
 
     fn weigh(&mut self, bytes: usize) -> Result<()> {
         self.weight += bytes;
-        if self.weight > limits::ALL_FILES {
-            return Err(Error::refused(limits::exceeded(
-                "the sum of the files to edit",
-                limits::ALL_FILES,
-            )));
-        }
-        Ok(())
+        limits::check(self.weight, limits::ALL_FILES, Case::Refused, "the sum of the files to edit")
     }
 
     pub fn first_existing<'p>(&mut self, paths: &'p [RelPath]) -> Result<Option<&'p RelPath>> {
@@ -180,12 +172,10 @@ impl<'a> Planner<'a> {
     pub fn guard(&self, edit: &Edit, paths: &[&RelPath]) -> Option<EditReport> {
         let files: Vec<_> = paths.iter().filter_map(|&path| self.files[path].document()).collect();
         let holds = |guard: &String, within: &[String]| {
-            files.iter().any(|file| {
-                file.regions(within)
-                    .into_iter()
-                    .flatten()
-                    .any(|part| file.text()[part].contains(guard))
-            })
+            let mut parts = files.iter().flat_map(|file| {
+                file.regions(within).into_iter().flatten().map(|part| &file.text()[part])
+            });
+            parts.any(|part| part.contains(guard))
         };
         if edit.already_contains.iter().any(|guard| holds(guard, &edit.within)) {
             return Some(EditReport::new(Outcome::AlreadyPresent));
@@ -228,23 +218,17 @@ impl<'a> Planner<'a> {
         {
             return Ok(conflict);
         }
-        match fit {
-            Err(miss) => Ok(self.explainer.missed_edit(path, document, op, within, miss)),
-            Ok(fit) if fit.splices.is_empty() => Ok(EditReport::new(Outcome::AlreadyPresent)),
-            Ok(fit) => {
-                let author = self.author();
-                self.splice(
-                    path,
-                    fit.splices.into_iter().map(|splice| (splice, author)).collect(),
-                )?;
-                Ok(EditReport::new(Outcome::Applied))
-            }
-        }
+        let splices = match fit {
+            Ok(fit) => Vec::from_iter(fit.splices.into_iter().map(|one| (one, self.author()))),
+            Err(miss) => return Ok(self.explainer.missed_edit(path, document, op, within, miss)),
+        };
+        self.splice(path, &splices)?;
+        Ok(EditReport::fits(splices.is_empty()))
     }
 
-    pub fn splice(&mut self, path: &RelPath, splices: Vec<(Splice, EditId)>) -> Result<()> {
+    pub fn splice(&mut self, path: &RelPath, splices: &[(Splice, EditId)]) -> Result<()> {
         self.weigh(splices.iter().map(|(splice, _)| splice.growth().max(0).unsigned_abs()).sum())?;
-        self.draft(path)?.splice(&splices);
+        self.draft(path)?.splice(splices);
         self.check_size(path)
     }
 
@@ -256,13 +240,8 @@ impl<'a> Planner<'a> {
     }
 
     fn check_size(&self, path: &RelPath) -> Result<()> {
-        if self.files[path].bytes().is_some_and(|bytes| bytes.len() > limits::FILE) {
-            return Err(Error::refused(limits::exceeded(
-                format_args!("{path}, once edited,"),
-                limits::FILE,
-            )));
-        }
-        Ok(())
+        let size = self.files[path].bytes().map_or(0, |bytes| bytes.len());
+        limits::check(size, limits::FILE, Case::Refused, format_args!("{path}, once edited,"))
     }
 
     /// The report for an edit none of whose `paths` exist.

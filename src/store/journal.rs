@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{ORIGINALS_FILE, STATE_FILE};
 use super::{bytecode, sealed};
-use crate::base::{RESERVED, RelPath, Result, Sha256, Version, if_exists};
+use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version, if_exists};
 use crate::tree::{Install, Tree};
 
 const WORK_FOLDER: &str = ".vllm-patch-txn";
@@ -46,6 +46,10 @@ impl Entry {
             Self::Originals => own(ORIGINALS_FILE),
             Self::Record => install.record_path(),
         }
+    }
+
+    pub fn existing_path(&self, install: &Install) -> Result<PathBuf> {
+        self.path(install)?.ok_or_else(|| Error::refused("RECORD has gone"))
     }
 
     /// The folders below the package's own that lead to it, outermost first.
@@ -171,19 +175,10 @@ impl<'a> Workspace<'a> {
         for folder in
             folders.iter().rev().flat_map(|folder| [folder.join("__pycache__"), folder.clone()])
         {
-            match fs_err::remove_dir(folder) {
-                Err(error)
-                    if ![
-                        ErrorKind::NotFound,
-                        ErrorKind::DirectoryNotEmpty,
-                        ErrorKind::NotADirectory,
-                    ]
-                    .contains(&error.kind()) =>
-                {
-                    return Err(error.into());
-                }
-                _ => {}
-            }
+            let stays = [ErrorKind::DirectoryNotEmpty, ErrorKind::NotADirectory];
+            if_exists(fs_err::remove_dir(folder))
+                .map(drop)
+                .or_else(|error| if stays.contains(&error.kind()) { Ok(()) } else { Err(error) })?;
         }
         Ok(())
     }

@@ -16,5 +16,6 @@ mod update;
 pub use drift::FileState;
 pub use journal::{is_interrupted, recover};
 pub use package::Package;
+pub use state::Applied;
 pub use transaction::commit;
-pub use update::Update;
+pub use update::{FileChange, Update};

@@ -59,13 +59,11 @@ impl Package {
         }
         package.identity.version =
             package.assumed_version.as_ref().or(package.source().version()).cloned();
-        if package.state.files.is_empty() {
-            let is_lost = package.install.location().join(ORIGINALS_FILE).exists();
-            return if is_lost {
-                Err(sealed::damaged(&state_path, &"it is missing"))
-            } else {
-                Ok(package)
-            };
+        if !package.has_state() {
+            let is_lost = package.location().join(ORIGINALS_FILE).exists();
+            return (!is_lost)
+                .then_some(package)
+                .ok_or(sealed::damaged(&state_path, &"it is missing"));
         }
         package.originals = Originals::open(&package.install, &package.state)?;
         let state_row = format!("{}/{STATE_FILE},", package.package());

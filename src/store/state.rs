@@ -78,7 +78,7 @@ pub struct Applied {
     patch: Box<RawValue>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct AppliedEdit {
     edit: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,12 +95,10 @@ struct AppliedEdit {
 
 impl Applied {
     pub fn new(patch: &Patch, report: &PatchReport) -> Result<Self> {
-        let edits =
-            report.edits.iter().cloned().map(
-                |EditReport { edit, id, hunk, file, outcome, reason, before, after, .. }| {
-                    AppliedEdit { edit, id, hunk, file, outcome, reason, before, after }
-                },
-            );
+        let edits = report.edits.iter().cloned().map(|report| {
+            let EditReport { edit, id, hunk, file, outcome, reason, before, after, .. } = report;
+            AppliedEdit { edit, id, hunk, file, outcome, reason, before, after }
+        });
         Ok(Self {
             name: patch.name.clone(),
             revision: report.revision,
@@ -122,15 +120,9 @@ impl Applied {
 
     /// The outcomes of the run that applied it.
     pub fn report(&self) -> PatchReport {
-        let edits = self.edits.iter().map(|edit| EditReport {
-            edit: edit.edit,
-            id: edit.id.clone(),
-            hunk: edit.hunk,
-            file: edit.file.clone(),
-            reason: edit.reason.clone(),
-            before: edit.before,
-            after: edit.after,
-            ..EditReport::new(edit.outcome)
+        let edits = self.edits.iter().cloned().map(|saved| {
+            let AppliedEdit { edit, id, hunk, file, outcome, reason, before, after } = saved;
+            EditReport { edit, id, hunk, file, reason, before, after, ..EditReport::new(outcome) }
         });
         PatchReport::new(&self.name, self.revision, edits.collect())
     }

@@ -11,7 +11,7 @@ use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync
 use super::sealed;
 use super::update::{NewFile, Step, Update};
 use crate::base::{Error, Result, limits, parallel};
-use crate::tree::{Install, Tree};
+use crate::tree::{Content, Install, Tree};
 
 /// The packages must be locked, and have no transaction of an earlier run. After an error they
 /// are as they were. Returns what is worth a note.
@@ -49,10 +49,7 @@ impl<'a> PackageTransaction<'a> {
     fn new(update: &'a Update<'a>) -> Result<Self> {
         let mut steps = Vec::new();
         for step in update.steps() {
-            let path = step
-                .entry
-                .path(update.install)?
-                .ok_or_else(|| Error::refused("RECORD has gone"))?;
+            let path = step.entry.existing_path(update.install)?;
             steps.push((step, path));
         }
         Ok(Self { update, workspace: Workspace::of(update.install), steps })
@@ -67,11 +64,8 @@ impl<'a> PackageTransaction<'a> {
                 written.extend(back_up(path, self.workspace.backup(index))?);
             }
             if let Some(file) = step.after {
-                written.extend(write(
-                    self.workspace.staged(index),
-                    file,
-                    step.before.map(|_| &**path),
-                )?);
+                let replaced = step.before.map(|_| &**path);
+                written.extend(write(self.workspace.staged(index), file, replaced)?);
             }
         }
         let swap = |(step, _): &(Step, PathBuf)| Swap {
@@ -144,31 +138,17 @@ impl<'a> PackageTransaction<'a> {
 /// Gives the file at `path` a second name, or copies it where hard links are not allowed. Returns
 /// the backup if it has data of its own to sync.
 fn back_up(path: &Path, backup: PathBuf) -> Result<Option<PathBuf>> {
-    match fs_err::hard_link(path, &backup) {
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::PermissionDenied | ErrorKind::Unsupported | ErrorKind::TooManyLinks
-            ) =>
-        {
-            let Some(file) = Install::read_path(path, limits::SAVED)? else {
-                return Err(error.into());
-            };
-            let owner = file.owner.unwrap_or_default();
-            write(
-                backup,
-                &NewFile {
-                    bytes: file.bytes.into(),
-                    sha256: file.sha256,
-                    mode: file.mode,
-                    owner,
-                    link: file.link,
-                },
-                None,
-            )
+    use ErrorKind::{PermissionDenied, TooManyLinks, Unsupported};
+    let error = match fs_err::hard_link(path, &backup) {
+        Err(error) if matches!(error.kind(), PermissionDenied | Unsupported | TooManyLinks) => {
+            error
         }
-        linked => Ok(linked.map(|()| None)?),
-    }
+        linked => return Ok(linked.map(|()| None)?),
+    };
+    let Content { bytes, sha256, mode, owner, link } =
+        Install::read_path(path, limits::SAVED)?.ok_or(error)?;
+    let owner = owner.unwrap_or_default();
+    write(backup, &NewFile { bytes: bytes.into(), sha256, mode, owner, link }, None)
 }
 
 /// Creates the file that is to take the place of `replaced`. Returns it if it has data to sync.

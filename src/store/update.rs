@@ -10,7 +10,7 @@ use super::journal::Entry;
 use super::package::Package;
 use super::state::{Applied, ORIGINALS_FILE, Original, PatchedFile, STATE_FILE, State};
 use super::{bytecode, sealed};
-use crate::base::{Error, RelPath, Result, Sha256, limits};
+use crate::base::{RelPath, Result, Sha256, limits};
 use crate::patch::Patch;
 use crate::plan::{Draft, Plan};
 use crate::tree::{Content, Install, Tree, hash_of};
@@ -145,7 +145,7 @@ impl<'a> Update<'a> {
         entry: Entry,
         bytes: Option<Vec<u8>>,
     ) -> Result<Option<(Sha256, usize)>> {
-        let path = entry.path(self.install)?.ok_or_else(|| Error::refused("RECORD has gone"))?;
+        let path = entry.existing_path(self.install)?;
         let before = Install::read_path(&path, limits::SAVED)?;
         let after = bytes.map(|bytes| (Sha256::of(&bytes), bytes));
         let after =
@@ -213,17 +213,10 @@ impl<'a> Update<'a> {
 
     /// The folders on the way to `paths` that were there, and empty, before any patch.
     fn empty_folders_of(&self, paths: &[&RelPath]) -> BTreeSet<RelPath> {
-        let added = self
-            .files
-            .iter()
-            .filter(|file| file.before.is_none())
-            .flat_map(|file| file.path.folders());
+        let added = self.files.iter().filter(|file| file.before.is_none());
+        let (added, root) = (added.flat_map(|file| file.path.folders()), self.install.location());
         let is_empty = |folder: &RelPath| {
-            self.install
-                .location()
-                .join(folder)
-                .read_dir()
-                .is_ok_and(|mut all| all.next().is_none())
+            root.join(folder).read_dir().is_ok_and(|all| all.take(1).count() == 0)
         };
         let found: BTreeSet<_> =
             added.collect::<BTreeSet<_>>().into_iter().filter(is_empty).collect();

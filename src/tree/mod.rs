@@ -47,6 +47,11 @@ pub trait Tree {
         &self.identity().location
     }
 
+    /// A file's path from the folder above the package, such as `vllm/config.py`.
+    fn name_of(&self, path: &RelPath) -> String {
+        format!("{}/{path}", self.package())
+    }
+
     /// `None` if there is no such file.
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>>;
 

@@ -43,7 +43,7 @@ impl Tree for Wheel {
     }
 
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
-        let name = format!("{}/{path}", self.package());
+        let name = self.name_of(path);
         let mut archive = self.archive.borrow_mut();
         let file = match archive.by_name(&name) {
             Err(ZipError::FileNotFound) => return Ok(None),

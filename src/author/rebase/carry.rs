@@ -148,7 +148,7 @@ fn whole_files<'a>(
     texts.retain(|_, [before, after]| before != after);
     let diff = diff::write(texts.iter().map(|(path, sides)| {
         let [before, after] = sides.each_ref().map(|text| text.as_deref().map(FileSide::text));
-        FileDiff { path: format!("{}/{path}", new.package()), before, after }
+        FileDiff { path: new.name_of(path), before, after }
     }));
     let diff = String::from_utf8_lossy(&diff).into_owned();
     let fixes = vec![if texts.is_empty() { Fix::Needless } else { Fix::Diff(diff) }];
