@@ -10,8 +10,8 @@ pub fn cores(most: usize) -> usize {
     thread::available_parallelism().map_or(1, |cores| cores.get().min(most))
 }
 
-/// `work` for each item, in order, on up to `threads` threads. The caller's is one of them, so the
-/// work gets done where no other can start.
+/// `work` for each item, in order, on up to `threads` threads. Where none can start, as in a
+/// container at its limit of processes, the caller's does it.
 pub fn map<T: Sync, R: Send>(
     items: &[T],
     threads: usize,
@@ -24,10 +24,11 @@ pub fn map<T: Sync, R: Send>(
     };
     let mut results = thread::scope(|scope| {
         let start = |_| thread::Builder::new().spawn_scoped(scope, share).ok();
-        let others: Vec<_> = (1..threads.min(items.len())).map_while(start).collect();
-        let mut results = share();
-        results.extend(others.into_iter().flat_map(|other| other.join().expect("no work panics")));
-        results
+        let wanted = Some(threads.min(items.len())).filter(|&wanted| wanted > 1).unwrap_or(0);
+        let threads: Vec<_> = (0..wanted).map_while(start).collect();
+        let done =
+            Vec::from_iter(threads.into_iter().flat_map(|one| one.join().expect("no work panics")));
+        if done.is_empty() { share() } else { done }
     });
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()

@@ -114,10 +114,12 @@ impl<'a> Update<'a> {
             // The link is put back only while it still leads to the original: a cache may be gone.
             let link =
                 original.as_ref().filter(|_| draft.is_none()).and_then(|file| file.link.clone());
-            after.link = link.filter(|link| {
-                let destination = self.install.location().join(path).with_file_name(link);
-                matches!(Install::read_path(&destination, limits::FILE), Ok(Some(file)) if file.sha256 == after.sha256)
-            });
+            if let Some(link) = link {
+                let destination = self.install.location().join(path).with_file_name(&link);
+                let is_there = destination.is_file()
+                    && Install::hash_path(&destination)? == Some(after.sha256);
+                after.link = is_there.then_some(link);
+            }
         }
         if before.as_ref().map(|file| (file.sha256, file.mode))
             != after.as_ref().map(|file| (file.sha256, file.mode))

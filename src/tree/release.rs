@@ -117,16 +117,22 @@ impl ReleaseCache<'_> {
     /// The releases that have a wheel, without candidates and development builds.
     fn published(&self, package: &str) -> Result<Vec<Version>> {
         let what = format!("list the releases of {package}");
-        let mut pip = self.pip(&["index", "versions", package], &what)?;
+        let mut pip = self.pip(&["index", "versions", "-vv", package], &what)?;
         let output = pip.output().map_err(|error| self.failed(&what, &error))?;
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
         let listed = stdout.lines().find_map(|line| line.strip_prefix("Available versions: "));
-        let listed = listed.ok_or_else(|| {
-            self.failed(&what, &stderr.lines().last().unwrap_or("it printed nothing"))
-        })?;
+        let cause = stderr.lines().find(|line| line.starts_with("ERROR")).or(stderr.lines().last());
+        let listed =
+            listed.ok_or_else(|| self.failed(&what, &cause.unwrap_or("it printed nothing")))?;
+        // The list has source distributions too. pip names the files that it found for each version.
+        let found = stdout.lines().filter(|line| line.trim_start().starts_with("Found link "));
+        let wheels = found.filter(|line| line.contains(".whl"));
+        let wheels =
+            Vec::from_iter(wheels.filter_map(|line| line.rsplit(' ').next()?.parse().ok()));
         let versions = listed.split(", ").filter_map(|version| version.parse::<Version>().ok());
-        Ok(versions.filter(|version| !version.is_preview()).collect())
+        let has_wheel = |version: &Version| wheels.is_empty() || wheels.contains(version);
+        Ok(versions.filter(|version| !version.is_preview() && has_wheel(version)).collect())
     }
 
     fn fetch(&self, package: &str, version: &Version, destination: &Path) -> Result<()> {
