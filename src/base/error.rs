@@ -52,6 +52,9 @@ pub(crate) enum Case {
     Refused,
     Invalid,
     Io,
+    /// There is no permission, or the file system is read-only.
+    #[serde(rename = "io")]
+    Denied,
     /// Ctrl-C, or a request to terminate.
     Interrupted,
 }
@@ -64,7 +67,7 @@ impl Error {
                 ErrorKind::Refused
             }
             Case::Invalid => ErrorKind::Invalid,
-            Case::Io | Case::Interrupted => ErrorKind::Io,
+            Case::Io | Case::Denied | Case::Interrupted => ErrorKind::Io,
         }
     }
 
@@ -120,9 +123,14 @@ impl From<io::Error> for Error {
             io::ErrorKind::ReadOnlyFilesystem => {
                 "there is no permission to write here: patch while the image is built"
             }
+            io::ErrorKind::CrossesDevices | io::ErrorKind::ResourceBusy => {
+                "that file or its folder is on another mount than the rest of the install, so the two cannot change in one step; patch the install without the mount, or the mounted copy where it comes from"
+            }
             io::ErrorKind::StorageFull => "free some space and run the command again",
             _ => return Self::io(error),
         };
-        Self::io(error).advise(advice)
+        let denials = [io::ErrorKind::PermissionDenied, io::ErrorKind::ReadOnlyFilesystem];
+        let case = if denials.contains(&error.kind()) { Case::Denied } else { Case::Io };
+        Self::new(case, error).advise(advice)
     }
 }

@@ -1,9 +1,9 @@
-//! SHA-256, in the spellings that state files and RECORD use.
+//! SHA-256, in the spellings that state files and RECORD use, and git's hash of a file.
 
 use std::{fmt, io};
 
 use base64::Engine;
-use ring::digest::{Context, SHA256};
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use serde::{Deserialize, Serialize};
 
 /// A SHA-256 digest; 64 hex digits as text.
@@ -63,10 +63,22 @@ impl Rehasher {
     }
 }
 
+/// The name that git gives a file with these bytes.
+pub fn git_blob_id(bytes: &[u8]) -> String {
+    let mut hasher = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+    hasher.update(format!("blob {}\0", bytes.len()).as_bytes());
+    hasher.update(bytes);
+    hex(hasher.finish().as_ref())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
 impl fmt::Display for Sha256 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-        f.pad(&self.0.iter().flat_map(|b| [digit(b >> 4), digit(b & 15)]).collect::<String>())
+        f.pad(&hex(&self.0))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Places in the text files that users hand us.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -40,6 +41,10 @@ pub struct Location {
 }
 
 impl Location {
+    pub fn file(&self) -> &Path {
+        Path::new(&self.file.name)
+    }
+
     pub fn text(&self) -> &str {
         self.file.lines.get(self.line - 1).unwrap_or_default().trim_end()
     }

@@ -12,8 +12,8 @@ mod version;
 
 pub(crate) use error::{Case, Result};
 pub use error::{Error, ErrorKind};
-pub use files::{decoded, if_exists, open_input, read_text, toml_error, write_whole};
-pub use hash::{Rehasher, Sha256};
+pub use files::{decoded, if_exists, open_input, read_diff, read_text, toml_error, write_whole};
+pub use hash::{Rehasher, Sha256, git_blob_id};
 pub use lines::{Lines, line_end, unix_lines, whole_lines};
 pub use location::{InputFile, Location};
 pub use path::{Globs, RESERVED, RelPath, package_name};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use pep440_rs::Operator;
 use serde::{Deserialize, Serialize};
 
 /// A PEP 440 version.
@@ -18,6 +19,11 @@ impl Version {
     /// Whether it is a candidate or a development build.
     pub fn is_preview(&self) -> bool {
         self.0.any_prerelease()
+    }
+
+    /// Whether it is what a build calls itself when its clone has no tags, whatever its code.
+    pub fn is_placeholder(&self) -> bool {
+        self.0.is_dev() && matches!(self.0.release(), [0, 0 | 1] | [0, 0, _])
     }
 
     /// Without the build's tag, as an index lists it.
@@ -85,8 +91,16 @@ impl Versions {
 }
 
 fn admits(bound: &pep440_rs::VersionSpecifier, version: &Version) -> bool {
-    let plain = *bound.version() == bound.version().only_release();
-    if plain { bound.contains(&version.base().0) } else { bound.contains(&version.0) }
+    match bound.operator() {
+        _ if *bound.version() == bound.version().only_release() => {
+            bound.contains(&version.base().0)
+        }
+        // The library leaves out every candidate and tagged build of the bound's release, as PEP 440
+        // asks only for a bound with no suffix.
+        Operator::LessThan => version.public().0 < *bound.version(),
+        Operator::GreaterThan => version.public().0 > *bound.version(),
+        _ => bound.contains(&version.0),
+    }
 }
 
 impl TryFrom<String> for Versions {
@@ -146,5 +160,10 @@ mod tests {
     fn a_bound_with_a_suffix_sees_suffixes() {
         assert!(holds("==0.6.3.post1", "0.6.3.post1+cu118"));
         assert!(holds("<0.6.3.post1", "0.6.3") && !holds("<0.6.3.post1", "0.6.3.post1"));
+        let nightlies = ["rc1.dev100+gabc", "rc1.dev259+gabc", "rc1.dev300+gabc", "rc1", ""];
+        for (sign, wanted) in [("<", "10000"), ("<=", "11000"), (">", "00111"), (">=", "01111")] {
+            let holds = |end| holds(&format!("{sign}0.22.1rc1.dev259"), &format!("0.22.1{end}"));
+            assert_eq!(nightlies.map(|end| u8::from(holds(end)).to_string()).concat(), wanted);
+        }
     }
 }

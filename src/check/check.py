@@ -45,11 +45,17 @@ def operands(code: "CodeType", *operations: str) -> "set[str]":
     return names
 
 
-def undefined_names(module: "CodeType") -> "set[str]":
-    """Global names that the module reads and never binds."""
-    used, bound, codes = set(), operands(module, "STORE_NAME"), [module]
+def codes_in(module: "CodeType") -> "list[CodeType]":
+    codes = [module]
     for code in codes:
         codes.extend(constant for constant in code.co_consts if isinstance(constant, type(code)))
+    return codes
+
+
+def undefined_names(module: "CodeType") -> "set[str]":
+    """Global names that the module reads and never binds."""
+    used, bound = set(), operands(module, "STORE_NAME")
+    for code in codes_in(module):
         bound |= operands(code, "STORE_GLOBAL")
         used |= operands(code, "LOAD_GLOBAL")
         # A class's body looks among its own names first.
@@ -59,20 +65,24 @@ def undefined_names(module: "CodeType") -> "set[str]":
     return {n for n in used - bound - PREDEFINED if not (n.startswith("__") and n.endswith("__"))}
 
 
-def name_faults(code: "CodeType", new: bytes, old: "bytes | None") -> "list[tuple[int, str]]":
+def name_faults(code: "CodeType", old: "bytes | None") -> "list[tuple[int, str]]":
     names = undefined_names(code)
     if names and old is not None and not isinstance(original := compiled(old), tuple):
         names -= undefined_names(original)
     if not names:
         return []
-    import ast
+    import dis
 
     lines: dict[str, int] = {}
-    for node in ast.walk(ast.parse(new)):
-        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-            return []  # It may define anything.
-        if isinstance(node, ast.Name) and node.id in names:
-            lines[node.id] = min(node.lineno, lines.get(node.id, node.lineno))
+    for inner in codes_in(code):
+        starts, line = dict(dis.findlinestarts(inner)), 1
+        own = operands(inner, "STORE_NAME")
+        for step in dis.get_instructions(inner):
+            line = starts.get(step.offset) or line
+            if step.opname == "IMPORT_STAR" or step.argrepr == "INTRINSIC_IMPORT_STAR":
+                return []  # It may define anything.
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in names - own:
+                lines[step.argval] = min(line, lines.get(step.argval, line))
     return sorted((lines.get(name, 1), f"the name `{name}` is not defined") for name in names)
 
 
@@ -82,7 +92,7 @@ def check(files: "list[tuple[Texts, list[int]]]") -> None:
         if isinstance(code, tuple) and original and isinstance(compiled(original), tuple):
             kind = "unchecked"
         for line, message in (
-            [code] if isinstance(code, tuple) else name_faults(code, source, original)
+            [code] if isinstance(code, tuple) else name_faults(code, original)
         ):
             for index in indices:
                 # One short write, which a pipe keeps whole beside those of other processes.
@@ -103,12 +113,19 @@ def main(processes: int) -> None:
         lightest = loads.index(min(loads))
         shares[lightest].append(file)
         loads[lightest] += len(file[0][0])
+    children = 0
     for share in shares[1:]:
-        if posix.fork() == 0:
+        try:
+            is_child = posix.fork() == 0
+        except OSError:  # The container is at its limit of processes.
+            shares[0] += share
+            continue
+        if is_child:
             check(share)
             posix._exit(0)
+        children += 1
     check(shares[0])
-    posix._exit(any(posix.wait()[1] for _ in shares[1:]))
+    posix._exit(any(posix.wait()[1] for _ in range(children)))
 
 
 main(int(sys.argv[1]))

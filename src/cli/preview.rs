@@ -59,7 +59,9 @@ impl Wheels {
             return Err(Error::invalid(message).advise("add one with --wheel"));
         }
         let run = Run::new(trees, patches, &Checks::new(python, planning.no_python_check))?;
-        Ok((Report { notes: releases.notes.clone(), ..run.report() }, take(&run)))
+        let mut report = run.report();
+        report.notes.extend_from_slice(&releases.notes);
+        Ok((report, take(&run)))
     }
 }
 

@@ -1,12 +1,18 @@
-//! Parses unified diffs: plain, from git, and series of mails. Prose around them is passed over.
+//! Parses unified diffs: plain, from git, and series of mails. Prose around them is passed over,
+//! and nothing else is.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Section, SectionKind};
+use super::names::{git_names, is_epoch, name_and_time};
+use super::{Diff, DiffOptions, Origin, Section, SectionKind, prose};
 use crate::base::{Error, InputFile, Result, limits};
 use crate::edit::Hunk;
 
-pub fn parse(file: &Arc<InputFile>) -> Result<Vec<Section>> {
+/// The most blank lines of context that an editor may have trimmed off a hunk's end.
+const MOST_TRIMMED: usize = 3;
+
+pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Result<Diff> {
     let lines: Vec<_> = file.text().split_inclusive('\n').take(limits::DIFF_LINES + 1).collect();
     if lines.len() > limits::DIFF_LINES {
         let (name, limit) = (&file.name, limits::DIFF_LINES);
@@ -17,18 +23,15 @@ pub fn parse(file: &Arc<InputFile>) -> Result<Vec<Section>> {
         lines.iter().any(|line| line.starts_with("@@ -") && line.ends_with("\r\n"))
             && lines.iter().all(|line| !line.starts_with("+++ ") || line.ends_with("\r\n"));
     let mut parser = Parser { file, lines, next: 0, saved_on_windows };
-    let mut sections = Vec::new();
-    let mut mail_start = 0;
+    let (mut sections, mut mentions, mut commit_start) = (Vec::new(), Vec::new(), 0);
     while let Some(line) = parser.peek(0) {
-        if line.starts_with("From ") {
-            mail_start = sections.len();
-        }
         if let Some(names) = line.strip_prefix("diff --git ") {
             let section = parser.git_section(names)?;
             // A copy is of the file as it was before the commit, so it goes first.
-            let place = if section.kind == SectionKind::Copy { mail_start } else { sections.len() };
+            let place =
+                if section.kind == SectionKind::Copy { commit_start } else { sections.len() };
             sections.insert(place, section);
-        } else if parser.at_file_names() {
+        } else if parser.at_file_names(0) {
             sections.push(parser.section(parser.blank_section())?);
         } else if line.starts_with("diff --cc ") || line.starts_with("diff --combined ") {
             return Err(parser.error("this is the diff of a merge; take it against one parent"));
@@ -36,21 +39,38 @@ pub fn parse(file: &Arc<InputFile>) -> Result<Vec<Section>> {
             return Err(parser.error(
                 "this hunk follows no file names, or the hunk before it is longer than it says",
             ));
+        } else if prose::starts_another_format(line, parser.peek(1).unwrap_or_default()) {
+            return Err(parser
+                .error("this is not a unified diff")
+                .advise("make it with `diff -u`"));
         } else {
-            sections.extend(binary_names(line).map(|(from, to)| Section {
-                from: file_name(from),
-                to: file_name(to),
-                kind: SectionKind::Binary,
-                ..parser.blank_section()
-            }));
+            if let Some((from, to)) = binary_names(line) {
+                let [from, to] = [from, to].map(|name| name_and_time(name).0);
+                sections.push(Section {
+                    from,
+                    to,
+                    kind: SectionKind::Binary,
+                    ..parser.blank_section()
+                });
+            } else if prose::starts_a_commit(line) {
+                commit_start = sections.len();
+            }
+            mentions.extend(
+                prose::mention(line).map(|one| Section { at: parser.blank_section().at, ..one }),
+            );
             parser.next += 1;
         }
     }
     if sections.is_empty() {
         let error = Error::invalid(format!("{} holds no unified diff", file.name));
-        return Err(error.advise("make it with `git diff` or `diff -u`, without colour"));
+        return Err(error.advise("make it with `git diff` or `diff -ruN`, without colour"));
     }
-    Ok(sections)
+    // A sentence may start with "Only in" too, but not go on with a folder that was compared.
+    let top = |name: &str| name.split('/').next().map(str::to_owned);
+    let names = sections.iter().flat_map(|section| [&section.from, &section.to]).flatten();
+    let tops: HashSet<_> = names.map(|name| top(name)).collect();
+    mentions.retain(|mention| tops.contains(&top(mention.name())));
+    Ok(Diff { options, sections, mentions, origin })
 }
 
 struct Parser<'a> {
@@ -69,8 +89,22 @@ impl<'a> Parser<'a> {
         self.peek(ahead).is_some_and(|line| line.starts_with(prefix))
     }
 
-    fn at_file_names(&self) -> bool {
-        self.starts(0, "--- ") && self.starts(1, "+++ ")
+    fn at_file_names(&self, ahead: usize) -> bool {
+        self.starts(ahead, "--- ") && self.starts(ahead + 1, "+++ ")
+    }
+
+    /// Whether the next file's part starts there.
+    fn at_section(&self, ahead: usize) -> bool {
+        self.starts(ahead, "diff ") || self.at_file_names(ahead)
+    }
+
+    /// Whether the lines of a hunk are over, whatever its counts say.
+    fn at_end_of_hunk(&self) -> bool {
+        let is_signature = self.peek(0) == Some("-- ")
+            && !self.peek(1).unwrap_or(" ").starts_with([' ', '+', '-']);
+        let is_last =
+            self.peek(0).is_none_or(|line| line.starts_with("@@ ") || line.starts_with("diff "));
+        is_last || is_signature || (self.at_file_names(0) && self.starts(2, "@@ "))
     }
 
     fn error(&self, message: &str) -> Error {
@@ -82,8 +116,13 @@ impl<'a> Parser<'a> {
     }
 
     fn git_section(&mut self, names: &str) -> Result<Section> {
-        let (from, to) =
-            git_names(names).ok_or_else(|| self.error("these are not two file names"))?;
+        let mut headers = (1..6)
+            .map_while(|ahead| self.peek(ahead))
+            .take_while(|line| !line.starts_with("diff "));
+        let moved = headers
+            .find_map(|line| line.strip_prefix("rename from ").or(line.strip_prefix("copy from ")));
+        let [from, to] =
+            git_names(names, moved).ok_or_else(|| self.error("these are not two file names"))?;
         let mut section = Section { from: Some(from), to: Some(to), ..self.blank_section() };
         self.next += 1;
         while let Some(line) = self.peek(0) {
@@ -96,7 +135,7 @@ impl<'a> Parser<'a> {
                 _ if line.starts_with("Binary files ") => section.kind = SectionKind::Binary,
                 _ if line.starts_with("rename ") => section.kind = SectionKind::Rename,
                 _ if line.starts_with("copy ") => section.kind = SectionKind::Copy,
-                _ if line.starts_with("index ") => {}
+                _ if line.starts_with("index ") => section.blobs = blobs(line),
                 _ => break,
             }
             match last {
@@ -108,8 +147,13 @@ impl<'a> Parser<'a> {
             }
             self.next += 1;
         }
-        if self.at_file_names() {
+        if self.at_file_names(0) {
             return self.section(section);
+        } else if self.starts(0, "--- ")
+            && !self.at_section(1)
+            && section.kind != SectionKind::Binary
+        {
+            return Err(self.error("the file's diff is cut short: a `+++` line should follow"));
         }
         let modifies = section.from.is_some() && section.to.is_some();
         if modifies && section.kind == SectionKind::Text && section.executable.is_none() {
@@ -120,8 +164,9 @@ impl<'a> Parser<'a> {
 
     /// Reads the `---` and `+++` lines, and the hunks.
     fn section(&mut self, mut section: Section) -> Result<Section> {
-        let [from, to] = [0, 1].map(|ahead| &self.peek(ahead).unwrap_or_default()[4..]);
-        (section.from, section.to) = (file_name(from), file_name(to));
+        let [(from, from_time), (to, to_time)] =
+            [0, 1].map(|ahead| name_and_time(&self.peek(ahead).unwrap_or_default()[4..]));
+        (section.from, section.to) = (from, to);
         if section.from.is_none() && section.to.is_none() {
             return Err(self.error("neither side of this diff names a file"));
         }
@@ -141,20 +186,27 @@ impl<'a> Parser<'a> {
         {
             section.hunks = section.hunks.iter().map(Hunk::with_lf).collect();
         }
-        let is_signature = |line: &str| line.trim_end() == "--" || line == "---";
-        match (self.peek(0), &section.hunks[..]) {
-            (_, []) => return Err(self.error("a hunk should start here, with `@@ -1,2 +1,2 @@`")),
-            (Some(line), _)
-                if line.starts_with(['+', '-']) && !is_signature(line) && !self.at_file_names() =>
-            {
-                return Err(
-                    self.error("the hunk before this line is longer than its `@@` line says")
-                );
+        let last = section
+            .hunks
+            .last()
+            .ok_or_else(|| self.error("a hunk should start here, with `@@ -1,2 +1,2 @@`"))?;
+        let rest = (0..).take_while(|&ahead| !self.at_section(ahead) && !self.starts(ahead, "@@ "));
+        if let Some(ahead) = prose::stray_change(last, rest.map_while(|ahead| self.peek(ahead))) {
+            self.next += ahead;
+            let error = self.error("the hunk before this line is longer than its `@@` line says");
+            return Err(error.advise("correct its counts, or if this line is prose, indent it"));
+        }
+        match (&section.hunks[..], [from_time, to_time].map(is_epoch)) {
+            ([only], [true, _]) if only.start.0 == 0 && only.old_text().is_empty() => {
+                section.from = None
             }
-            // `diff -N` gives a file that is not there the time 0, in place of `/dev/null`.
-            (_, [only]) if only.start.0 == 0 && is_epoch(from) => section.from = None,
-            (_, [only]) if only.start.1 == 0 && is_epoch(to) => section.to = None,
+            ([only], [false, true]) if only.start.1 == 0 && only.new_text().is_empty() => {
+                section.to = None
+            }
             _ => {}
+        }
+        if section.hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.contains('\0')) {
+            section.kind = SectionKind::Binary;
         }
         Ok(section)
     }
@@ -164,9 +216,14 @@ impl<'a> Parser<'a> {
         let ([(old_start, mut old), (new_start, mut new)], heading) =
             header.ok_or_else(|| self.error("a hunk starts like `@@ -1,2 +1,2 @@`"))?;
         let at = self.file.at_line(self.next + 1);
-        let mut lines: Vec<String> = Vec::new();
+        let (mut lines, mut padding) = (Vec::<String>::new(), 0);
         self.next += 1;
         while old + new > 0 || self.starts(0, "\\") {
+            if old == new && (1..=MOST_TRIMMED).contains(&old) && self.at_end_of_hunk() {
+                padding = old;
+                lines.extend(std::iter::repeat_n(" \n".to_owned(), padding));
+                break;
+            }
             let raw = self.lines.get(self.next).map(|line| line.strip_suffix('\n').unwrap_or(line));
             let line = raw.map(|line| {
                 line.strip_suffix('\r').filter(|_| self.saved_on_windows).unwrap_or(line)
@@ -201,7 +258,13 @@ impl<'a> Parser<'a> {
             lines.extend(line.map(|line| format!("{line}\n")));
             self.next += 1;
         }
-        Ok(Hunk { start: (old_start, new_start), heading: heading.to_owned(), lines, at: Some(at) })
+        Ok(Hunk {
+            start: (old_start, new_start),
+            heading: heading.to_owned(),
+            lines,
+            at: Some(at),
+            padding,
+        })
     }
 }
 
@@ -220,48 +283,8 @@ fn binary_names(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix("Binary files ")?.strip_suffix(" differ")?.split_once(" and ")
 }
 
-/// Names may have spaces, so the split is the one that gives both the same ending, if any does.
-fn git_names(names: &str) -> Option<(String, String)> {
-    let tail = |name: &'_ str| name.split_once('/').map(|(_, tail)| tail.to_owned());
-    let halves =
-        names.split_at_checked(names.len() / 2).and_then(|(a, b)| Some((a, b.strip_prefix(' ')?)));
-    let (from, to) =
-        halves.filter(|(from, to)| from == to || tail(from) == tail(to)).or_else(|| {
-            let space = [" \"b/", " b/", " "].iter().find_map(|start| names.find(start))?;
-            Some((&names[..space], &names[space + 1..]))
-        })?;
-    Some((file_name(from)?, file_name(to)?))
-}
-
-/// The name on a `---` or `+++` line, without the time that may follow. `None` for `/dev/null`.
-fn file_name(field: &str) -> Option<String> {
-    let name = field.split('\t').next().unwrap_or(field);
-    // A pasted diff has spaces for the tab.
-    let name = name.split("  ").next().unwrap_or(name).trim_end();
-    let quoted = name.strip_prefix('"').and_then(|name| name.strip_suffix('"'));
-    (name != "/dev/null").then(|| quoted.map_or_else(|| name.to_owned(), unquote))
-}
-
-fn is_epoch(field: &str) -> bool {
-    field.contains("1970-01-01 ") || field.contains("1969-12-31 ")
-}
-
-/// Git writes unusual names as C strings, with octal escapes for bytes past ASCII.
-fn unquote(name: &str) -> String {
-    let mut bytes = Vec::new();
-    let mut rest = name;
-    while let Some((plain, escape)) = rest.split_once('\\') {
-        bytes.extend(plain.bytes());
-        let octal = escape.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
-        let (byte, length) = match (octal, escape.bytes().next()) {
-            (Some(byte), _) => (byte, 3),
-            (None, Some(b'"')) => (b'"', 1),
-            // Whatever else is escaped cannot be in a package's path, and is refused there.
-            _ => (b'\\', 0),
-        };
-        bytes.push(byte);
-        rest = &escape[length..];
-    }
-    bytes.extend(rest.bytes());
-    String::from_utf8_lossy(&bytes).into_owned()
+/// Reads `index 1a2b3c4..5d6e7f8`. A shorter hash would match a file by chance.
+fn blobs(line: &str) -> Option<[String; 2]> {
+    let (old, new) = line.split(' ').nth(1)?.split_once("..")?;
+    (old.len() >= 7 && new.len() >= 7).then(|| [old, new].map(str::to_owned))
 }

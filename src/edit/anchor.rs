@@ -8,9 +8,9 @@ use memchr::memmem;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::decorate;
 use super::document::Document;
-use super::splice::{Fit, Miss, Splice, common_lines};
+use super::splice::{Fit, MOST_MATCHES, Miss, Splice};
+use super::{decorate, present};
 use crate::base::{limits, whole_lines};
 
 /// An edit to the text of one file.
@@ -243,6 +243,17 @@ fn choose<'a>(text: &str, found: impl Iterator<Item = Match<'a>>, pick: Pick) ->
         });
     }
     let chosen = &matches[if let Pick::Occurrence(n) = pick { n - 1 } else { 0 }..wanted];
+    // `= 500` reads as `= 5` with a `0` added, and is not the result of adding one.
+    let is_part_of_more = |found: &&Match| {
+        let mut ends = found
+            .done
+            .iter()
+            .flat_map(|done| [(done.start, found.range.start), (done.end, found.range.end)]);
+        ends.any(|(new, old)| new != old && present::splits_a_word(text, new))
+    };
+    if let Some(found) = chosen.iter().find(is_part_of_more) {
+        return Err(Miss::Unproved(found.range.start));
+    }
     let to_do = chosen.iter().filter(|found| found.done.is_none());
     let splices = Splice::of_lines(text, to_do.map(|found| (found.range.clone(), &*found.new)));
     Ok(Fit { anchor: chosen[0].range.clone(), splices })
@@ -254,7 +265,7 @@ fn replace(
     one_of: &[Alternative],
     pick: Pick,
 ) -> Result<Fit, Miss> {
-    let (text, mut miss, mut present) = (document.text(), None, None);
+    let (text, mut miss, mut made, mut unproved) = (document.text(), None, None, None);
     for Alternative { old, new, within: own } in one_of {
         let regions = match document.regions(if own.is_empty() { within } else { own }) {
             Ok(regions) => regions,
@@ -268,20 +279,30 @@ fn replace(
             Err(Miss::NoAnchor) => miss = Some(Miss::NoAnchor),
             result => return result,
         }
-        if present.is_none() && pins_its_place(old, new) {
-            let mut found = occurrences(text, regions, new, pick);
-            present = found.next().filter(|_| pick != Pick::Once || found.next().is_none());
+        let found =
+            Vec::from_iter(occurrences(text, regions.clone(), new, pick).take(MOST_MATCHES));
+        if let Some(first) = found.first().filter(|_| !new.trim().is_empty()) {
+            let proves = |at: &Range<usize>| {
+                let except = document.holding(at);
+                let rival = |part| {
+                    present::look_alikes(document, document.holding(part), &except, [old, new])
+                        .next()
+                };
+                present::is_pinned(text, at, old, new) && regions.iter().find_map(rival).is_none()
+            };
+            let is_counted = match pick {
+                Pick::Once => found.len() == 1,
+                Pick::Count(count) => found.len() == count,
+                Pick::Occurrence(_) | Pick::All => found.len() < MOST_MATCHES,
+            };
+            let is_placed = present::has_context(old, new) || new == text;
+            if is_counted && is_placed && found.iter().all(proves) {
+                made.get_or_insert(Fit { anchor: first.clone(), splices: Vec::new() });
+            }
+            unproved.get_or_insert(Miss::Unproved(first.start));
         }
     }
-    present.map(|anchor| Fit { anchor, splices: Vec::new() }).ok_or(miss.unwrap_or(Miss::NoAnchor))
-}
-
-/// Whether finding `new` shows that the edit was made. It does only if `new` repeats whole lines
-/// of `old` around the change: a bare `new` may stand in the file for any other reason.
-fn pins_its_place(old: &str, new: &str) -> bool {
-    let (head, tail) = common_lines(old, new);
-    let context = [&old[..head], &old[old.len() - tail..]];
-    context.iter().any(|lines| !lines.trim().is_empty()) && !old.contains(new)
+    made.ok_or(unproved.or(miss).unwrap_or(Miss::NoAnchor))
 }
 
 fn insertion<'a>(

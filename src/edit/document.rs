@@ -60,6 +60,22 @@ impl Document {
         if regions.is_empty() { Err(Miss::NoScope(within.to_vec())) } else { Ok(regions) }
     }
 
+    /// Whether `guard` stands where `within` looks. A number at its end is not part of a longer one.
+    pub fn holds(&self, guard: &str, within: &[String]) -> bool {
+        let (text, is_number) = (self.text(), guard.ends_with(|c: char| c.is_ascii_digit()));
+        self.regions(within).into_iter().flatten().any(|part| {
+            let mut ends = text[part.clone()]
+                .match_indices(guard)
+                .map(|(at, _)| part.start + at + guard.len());
+            ends.any(|end| {
+                !is_number
+                    || !text[end..]
+                        .trim_start_matches(['.', '_'])
+                        .starts_with(|c: char| c.is_ascii_digit())
+            })
+        })
+    }
+
     /// The text with the file's own line ends.
     pub fn raw(&self) -> Cow<'_, str> {
         if self.crlf.is_empty() {

@@ -19,6 +19,9 @@ pub struct Hunk {
     pub lines: Vec<String>,
     #[serde(skip)]
     pub at: Option<Location>,
+    /// Blank lines of context at its end that the diff lacked, and that were taken for trimmed.
+    #[serde(skip)]
+    pub padding: usize,
 }
 
 impl Hunk {
@@ -38,8 +41,21 @@ impl Hunk {
         Self { lines: self.lines.iter().cloned().map(unix_lines).collect(), ..self.clone() }
     }
 
+    /// The hunk for a file whose last line has no newline, from one that lacks the marker for that.
+    pub fn with_missing_marker(&self) -> Option<Self> {
+        let mut lines = self.lines.clone();
+        let last = lines.iter().rposition(|line| !line.starts_with('+'))?;
+        let text = body(&lines[last]).strip_suffix('\n')?.to_owned();
+        if lines[last].starts_with(' ') && last + 1 < lines.len() {
+            lines.splice(last..=last, [format!("-{text}"), format!("+{text}\n")]);
+        } else {
+            lines[last].pop();
+        }
+        Some(Self { lines, ..self.clone() })
+    }
+
     /// The hunk that undoes this one.
-    pub fn reversed(&self) -> Self {
+    fn reversed(&self) -> Self {
         let flip = |line: &String| match line.split_at_checked(1) {
             Some(("+", rest)) => format!("-{rest}"),
             Some(("-", rest)) => format!("+{rest}"),
@@ -47,6 +63,11 @@ impl Hunk {
         };
         let lines = self.lines.iter().map(flip).collect();
         Self { start: (self.start.1, self.start.0), lines, ..self.clone() }
+    }
+
+    /// What undoes it in a text where its result starts at the byte `at`.
+    pub fn undoing(&self, at: usize) -> Vec<Splice> {
+        self.reversed().splices(0..self.lines.len(), at)
     }
 
     /// Lines of context before the first change, and after the last.

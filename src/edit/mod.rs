@@ -9,6 +9,7 @@ mod hunk;
 mod merge;
 mod nearest;
 mod placement;
+mod present;
 mod scope;
 mod splice;
 
@@ -18,5 +19,5 @@ pub use document::Document;
 pub use hunk::Hunk;
 pub use merge::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
 pub use nearest::nearest;
-pub use placement::{Placement, place_hunks};
+pub use placement::{Placement, place_exactly, place_hunks};
 pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare};

@@ -6,7 +6,14 @@
 
 use std::ops::Range;
 
+use similar::DiffTag;
+
+use super::splice::compare;
+use crate::base::Lines;
+
 const BUCKETS: usize = 1 << 12;
+/// Lines on each side of the best window that may be the anchor's too.
+const SLACK: usize = 8;
 /// Below this score, the best window is noise.
 const LIKENESS: f32 = 0.3;
 /// What a run that the anchor lacks costs. It is low because an anchor may be part of a line.
@@ -45,7 +52,22 @@ pub fn nearest(text: &str, anchor: &str) -> Option<(f32, Range<usize>)> {
             best = (score, Some(window.clone()));
         }
     }
-    Some((best.0, best.1?))
+    Some((best.0, aligned(&Lines::of(text), best.1?, anchor)))
+}
+
+/// Moves the ends of `window` to where the anchor's own lines are. With lines added or dropped
+/// between them, a window of the anchor's height cuts some off, and they would be shown as missing.
+fn aligned(text: &Lines, window: Range<usize>, anchor: &str) -> Range<usize> {
+    let (lines, ours) = (text.holding(&window), Vec::from_iter(anchor.lines().map(str::trim)));
+    let around = lines.start.saturating_sub(SLACK)..lines.end + SLACK;
+    let theirs = Vec::from_iter(text.slice(&around).lines().map(str::trim));
+    let mut shared = compare(&ours, &theirs);
+    shared.retain(|op| {
+        op.tag() == DiffTag::Equal && ours[op.old_range()].concat().contains(char::is_alphanumeric)
+    });
+    let (Some(first), Some(last)) = (shared.first(), shared.last()) else { return window };
+    let start = (around.start + first.new_range().start).saturating_sub(first.old_range().start);
+    text.span(&(start..around.start + last.new_range().end + ours.len() - last.old_range().end))
 }
 
 /// The bucket of each three-byte run of a line. White space is left out, since it drifts most.

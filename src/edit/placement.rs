@@ -2,8 +2,10 @@
 //!
 //! A hunk goes where its context stands. If that is in several places, evidence must single one
 //! out; the nearest is never taken for being near. Places where the hunk's *result* stands compete
-//! on equal terms, so a diff that is made already does not move on to a look-alike.
+//! on equal terms, so a diff that is made already does not move on to a look-alike. The place that
+//! is left must still stand up to [`doubt`].
 
+mod doubt;
 mod finder;
 
 use std::cell::LazyCell;
@@ -12,7 +14,9 @@ use std::rc::Rc;
 
 use super::document::Document;
 use super::hunk::{Hunk, image};
+use super::scope::defined_name;
 use super::splice::{Fit, MOST_MATCHES, Miss};
+use doubt::Names;
 use finder::{Finder, Headings};
 
 /// Where a hunk goes.
@@ -114,7 +118,7 @@ impl Search {
         [previous, next]: [Option<Candidate>; 2],
         headed: &[Range<usize>],
     ) -> Option<Candidate> {
-        let window = previous.map_or(0, |p| p.line + 1)..next.map_or(usize::MAX, |n| n.line);
+        let window = between([previous, next]);
         let under_heading = |window: Range<usize>| {
             let from = &headed[headed.partition_point(|lines| lines.end <= window.start)..];
             from.iter().take_while(move |lines| lines.start < window.end).flat_map(move |lines| {
@@ -154,50 +158,96 @@ impl Search {
     }
 }
 
+/// The lines at which a hunk may start, if it keeps its order with its neighbours.
+fn between([previous, next]: [Option<Candidate>; 2]) -> Range<usize> {
+    previous.map_or(0, |p| p.line + 1)..next.map_or(usize::MAX, |n| n.line)
+}
+
 fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
     items.next().filter(|_| items.next().is_none())
 }
 
+/// Places each hunk at its stated line, in a document that is known to be the diff's old file, or if
+/// `done` its new one. `None` if a hunk is not there all the same, as after an edit by hand.
+pub fn place_exactly(document: &Document, hunks: &[Hunk], done: bool) -> Option<Vec<Placement>> {
+    let place = |hunk: &Hunk| {
+        let (text, start) =
+            if done { (hunk.new_text(), hunk.start.1) } else { (hunk.old_text(), hunk.start.0) };
+        // A side with no lines states the line above it.
+        let first = if text.is_empty() { start } else { start.checked_sub(1)? };
+        let anchor = document.span(&(first..first + text.split_inclusive('\n').count()));
+        let splices =
+            if done { Vec::new() } else { hunk.splices(0..hunk.lines.len(), anchor.start) };
+        let is_there = first <= document.count() && document.text()[anchor.clone()] == text;
+        is_there.then_some(Placement { fit: Fit { anchor, splices }, offset: 0, fuzz: 0 })
+    };
+    hunks.iter().map(place).collect()
+}
+
 /// Places each hunk of one file's diff in `document`.
-pub fn place_hunks<'a>(
-    document: &'a Document,
-    hunks: &'a [Hunk],
+pub fn place_hunks(
+    document: &Document,
+    hunks: &[Hunk],
     fuzz: usize,
-) -> impl Iterator<Item = Result<Placement, Miss>> {
+) -> Vec<Result<Placement, Miss>> {
     let mut finder = Finder::new(document);
     let searches: Vec<_> = hunks.iter().map(|hunk| Search::new(hunk, &mut finder, fuzz)).collect();
-    let mut settled: Vec<_> = searches.iter().map(|s| only(s.as_ref()?.within(ANYWHERE))).collect();
-    let headings = LazyCell::new(|| Headings::of(document));
+    let (headings, names) =
+        (LazyCell::new(|| Headings::of(document)), LazyCell::new(|| Names::of(document, hunks)));
+    let astray = |index: usize, place: Candidate| {
+        let (hunk, search) = (&hunks[index], searches[index].as_ref()?);
+        let meant = defined_name(&hunk.heading)?;
+        names.is_astray(meant, &hunk.lines[search.kept.clone()], place).then_some(meant)
+    };
+    let only_place = |index: usize| {
+        let places = searches[index].as_ref()?.within(ANYWHERE);
+        only(places).filter(|&place| astray(index, place).is_none())
+    };
+    let mut settled: Vec<_> = (0..hunks.len()).map(only_place).collect();
     // A hunk that is settled is evidence for its neighbours: downwards first, and then upwards.
+    let mut neighbours = vec![[None; 2]; hunks.len()];
     for downwards in [true, false] {
         let mut order: Vec<_> = (0..hunks.len()).collect();
         order.sort_by_key(|&index| if downwards { index } else { hunks.len() - index });
         let mut ahead: Vec<_> = order.iter().rev().filter_map(|&index| settled[index]).collect();
         let mut behind = None;
         for index in order {
-            if settled[index].is_some() {
-                ahead.pop();
-            } else if let Some(search) = &searches[index] {
-                let ahead = ahead.last().copied();
-                let neighbours = if downwards { [behind, ahead] } else { [ahead, behind] };
-                settled[index] = search.settle(neighbours, &headings.under(&hunks[index].heading));
+            ahead.pop_if(|_| settled[index].is_some());
+            let next = ahead.last().copied();
+            neighbours[index] = if downwards { [behind, next] } else { [next, behind] };
+            if let (None, Some(search)) = (settled[index], &searches[index]) {
+                let place =
+                    search.settle(neighbours[index], &headings.under(&hunks[index].heading));
+                settled[index] = place.filter(|&place| astray(index, place).is_none());
             }
             behind = settled[index].or(behind);
         }
     }
-    hunks.iter().zip(searches).zip(settled).map(|((hunk, search), place)| match (search, place) {
-        (Some(search), Some(place)) => Ok(search.placement(hunk, document, place)),
-        (Some(search), None) => {
-            let places = search.within(ANYWHERE).take(MOST_MATCHES + 1);
-            let mut found: Vec<_> =
-                places.map(|p| document.span(&(p.line..p.line)).start).collect();
-            found.sort();
-            Err(Miss::TooMany { found, wanted: 1 })
+    let result = |(index, hunk): (usize, &Hunk)| {
+        let Some(search) = &searches[index] else {
+            let no_context =
+                "the hunk has no context to confirm its place; make the diff with context lines";
+            return Err(if hunk.old_text().is_empty() {
+                Miss::Unworkable(no_context.into())
+            } else {
+                Miss::NoAnchor
+            });
+        };
+        if let Some(place) = settled[index] {
+            let is_headed = |line| astray(index, Candidate { line, ..place }).is_none();
+            let doubt =
+                search.doubt(hunk, &mut finder, document, place, neighbours[index], is_headed);
+            return doubt.map_or_else(|| Ok(search.placement(hunk, document, place)), Err);
         }
-        (None, _) if hunk.old_text().is_empty() => Err(Miss::Unworkable(
-            "the hunk has no context to confirm its place; make the diff with context lines".into(),
-        )),
-        (None, _) => Err(Miss::NoAnchor),
-    })
+        let places = Vec::from_iter(search.within(ANYWHERE).take(MOST_MATCHES + 1));
+        let mut found =
+            Vec::from_iter(places.iter().map(|p| document.span(&(p.line..p.line)).start));
+        found.sort();
+        Err(match places.iter().map(|&place| astray(index, place)).collect::<Option<Vec<_>>>() {
+            Some(meant) => Miss::Astray { at: found[0], meant: meant[0].to_owned() },
+            None => Miss::TooMany { found, wanted: 1 },
+        })
+    };
+    hunks.iter().enumerate().map(result).collect()
 }

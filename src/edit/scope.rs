@@ -21,6 +21,13 @@ pub struct Scope {
     pub range: Range<usize>,
 }
 
+impl Scope {
+    /// The last part of its name.
+    pub fn own_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+}
+
 /// Every class and def of a file, in order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outline {
@@ -148,7 +155,8 @@ fn first_word(code: &str) -> &str {
     &code[..end.unwrap_or(code.len())]
 }
 
-fn defined_name(code: &str) -> Option<&str> {
+/// The name of the class or def that this statement starts, if it starts one.
+pub fn defined_name(code: &str) -> Option<&str> {
     fn after<'a>(keyword: &str, code: &'a str) -> Option<&'a str> {
         let rest = code.strip_prefix(keyword)?;
         rest.starts_with([' ', '\t', '\\'])

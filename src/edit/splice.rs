@@ -32,6 +32,18 @@ pub enum Miss {
     /// There is no class or def by any of these names.
     NoScope(Vec<String>),
     NoAnchor,
+    /// The edit's result stands at this offset, which does not prove that the edit was made.
+    Unproved(usize),
+    /// A hunk stands only at this offset, outside the class or def that its heading names.
+    Astray {
+        at: usize,
+        meant: String,
+    },
+    /// A hunk stands at one offset, and nearly at another that is closer to its stated line.
+    LookAlike {
+        at: usize,
+        other: usize,
+    },
     TooFew {
         found: usize,
         wanted: usize,

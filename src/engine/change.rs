@@ -1,48 +1,25 @@
 //! `apply`, `diff`, `check` and `rollback`: choose the patches that there are to be, plan them
 //! from the originals, and make the disk match.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
+use super::open::Opened;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
-use super::{Environment, Opened, drift};
-use crate::base::Result;
+use super::set::{PatchSet, Request};
+use super::{Environment, drift};
+use crate::base::{Case, Result};
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
-use crate::patch::Patch;
-use crate::plan::{Outcome, PatchReport, Plan};
-use crate::store::{self, Applied, FileChange, Package, Update};
+use crate::plan::{Draft, Outcome, PatchReport, Plan};
+use crate::store::{self, FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
-
-#[derive(Clone, Copy)]
-pub enum Request<'a> {
-    Add(&'a [Patch]),
-    /// No names stand for all.
-    Remove(&'a [&'a str]),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Write,
     Preview,
-}
-
-impl Request<'_> {
-    fn removes(&self, name: &str) -> bool {
-        matches!(self, Self::Remove(names) if names.is_empty() || names.contains(&name))
-    }
-
-    /// The usual case at a container's start, which needs no plan.
-    fn is_met_by(&self, applied: &[&Applied]) -> bool {
-        let by_name: HashMap<_, _> = applied.iter().map(|saved| (&*saved.name, saved)).collect();
-        let is_applied = |patch: &Patch| by_name.get(patch.name()).is_some_and(|p| p.is(patch));
-        !by_name.keys().any(|name| self.removes(name)) && self.added().iter().all(is_applied)
-    }
-
-    fn added(&self) -> &[Patch] {
-        if let Self::Add(patches) = self { patches } else { &[] }
-    }
 }
 
 impl Environment {
@@ -57,20 +34,26 @@ impl Environment {
         mode: Mode,
     ) -> Result<Report> {
         let mut report = std::mem::take(&mut opened.report);
-        let (packages, applied) = (&opened.packages, Vec::from_iter(opened.applied()));
+        let (packages, set) =
+            (&opened.packages, PatchSet::new(request, opened.applied().collect()));
         if !report.is_ok() {
             return Ok(report);
         }
-        report.packages = packages.iter().map(|package| self.objections(package)).collect();
+        let damaged = |package| PackageReport {
+            problems: drift::damage(package),
+            ..PackageReport::new(package)
+        };
+        report.packages = packages.iter().map(damaged).collect();
+        report.packages[0].problems.extend(set.namesakes()?);
+        report.notes.extend(set.notes());
         if let Request::Remove(names) = request {
             report.notes.extend(opened.not_applied(names));
         }
-        if packages.iter().any(|package| package.lost_originals().next().is_some()) {
+        if !report.is_ok() {
             return Ok(report);
-        }
-        if self.lock.is_none()
+        } else if self.lock.is_none()
             && packages.iter().all(Package::is_settled)
-            && request.is_met_by(&applied)
+            && set.is_applied()
         {
             for (package, report) in packages.iter().zip(&mut report.packages) {
                 report.patches =
@@ -79,22 +62,16 @@ impl Environment {
             return Ok(report);
         }
 
-        let added: HashSet<_> = request.added().iter().map(Patch::name).collect();
-        let kept =
-            applied.iter().filter(|p| !request.removes(&p.name) && !added.contains(&*p.name));
-        let kept = kept.map(|applied| applied.patch()).collect::<Result<Vec<_>>>()?;
+        let kept = set.kept()?;
         let checks = Checks {
             passed: packages.iter().flat_map(Package::intact_files).collect(),
             ..Checks::new(&opened.python, self.skip_python_check)
         };
         let trees = packages.iter().map(|package| package as &dyn Tree);
-        let Run { patches, plans, .. } =
-            Run::new(trees, merge(&applied, &kept, request.added()), &checks)?;
+        let Run { patches, plans, .. } = Run::new(trees, set.with(&kept), &checks)?;
         for ((package, plan), report) in packages.iter().zip(&plans).zip(&mut report.packages) {
+            self.object(package, plan, mode, report)?;
             describe(package, plan, request, report);
-            if let Some(lock) = self.lock.as_ref().filter(|_| plan.fits()) {
-                report.problems.extend(lock.objections(package, plan));
-            }
         }
         if !report.is_ok() {
             for package in &mut report.packages {
@@ -103,59 +80,87 @@ impl Environment {
             return Ok(report);
         }
 
-        let updates =
-            packages.iter().zip(&plans).map(|(package, plan)| Update::new(package, plan, &patches));
-        let updates = updates.collect::<Result<Vec<_>>>()?;
-        for (update, report) in updates.iter().zip(&mut report.packages) {
+        let mut updates = Vec::new();
+        for ((package, plan), report) in packages.iter().zip(&plans).zip(&mut report.packages) {
+            let others = patches
+                .iter()
+                .map(|patch| &patch.package)
+                .filter(|name| *name != package.package());
+            // A run that adds no patch does not forget that another package has lost its own.
+            let companions = match request {
+                Request::Add(_) if set.has_same_names() => package.state.companions.clone(),
+                _ => BTreeSet::from_iter(others.cloned()),
+            };
+            let update = Update::new(package, plan, &patches, companions)?;
             for FileChange { path, before, after } in &update.files {
                 let after = after.as_ref().map(|file| file.sha256);
                 report.files.push(FileReport::new(path, hash_of(before), after));
             }
+            updates.push(update);
         }
-        let needed: Vec<_> = updates.iter().filter(|update| !update.is_empty()).collect();
-        report.changed = !needed.is_empty();
+        report.changed = updates.iter().any(|update| !update.is_empty());
         match mode {
             Mode::Preview => report.diff = preview(packages, &updates),
             Mode::Write => {
-                let saved = save_edited(packages)?;
-                report.notes.extend(saved.into_iter().chain(store::commit(&needed)?));
+                self.commit(packages, &updates, request, &mut report)?;
+                report.notes.extend(set.revisions());
             }
         }
         Ok(report)
     }
 
-    /// A report that tells what has happened to a package since it was patched, and whether that
-    /// bars the way.
-    fn objections(&self, package: &Package) -> PackageReport {
-        let mut report =
-            PackageReport { problems: drift::damage(package), ..PackageReport::new(package) };
-        let edited = package.edited().filter(|_| !self.force).map(|path| {
-            package.name_of(path) + " was edited after it was patched, and that edit would be lost; --force saves a copy and goes on"
-        });
-        report.problems.extend(edited);
+    /// Tells what has happened to a package since it was patched, and what bars the way.
+    fn object(
+        &self,
+        package: &Package,
+        plan: &Plan,
+        mode: Mode,
+        report: &mut PackageReport,
+    ) -> Result<()> {
+        for path in package.edited().filter(|_| !self.force) {
+            // An edit that a patch now makes, as after `capture`, is not lost.
+            if plan.files.get(path).map(Draft::sha256) != Some(hash_of(&package.on_disk(path)?)) {
+                let advice =
+                    if mode == Mode::Write { "; --force saves a copy and goes on" } else { "" };
+                let name = package.name_of(path);
+                report.problems.push(format!(
+                    "{name} was edited after it was patched, and that edit would be lost{advice}"
+                ));
+            }
+        }
         if report.problems.is_empty() {
             report.notes = drift::changes(package);
         }
-        report
+        if let Some(lock) = self.lock.as_ref().filter(|_| plan.fits()) {
+            report.problems.extend(lock.objections(package, plan));
+        }
+        Ok(())
     }
-}
 
-/// The patches that there are to be. Those that are recorded keep their places, revised or not. A
-/// new one goes before the first recorded one that was named after it, so that a series that grows
-/// in the middle is planned as it would be on a clean tree.
-fn merge<'a>(applied: &[&Applied], kept: &'a [Patch], added: &'a [Patch]) -> Vec<&'a Patch> {
-    let places: HashMap<_, _> = applied.iter().map(|patch| &*patch.name).zip(0..).collect();
-    let mut next = usize::MAX;
-    let mut merged = Vec::new();
-    for patch in added.iter().rev() {
-        let own = places.get(patch.name()).copied();
-        next = own.unwrap_or(next);
-        merged.push(((next, own.is_some()), patch));
+    fn commit(
+        &self,
+        packages: &[Package],
+        updates: &[Update],
+        request: Request,
+        report: &mut Report,
+    ) -> Result<()> {
+        if self.force {
+            report.notes.extend(save_edited(packages)?);
+        }
+        let only_records =
+            matches!(request, Request::Add(_)) && updates.iter().all(|u| u.files.is_empty());
+        match store::commit(&Vec::from_iter(updates.iter().filter(|update| !update.is_empty()))) {
+            // The files are right as they are, as for a merged patch on a read-only root.
+            Err(error) if only_records && error.case == Case::Denied => {
+                report.changed = false;
+                report
+                    .notes
+                    .push(format!("no file needs a change, but that cannot be recorded: {error}"));
+            }
+            notes => report.notes.extend(notes?),
+        }
+        Ok(())
     }
-    merged.reverse();
-    merged.extend(kept.iter().map(|patch| ((places[patch.name()], true), patch)));
-    merged.sort_by_key(|(place, _)| *place);
-    merged.into_iter().map(|(_, patch)| patch).collect()
 }
 
 /// Puts a plan's outcomes in terms of what is on disk.

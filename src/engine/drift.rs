@@ -27,7 +27,10 @@ pub fn changes(package: &Package) -> Vec<String> {
         };
         Some(format!("{name}/{path} {what}"))
     });
-    reinstalled.into_iter().chain(files).collect()
+    let companions = package.lost_companions().map(|other| {
+        format!("{other} had patches beside {name}, and was reinstalled; apply them again, or roll them back by name")
+    });
+    reinstalled.into_iter().chain(files).chain(companions).collect()
 }
 
 /// What no command can put right.

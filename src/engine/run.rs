@@ -44,7 +44,8 @@ impl<'a> Run<'a> {
         });
         let packages: Vec<_> = packages.collect();
         let changed = packages.iter().any(|package| !package.files.is_empty());
-        Report { changed, packages, ..Report::default() }
+        let notes = Patch::folder_notes(self.patches.iter().copied());
+        Report { changed, packages, notes, ..Report::default() }
     }
 
     /// Those differences, as a unified diff.

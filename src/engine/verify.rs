@@ -1,7 +1,8 @@
 //! `status` and `verify`.
 
-use super::change::{Mode, Request};
+use super::change::Mode;
 use super::report::{FileReport, PackageReport, Report};
+use super::set::Request;
 use super::{Environment, drift};
 use crate::base::Result;
 use crate::patch::Patch;
@@ -34,11 +35,12 @@ impl Environment {
         if packages.is_empty() {
             return Ok(opened.report);
         }
-        let notes = opened.report.notes.clone();
+        let mut notes = opened.report.notes.clone();
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
             let (unchecked, request) = (self.clone().python_check(false), Request::Add(patches));
             let again = unchecked.change_opened(&mut opened, request, Mode::Preview)?;
+            notes = again.notes;
             packages.iter_mut().zip(again.packages).for_each(|(ours, again)| compare(ours, again));
         }
         let mut problems: Vec<_> = opened.not_applied(names).collect();
@@ -98,7 +100,10 @@ fn compare(report: &mut PackageReport, again: PackageReport) {
     report.problems.extend(again.problems);
     if report.is_ok() {
         let changed = again.files.iter().map(|file| {
-            format!("{}/{} lacks an edit that was already present", report.package, file.path)
+            format!(
+                "{}/{} lacks an edit that was already present, or has its patches in another order",
+                report.package, file.path
+            )
         });
         report.problems.extend(changed);
     }

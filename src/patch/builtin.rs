@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::keys::SourceFiles;
+use super::keys::{Reader, SourceFiles};
 use crate::base::{Error, InputFile, Result, unix_lines};
 
 /// Each file's path in the project, and its text.
@@ -27,7 +27,7 @@ pub fn manifest(name: &Path) -> Option<Arc<InputFile>> {
 pub struct CompiledIn;
 
 impl SourceFiles for CompiledIn {
-    fn read(&mut self, relative: &str) -> Result<(String, String)> {
+    fn read(&mut self, relative: &str, _: Reader) -> Result<(String, String)> {
         let found = FILES.iter().find(|(path, _)| relative.strip_prefix("../") == Some(path));
         let (path, text) =
             found.ok_or_else(|| Error::invalid(format!("{relative} is not built in")))?;

@@ -1,16 +1,20 @@
 //! The keys of a manifest's tables: takes their values in, and blames their lines.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use toml::de::DeTable;
 
 use super::format::Texts;
-use crate::base::{Error, InputFile, Location, Result, unix_lines};
+use crate::base::{Error, InputFile, Location, Result, read_text, unix_lines};
+
+/// `read_text` or `read_diff`.
+pub type Reader = fn(&Path, usize) -> Result<String>;
 
 /// The files that a manifest names, by their paths relative to it.
 pub trait SourceFiles {
     /// The name to show, and the text.
-    fn read(&mut self, relative: &str) -> Result<(String, String)>;
+    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)>;
 
     /// If it is a folder, the path of each file below it.
     fn list(&self, relative: &str) -> Result<Option<Vec<String>>>;
@@ -89,12 +93,13 @@ impl<'a> Keys<'a> {
         inline: Option<String>,
         files: &[(&str, &Option<String>)],
         sources: &mut dyn SourceFiles,
+        reader: Reader,
     ) -> Result<(String, String)> {
         let mut files = files.iter().filter_map(|(key, path)| Some((*key, path.as_ref()?)));
         match (inline, files.next(), files.next()) {
             (Some(text), None, _) => Ok((format!("{} ({key})", self.at(key)), text)),
             (None, Some((key, path)), None) => {
-                sources.read(path).map_err(|error| error.at(self.at(key)))
+                sources.read(path, reader).map_err(|error| error.at(self.at(key)))
             }
             (None, None, _) => self.need(key, None),
             (_, Some((other, _)), _) => Err(self.blame(other, format!("`{key}` is given twice"))),
@@ -108,6 +113,8 @@ impl<'a> Keys<'a> {
         file: &Option<String>,
         sources: &mut dyn SourceFiles,
     ) -> Result<String> {
-        Ok(unix_lines(self.raw_text(key, inline, &[(&format!("{key}-file"), file)], sources)?.1))
+        Ok(unix_lines(
+            self.raw_text(key, inline, &[(&format!("{key}-file"), file)], sources, read_text)?.1,
+        ))
     }
 }

@@ -9,14 +9,17 @@ use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{Keys, SourceFiles};
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch};
 use crate::base::{
-    Error, Globs, InputFile, RelPath, Result, limits, package_name, toml_error, unix_lines,
+    Error, Globs, InputFile, RelPath, Result, limits, package_name, read_diff, read_text,
+    toml_error, unix_lines,
 };
-use crate::diff::{self, Diff, DiffOptions};
+use crate::diff::{self, DiffOptions, Origin};
 use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
 
 pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patch> {
     // Counted before the parse, which takes hundreds of bytes for each table.
-    if file.text().matches("\n[[edit]]").nth(limits::EDITS).is_some() {
+    let starts = ["[[edit]]", "[[ edit ]]", "{op", "{ op"];
+    if starts.iter().map(|start| file.text().matches(start).count()).sum::<usize>() > limits::EDITS
+    {
         return Err(too_many_edits());
     }
     let table = DeTable::parse(file.text()).map_err(|error| toml_error(file, &error))?;
@@ -50,6 +53,7 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         edits: edits.collect::<Result<_>>()?,
         description: written.description,
         at: Some(top.at(if top.has("versions") { "versions" } else { "name" })),
+        found_in: None,
     })
 }
 
@@ -127,8 +131,9 @@ fn folder(source: &str, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Op
         return Err(keys.blame("source", format!("{source} holds no file")));
     }
     let files = names.iter().map(|name| {
-        let (_, text) =
-            sources.read(&format!("{}/{name}", source.trim_end_matches('/'))).map_err(blame)?;
+        let (_, text) = sources
+            .read(&format!("{}/{name}", source.trim_end_matches('/')), read_text)
+            .map_err(blame)?;
         Ok((keys.check("source", RelPath::parse(name))?, unix_lines(text)))
     });
     Ok(Some(Op::AddFolder(files.collect::<Result<_>>()?)))
@@ -180,21 +185,21 @@ fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Resu
             import: keys.check("import", written.import.as_deref().map(import).transpose())?,
         }),
         Kind::AddFile => Op::AddFile {
-            text: unix_lines(keys.raw_text("text", written.text, &files, sources)?.1),
+            text: unix_lines(keys.raw_text("text", written.text, &files, sources, read_text)?.1),
         },
         Kind::ReplaceFile => Op::ReplaceFile {
             sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
-            text: unix_lines(keys.raw_text("source", written.text, &files, sources)?.1),
+            text: unix_lines(keys.raw_text("source", written.text, &files, sources, read_text)?.1),
         },
         Kind::DeleteFile => Op::DeleteFile {
             sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
         },
         Kind::Diff => {
-            let (name, text) = keys.raw_text("source", written.text, &files, sources)?;
+            let (name, text) = keys.raw_text("source", written.text, &files, sources, read_diff)?;
             let exclude = keys.list("exclude", written.exclude, Globs::check)?;
             let options =
                 DiffOptions { strip: written.strip, fuzz: written.fuzz.unwrap_or(0), exclude };
-            Op::Diff(Diff { options, sections: diff::parse(&InputFile::new(name, text))? })
+            Op::Diff(diff::parse(&InputFile::new(name, text), options, Origin::Manifest)?)
         }
     })
 }

@@ -9,7 +9,9 @@ mod keys;
 mod manifest;
 mod select;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ pub use manifest::patch_name;
 pub use select::{Loader, Selection, is_manifest};
 
 use crate::base::{Location, RelPath, Sha256, Versions, is_default};
-use crate::diff::Diff;
+use crate::diff::{Diff, Origin, Section};
 use crate::edit::TextOp;
 
 /// The package that a patch is for unless it names another.
@@ -43,6 +45,17 @@ pub struct Patch {
     pub(crate) tested: Option<Versions>,
     #[serde(skip)]
     pub(crate) at: Option<Location>,
+    /// Set if it was not named itself, but is in a folder that was.
+    #[serde(skip)]
+    pub(crate) found_in: Option<Arc<Folder>>,
+}
+
+/// A folder of patches.
+#[derive(Debug)]
+pub struct Folder {
+    pub name: String,
+    /// What else in it looks like part of the set, and is not read.
+    pub notes: Vec<String>,
 }
 
 impl Patch {
@@ -58,6 +71,7 @@ impl Patch {
             description: None,
             tested: None,
             at: None,
+            found_in: None,
         }
     }
 
@@ -69,6 +83,25 @@ impl Patch {
     /// Changes with what the patch does, and not with comments, layout or line ends.
     pub(crate) fn revision(&self) -> Sha256 {
         Sha256::of(serde_json::to_vec(self).expect("a patch has no map keys to fail on"))
+    }
+
+    /// Its diffs' sections, in order.
+    pub(crate) fn sections(&self) -> impl Iterator<Item = &Section> {
+        self.edits.iter().filter_map(Edit::diff).flat_map(|diff| &diff.sections)
+    }
+
+    /// The diff and its file's folder, if the patch has no other name than that file's.
+    pub(crate) fn as_plain_diff(&self) -> Option<(&Diff, PathBuf)> {
+        let diff = self.edits.first()?.diff().filter(|diff| diff.origin == Origin::Argument)?;
+        let folder = self.at.as_ref()?.file().parent()?.components();
+        Some((diff, folder.filter(|part| *part != Component::CurDir).collect()))
+    }
+
+    /// What is worth saying about the folders that `patches` came from.
+    pub(crate) fn folder_notes<'a>(patches: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let folders = patches.into_iter().filter_map(|patch| patch.found_in.as_ref());
+        let notes: BTreeSet<_> = folders.flat_map(|folder| &folder.notes).collect();
+        notes.into_iter().cloned().collect()
     }
 
     /// Edits, with each hunk of a diff and each file of a folder counted as one.
@@ -87,7 +120,7 @@ impl Patch {
 pub struct Edit {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// The first that exists is edited. For a diff, where the guards look.
+    /// The first that exists is edited. For a diff, also where the guards look.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub file: Vec<RelPath>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -106,6 +139,14 @@ pub struct Edit {
 }
 
 impl Edit {
+    pub fn diff(&self) -> Option<&Diff> {
+        if let Op::Diff(diff) = &self.op { Some(diff) } else { None }
+    }
+
+    pub fn has_guards(&self) -> bool {
+        !self.already_contains.is_empty() || !self.must_contain.is_empty()
+    }
+
     /// An edit that is required and has no guards.
     pub fn new(file: Vec<RelPath>, op: Op) -> Self {
         Self {

@@ -1,13 +1,17 @@
 //! What a PATCH argument means, for every command.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use walkdir::WalkDir;
 
 use super::builtin::{self, CompiledIn, builtin_names};
-use super::keys::SourceFiles;
-use super::{DEFAULT_PACKAGE, Edit, Op, Patch, manifest};
-use crate::base::{Case, Error, InputFile, Result, limits, read_text, unix_lines};
-use crate::diff::{self, Diff, DiffOptions};
+use super::keys::{Reader, SourceFiles};
+use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, manifest};
+use crate::base::{Case, Error, InputFile, Result, limits, read_diff, read_text, unix_lines};
+use crate::diff::{self, DiffOptions, Origin};
 
 impl Patch {
     /// Reads patches as the command line names them: each is a built-in's name, a `.toml`
@@ -36,6 +40,7 @@ pub struct Loader {
     diff_options: DiffOptions,
     diff_package: Option<String>,
     bytes: usize,
+    edits: usize,
     /// Files that manifests took in, which a folder must not give again as patches of their own.
     sources: HashSet<PathBuf>,
 }
@@ -54,7 +59,7 @@ impl Loader {
         for argument in arguments {
             let (path, text) = (argument.as_ref(), argument.as_ref().to_string_lossy());
             if let Some(file) = builtin::manifest(path) {
-                patches.push(manifest::read(&file, &mut CompiledIn)?);
+                patches.push(self.counted(manifest::read(&file, &mut CompiledIn)?)?);
             } else if path.is_dir() {
                 patches.extend(self.folder(path)?);
             } else if let Some(kind) = Kind::of(path) {
@@ -64,9 +69,6 @@ impl Loader {
             } else {
                 names.push(text.into_owned());
             }
-        }
-        if patches.iter().map(Patch::size).sum::<usize>() > limits::EDITS {
-            return Err(manifest::too_many_edits());
         }
         Ok(Selection { patches: without_repeats(patches)?, names })
     }
@@ -80,53 +82,76 @@ impl Loader {
     /// Reads a manifest's text, whose source files are relative to `path`.
     pub fn manifest(&mut self, path: &Path, text: String) -> Result<Patch> {
         let file = InputFile::new(path.display(), unix_lines(text));
-        manifest::read(&file, &mut Beside { manifest: path, loader: self })
+        let patch = manifest::read(&file, &mut Beside { manifest: path, loader: self })?;
+        self.counted(patch)
+    }
+
+    /// Each is counted as it is read, so that a flood is refused before it fills the memory.
+    fn counted(&mut self, patch: Patch) -> Result<Patch> {
+        self.edits += patch.size();
+        if self.edits > limits::EDITS { Err(manifest::too_many_edits()) } else { Ok(patch) }
     }
 
     fn folder(&mut self, folder: &Path) -> Result<Vec<Patch>> {
-        let mut paths = Vec::new();
-        for entry in fs_err::read_dir(folder).map_err(Error::invalid)? {
-            let entry = entry?;
-            // Editors and macOS leave hidden twins of a file, with its extension.
-            if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                paths.extend(Kind::of(&entry.path()).map(|kind| (kind, entry.path())));
-            }
-        }
+        let (files, mut patches) = (files_below(folder)?, Vec::new());
+        let mut own: Vec<_> = files
+            .iter()
+            .filter(|path| path.parent() == Some(Path::new("")))
+            .filter_map(|path| Some((Kind::of(path)?, path)))
+            .collect();
         // Manifests are read first, to learn which diffs are theirs.
-        paths.sort();
-        let mut patches = Vec::new();
-        for (kind, path) in paths {
-            if kind == Kind::Manifest
-                || !path.canonicalize().is_ok_and(|p| self.sources.contains(&p))
-            {
-                patches.push((self.file(&path, kind)?, path));
+        own.sort();
+        for (kind, path) in own {
+            if kind == Kind::Manifest || !self.is_a_source(&folder.join(path)) {
+                patches.push((path, self.file(&folder.join(path), kind)?));
             }
         }
         if patches.is_empty() {
             let message = format!("{} holds no .toml, .patch or .diff file", folder.display());
             return Err(Error::invalid(message));
         }
-        patches.sort_by(|a, b| a.1.cmp(&b.1));
-        Ok(patches.into_iter().map(|(patch, _)| patch).collect())
+        patches.sort_by_key(|(path, _)| *path);
+        let unread = files
+            .iter()
+            .filter(|path| path.parent() != Some(Path::new("")) && Kind::of(path).is_some());
+        let unread = unread.filter(|path| !self.is_a_source(&folder.join(path)));
+        let subfolders: BTreeSet<_> =
+            unread.filter_map(|path| Some(folder.join(path.parent()?))).collect();
+        let notes = subfolders.iter().map(|path| {
+            format!(
+                "the patches in the subfolder {} are not taken unless it is named",
+                path.display()
+            )
+        });
+        let found_in =
+            Some(Arc::new(Folder { name: folder.display().to_string(), notes: notes.collect() }));
+        Ok(patches
+            .into_iter()
+            .map(|(_, patch)| Patch { found_in: found_in.clone(), ..patch })
+            .collect())
+    }
+
+    fn is_a_source(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.sources.contains(&path))
     }
 
     fn file(&mut self, path: &Path, kind: Kind) -> Result<Patch> {
         if kind == Kind::Manifest {
-            let text = self.read(path, limits::MANIFEST)?;
+            let text = self.read(path, limits::MANIFEST, read_text)?;
             return self.manifest(path, text);
         }
-        let file = InputFile::new(path.display(), self.read(path, limits::ALL_INPUT)?);
-        let diff = Diff { options: self.diff_options.clone(), sections: diff::parse(&file)? };
+        let file = InputFile::new(path.display(), self.read(path, limits::ALL_INPUT, read_diff)?);
+        let diff = diff::parse(&file, self.diff_options.clone(), Origin::Argument)?;
         let at = Some(file.at_line(1));
         let name =
             path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, "?");
         let package = self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE);
         let edit = Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) };
-        Ok(Patch { at, ..Patch::new(&name, package, vec![edit]) })
+        self.counted(Patch { at, ..Patch::new(&name, package, vec![edit]) })
     }
 
-    fn read(&mut self, path: &Path, limit: usize) -> Result<String> {
-        let text = read_text(path, limit)?;
+    fn read(&mut self, path: &Path, limit: usize, reader: Reader) -> Result<String> {
+        let text = reader(path, limit)?;
         self.bytes += text.len();
         limits::check(self.bytes, limits::ALL_INPUT, Case::Invalid, "the sum of the patches")?;
         Ok(text)
@@ -140,10 +165,10 @@ struct Beside<'a> {
 }
 
 impl SourceFiles for Beside<'_> {
-    fn read(&mut self, relative: &str) -> Result<(String, String)> {
+    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)> {
         let path = self.manifest.with_file_name(relative);
         self.loader.sources.extend(path.canonicalize());
-        Ok((path.display().to_string(), self.loader.read(&path, limits::ALL_INPUT)?))
+        Ok((path.display().to_string(), self.loader.read(&path, limits::ALL_INPUT, reader)?))
     }
 
     fn list(&self, relative: &str) -> Result<Option<Vec<String>>> {
@@ -151,23 +176,49 @@ impl SourceFiles for Beside<'_> {
         if !folder.is_dir() {
             return Ok(None);
         }
-        let is_wanted = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().as_encoded_bytes();
-            !name.starts_with(b".") && name != b"__pycache__"
-        };
-        let mut names = Vec::new();
-        let walk = walkdir::WalkDir::new(&folder).min_depth(1).follow_links(true);
-        for entry in walk.into_iter().filter_entry(is_wanted) {
-            let entry = entry.map_err(Error::invalid)?;
-            let below =
-                entry.path().strip_prefix(&folder).ok().filter(|_| !entry.file_type().is_dir());
-            names.extend(below.map(|path| path.display().to_string()));
-            if names.len() > limits::EDITS {
-                return Err(manifest::too_many_edits());
-            }
-        }
-        Ok(Some(names))
+        let files = visible(WalkDir::new(&folder), &folder).take(limits::EDITS + 1);
+        let names = files.map(|path| Ok(path.map_err(Error::invalid)?.display().to_string()));
+        let names = names.collect::<Result<Vec<_>>>()?;
+        if names.len() > limits::EDITS { Err(manifest::too_many_edits()) } else { Ok(Some(names)) }
     }
+}
+
+/// The files of a folder of patches and of its subfolders. Those are only looked at for a note, so
+/// the look is shallow, and one that cannot be read is no error.
+fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in visible(WalkDir::new(folder).max_depth(3), folder) {
+        match path {
+            Ok(path) => files.push(path),
+            Err(error)
+                if error.depth() == 0
+                    || (error.depth() == 1 && error.path().and_then(Kind::of).is_some()) =>
+            {
+                return Err(Error::invalid(error));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(files)
+}
+
+/// Each file of a walk, relative to `folder`. Editors, macOS and Python leave hidden twins of a file
+/// and bytecode, which are left out.
+fn visible(walk: WalkDir, folder: &Path) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
+    let is_hidden =
+        |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__pycache__";
+    let entries = walk
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
+    // A link that leads nowhere is an error before the filter sees its name.
+    let entries = entries.filter(move |entry| match entry {
+        Ok(entry) => !entry.file_type().is_dir(),
+        Err(error) => {
+            error.depth() == 0 || !error.path().and_then(Path::file_name).is_some_and(is_hidden)
+        }
+    });
+    entries.map(move |entry| Ok(entry?.path().strip_prefix(folder).unwrap_or(folder).to_owned()))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

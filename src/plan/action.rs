@@ -1,17 +1,23 @@
 //! What each section of a diff does to the package, if anything.
 
+use std::collections::HashSet;
+
 use super::outcome::{EditReport, Outcome};
-use crate::base::{Globs, RelPath, Result};
+use crate::base::{Globs, RESERVED, RelPath, Result};
 use crate::diff::{Diff, DiffPath, Layout, Section, SectionKind, is_native};
+use crate::patch::Edit;
 use crate::tree::Tree;
 
 /// What a section does to the package.
+#[derive(Clone)]
 pub enum Action {
     Create(RelPath),
     Delete(RelPath),
     Modify(RelPath),
     /// A rename or a copy.
     Move(RelPath, RelPath),
+    /// The tree has it already, under the changes of later sections.
+    Merged(RelPath),
     /// It is left out, or refused.
     Nothing(Box<EditReport>),
 }
@@ -19,85 +25,162 @@ pub enum Action {
 impl Action {
     pub fn paths(&self) -> Vec<&RelPath> {
         match self {
-            Self::Create(path) | Self::Delete(path) | Self::Modify(path) => vec![path],
+            Self::Create(path) | Self::Delete(path) | Self::Modify(path) | Self::Merged(path) => {
+                vec![path]
+            }
             Self::Move(from, to) => vec![from, to],
             Self::Nothing(_) => Vec::new(),
         }
     }
 }
 
-/// One action for each section; `None` if the diff has nothing to do with the package.
-pub fn actions(diff: &Diff, tree: &dyn Tree) -> Result<Option<Vec<Action>>> {
-    let layout = Layout::of(diff, tree);
-    let excluded = Globs::new(&diff.options.exclude)?;
-    let mut relevant = false;
-    let mut actions = Vec::new();
-    for section in &diff.sections {
+/// Each section of a diff with its action; or the one reason that the diff as a whole has none.
+pub type Actions<'a> = Result<Vec<(&'a Section, Action)>, String>;
+
+pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actions<'a>> {
+    let (layout, excluded) = (Layout::of(diff, tree), Globs::new(&diff.options.exclude)?);
+    let (target, exclude) = (Target::of(edit, diff, tree), diff.spell("--exclude", "exclude"));
+    let (mut actions, mut is_relevant) = (Vec::new(), false);
+    for (index, section) in diff.sections.iter().chain(&diff.mentions).enumerate() {
+        let is_mention = index >= diff.sections.len();
+        if is_mention && is_litter(section.name()) {
+            continue;
+        }
         let path = |name: &Option<String>| {
-            let path = name.as_deref().map(|name| layout.path(name)).transpose();
-            path.map_err(|error| error.at(section.at.clone()))
+            let path = name.as_deref().map(|name| match target.for_name(layout.stripped(name)) {
+                Some(path) if !is_mention => Ok(DiffPath::Inside(path.clone())),
+                _ => layout.path(name),
+            });
+            path.transpose().map_err(|error| error.at(section.at.clone()))
         };
         let (from, to) = (path(&section.from)?, path(&section.to)?);
-        let (name, is_excluded) = match to.as_ref().or(from.as_ref()) {
-            Some(DiffPath::Inside(path)) => {
-                let package = tree.package();
-                (format!("{package}/{path}"), excluded.has_file_of(package, path))
+        // `diff -u x.py /tmp/edited.py` names the package's file on one side only.
+        let sides = || [&to, &from].into_iter().flatten();
+        let Some(place) =
+            sides().find(|side| matches!(side, DiffPath::Inside(_))).or(sides().next())
+        else {
+            continue;
+        };
+        let (name, is_excluded) = match place {
+            DiffPath::Inside(path) => {
+                (tree.name_of(path), excluded.has_file_of(tree.package(), path))
             }
-            Some(DiffPath::Outside(path)) => (path.clone(), excluded.has(path)),
-            None => continue,
+            DiffPath::Outside(path)
+            | DiffPath::OtherLevel(path)
+            | DiffPath::OtherPackage(path, _) => (path.clone(), excluded.has(path)),
         };
-        let action = match action(section, from, to, &layout) {
-            _ if is_excluded => Err((Outcome::Skipped, "is excluded")),
-            Ok(None) if is_native(&name) => Err((
-                Outcome::Unsupported,
-                "is a native source, which cannot take effect without a build; if the rest works without it, leave it out with --exclude",
+        let refusal = |why: &str| {
+            Err((Outcome::Unsupported, format!("{why}, or leave it out with {exclude}")))
+        };
+        let action = match place {
+            _ if is_excluded => Err((Outcome::Skipped, "is excluded".into())),
+            DiffPath::Outside(_) if is_native(&name) => refusal(
+                "is a native source, which cannot take effect without a build; build the package with it",
+            ),
+            DiffPath::Outside(_) => Err((Outcome::Skipped, "is outside the package".into())),
+            DiffPath::OtherLevel(_) => refusal(
+                "is at another path level than the diff's other files; give it a diff of its own",
+            ),
+            DiffPath::OtherPackage(_, other) => refusal(&format!(
+                "is in the package `{other}`; apply it with {}",
+                diff.spell(&format!("--package {other}"), "package")
             )),
-            Ok(None) => Err((Outcome::Skipped, "is outside the package")),
-            Ok(Some(action)) => Ok(action),
-            Err(why) => Err((Outcome::Unsupported, why)),
+            DiffPath::Inside(_) if is_mention => {
+                refusal("is named, but the diff lacks its change; make the diff with `diff -ruN`")
+            }
+            DiffPath::Inside(_) => action(section, from, to, tree).or_else(refusal),
         };
-        relevant |= !matches!(action, Err((Outcome::Skipped, _)))
-            || (is_excluded && name.starts_with(tree.package()));
-        actions.push(action.unwrap_or_else(|(outcome, why)| {
-            let report = EditReport::because(outcome, format!("{name} {why}"));
-            Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
-        }));
+        is_relevant |= is_excluded || !matches!(action, Err((Outcome::Skipped, _)));
+        actions.push((
+            section,
+            action.unwrap_or_else(|(outcome, why)| {
+                let report = EditReport::because(outcome, format!("{name} {why}"));
+                Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
+            }),
+        ));
     }
-    Ok(relevant.then_some(actions))
+    let names_a_file = || {
+        actions.iter().flat_map(|(_, action)| action.paths()).any(|path| edit.file.contains(path))
+    };
+    Ok(if !is_relevant {
+        let (package, strip) = (tree.package(), diff.spell("-p", "strip"));
+        Err(format!(
+            "no file of this diff is known to be in the package `{package}`; if its paths are, give their level with {strip}"
+        ))
+    } else if !edit.file.is_empty() && !edit.has_guards() && !names_a_file() {
+        Err("this diff is of several files, and `file` is none of them".into())
+    } else {
+        Ok(actions)
+    })
 }
 
-/// `None` if the section is outside the package; an error if it is inside and cannot be made.
+/// What `diff -r` finds in one tree only, because that tree was used.
+fn is_litter(name: &str) -> bool {
+    let name = name.rsplit('/').next().unwrap_or(name);
+    name.starts_with(RESERVED)
+        || ["__pycache__", ".pyc", ".orig", ".rej", "~"].iter().any(|end| name.ends_with(end))
+}
+
+/// The file that a manifest names beside its diff.
+struct Target<'a> {
+    path: Option<&'a RelPath>,
+    /// Whether the diff is of one file, and for this one whatever it calls it.
+    takes_all: bool,
+}
+
+impl<'a> Target<'a> {
+    fn of(edit: &'a Edit, diff: &Diff, tree: &dyn Tree) -> Self {
+        let path = edit.file.iter().find(|path| tree.has(path)).or(edit.file.first());
+        let names: HashSet<_> = diff.sections.iter().map(Section::name).collect();
+        let is_of_one_file =
+            names.len() == 1 && diff.sections.iter().all(|s| s.kind == SectionKind::Text);
+        // With guards, `file` may only say where they look.
+        let own_name = diff.sections.first().and_then(|section| section.name().rsplit('/').next());
+        Self {
+            path,
+            takes_all: is_of_one_file
+                && (!edit.has_guards() || own_name == path.map(RelPath::name)),
+        }
+    }
+
+    /// The file, if the diff's `name` stands for it.
+    fn for_name(&self, name: &str) -> Option<&'a RelPath> {
+        self.path.filter(|path| self.takes_all || path.name() == name)
+    }
+}
+
+/// The action of a section that names a file of the package, or why it can have none.
 fn action(
     section: &Section,
     from: Option<DiffPath>,
     to: Option<DiffPath>,
-    layout: &Layout,
-) -> Result<Option<Action>, &'static str> {
-    use DiffPath::{Inside, Outside};
-    let moves = matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
-    Ok(Some(match (from, to) {
-        (None | Some(Outside(_)), None | Some(Outside(_))) => return Ok(None),
-        _ if section.kind == SectionKind::Binary => {
+    tree: &dyn Tree,
+) -> Result<Action, &'static str> {
+    use DiffPath::Inside;
+    Ok(match (section.kind, from, to) {
+        (SectionKind::Binary, ..) => {
             return Err(
-                "has a binary change, which cannot be applied; leave it out with --exclude",
+                "has a binary change, or one that is not UTF-8; make that change in another way",
             );
         }
-        _ if section.kind == SectionKind::Link => {
-            return Err("is a link or a submodule; leave it out with --exclude");
+        (SectionKind::Link, ..) => {
+            return Err("is a link or a submodule; make that change in another way");
         }
-        (None, Some(Inside(path))) => Action::Create(path),
-        (Some(Inside(path)), None) => Action::Delete(path),
-        (Some(Inside(from)), Some(Inside(to))) if moves => Action::Move(from, to),
-        _ if moves => {
-            return Err("moves into or out of the package; make the diff with --no-renames");
+        (SectionKind::Rename | SectionKind::Copy, Some(Inside(from)), Some(Inside(to))) => {
+            Action::Move(from, to)
         }
+        (SectionKind::Rename | SectionKind::Copy, ..) => {
+            return Err("moves into or out of the package; make the diff with `--no-renames`");
+        }
+        (_, None, Some(Inside(path))) => Action::Create(path),
+        (_, Some(Inside(path)), None) => Action::Delete(path),
         // `diff -u x.py.orig x.py` names one file in two ways, in either order.
-        (Some(Inside(from)), Some(Inside(to))) => {
-            let is_backup = |copy: &RelPath, of: &RelPath| copy.as_str().starts_with(of.as_str());
-            let takes_from =
-                from != to && (is_backup(&to, &from) || (!layout.has(&to) && layout.has(&from)));
-            Action::Modify(if takes_from { from } else { to })
+        (_, Some(Inside(from)), Some(Inside(to))) => {
+            let is_copy =
+                to.as_str().starts_with(from.as_str()) || (!tree.has(&to) && tree.has(&from));
+            Action::Modify(if is_copy { from } else { to })
         }
-        (Some(Inside(path)), _) | (_, Some(Inside(path))) => Action::Modify(path),
-    }))
+        (_, Some(Inside(path)), _) | (_, _, Some(Inside(path))) => Action::Modify(path),
+        _ => unreachable!("one side is inside"),
+    })
 }

@@ -1,30 +1,26 @@
 //! Plans a unified diff, section by section.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use super::action::{Action, actions};
+use super::action::{Action, Actions};
 use super::draft::Body;
-use super::explain::not_text;
-use super::history::EditId;
 use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
 use crate::base::{RelPath, Result, unix_lines};
 use crate::diff::{Diff, Section, SectionKind};
-use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_hunks};
+use crate::edit::{Document, Hunk};
 use crate::patch::Edit;
 
 impl Planner<'_> {
-    pub(super) fn diff(&mut self, edit: &Edit, diff: &Diff) -> Result<()> {
-        let Some(actions) = actions(diff, self.tree)? else {
-            let reason = format!(
-                "no file of this diff is in the package `{}`; is -p needed?",
-                self.tree.package()
-            );
-            self.edits.push(EditReport::because(Outcome::FileMissing, reason));
-            return Ok(());
+    pub(super) fn diff(&mut self, edit: &Edit, diff: &Diff, actions: Actions) -> Result<()> {
+        let actions = match actions {
+            Ok(actions) => actions,
+            Err(reason) => {
+                self.edits.push(EditReport::because(Outcome::FileMissing, reason));
+                return Ok(());
+            }
         };
-        let paths: BTreeSet<_> = actions.iter().flat_map(Action::paths).collect();
+        let paths: BTreeSet<_> = actions.iter().flat_map(|(_, action)| action.paths()).collect();
         for path in &paths {
             self.draft(path)?;
         }
@@ -38,51 +34,29 @@ impl Planner<'_> {
         self.whole_or_not(edit, paths, |planner| planner.sections(diff, &actions))
     }
 
-    fn sections(&mut self, diff: &Diff, actions: &[Action]) -> Result<()> {
-        let made = self.made_already(diff, actions);
-        for (index, (section, action)) in diff.sections.iter().zip(actions).enumerate() {
+    fn sections(&mut self, diff: &Diff, actions: &[(&Section, Action)]) -> Result<()> {
+        for (section, action) in actions {
             let start = self.edits.len();
             match action {
                 Action::Nothing(report) => self.edits.push((**report).clone()),
-                _ if made.contains(&index) => {
-                    self.unaltered(EditReport::new(Outcome::AlreadyPresent), action.paths()[0])
+                Action::Merged(path) => {
+                    self.unaltered(EditReport::new(Outcome::AlreadyPresent), path)
                 }
                 Action::Create(path) => self.create(path, section)?,
+                Action::Modify(path)
+                    if section.may_create() && self.files[path].sha256().is_none() =>
+                {
+                    self.create(path, section)?
+                }
                 Action::Delete(path) => self.delete(path, section)?,
-                Action::Modify(path) => self.modify(path, section, diff.options.fuzz)?,
-                Action::Move(from, to) => self.relocate(from, to, section, diff.options.fuzz)?,
+                Action::Modify(path) => self.modify(path, section, diff)?,
+                Action::Move(from, to) => self.relocate(from, to, section, diff)?,
             }
             for report in &mut self.edits[start..] {
                 report.at = report.at.take().or_else(|| section.at.clone());
             }
         }
         Ok(())
-    }
-
-    /// The sections that the tree has already, of files that a series changes more than once. A
-    /// later mail may have rewritten an earlier one's lines, so they are recognised only by
-    /// undoing them, last first.
-    fn made_already(&self, diff: &Diff, actions: &[Action]) -> HashSet<usize> {
-        let mut series: BTreeMap<&RelPath, Vec<usize>> = BTreeMap::new();
-        for (index, action) in actions.iter().enumerate() {
-            if let Action::Create(path) | Action::Modify(path) = action {
-                series.entry(path).or_default().push(index);
-            }
-        }
-        let mut made = HashSet::new();
-        for (path, sections) in series {
-            let Some(text) = self.files[path].text() else { continue };
-            let undoes = |sections: &[usize]| {
-                let mut hunks = sections.iter().rev().map(|&index| &diff.sections[index].hunks);
-                let undo = |text: String, hunks: &Vec<Hunk>| {
-                    with_hunks(&text, &Vec::from_iter(hunks.iter().map(Hunk::reversed)))
-                };
-                hunks.try_fold(text.to_owned(), undo).is_some()
-            };
-            let mut starts = (2..=sections.len()).rev().map(|count| &sections[..count]);
-            made.extend(starts.find(|start| undoes(start)).unwrap_or(&[]));
-        }
-        made
     }
 
     fn unaltered(&mut self, report: EditReport, path: &RelPath) {
@@ -103,9 +77,12 @@ impl Planner<'_> {
     fn delete(&mut self, path: &RelPath, section: &Section) -> Result<()> {
         let expected: String = section.hunks.iter().map(Hunk::old_text).collect();
         let (before, text) = (self.files[path].sha256(), self.files[path].text());
+        // `git diff -D` leaves the text out.
+        let is_known_by_hash =
+            self.files[path].bytes().is_some_and(|bytes| section.identifies(&bytes)[0]);
         let report = if before.is_none() {
             EditReport::new(Outcome::AlreadyPresent)
-        } else if text == Some(&unix_lines(expected)) {
+        } else if text == Some(&unix_lines(expected)) || is_known_by_hash {
             self.replace(path, Body::Absent)?;
             EditReport::new(Outcome::Applied)
         } else {
@@ -121,7 +98,7 @@ impl Planner<'_> {
         from: &RelPath,
         to: &RelPath,
         section: &Section,
-        fuzz: usize,
+        diff: &Diff,
     ) -> Result<()> {
         let (source, before) = (self.files[from].clone(), self.files[to].sha256());
         let renames = section.kind == SectionKind::Rename;
@@ -149,10 +126,10 @@ impl Planner<'_> {
                 self.record(EditReport::new(outcome), from, source.sha256());
             }
         }
-        if outcome.is_failure() { Ok(()) } else { self.modify(to, section, fuzz) }
+        if outcome.is_failure() { Ok(()) } else { self.modify(to, section, diff) }
     }
 
-    fn modify(&mut self, path: &RelPath, section: &Section, fuzz: usize) -> Result<()> {
+    fn modify(&mut self, path: &RelPath, section: &Section, diff: &Diff) -> Result<()> {
         let before = self.files[path].sha256();
         if before.is_none() {
             let report =
@@ -166,100 +143,6 @@ impl Planner<'_> {
             draft.executable = Some(executable);
             self.unaltered(report, path);
         }
-        if section.hunks.iter().any(Hunk::has_crlf) {
-            return self.modify_line_ends(path, &section.hunks, fuzz);
-        }
-        self.make_hunks(path, &section.hunks, fuzz)
+        if section.hunks.is_empty() { Ok(()) } else { self.hunks(path, section, diff) }
     }
-
-    /// Hunks with both kinds of line end mean them, as when a commit converts a file. That holds
-    /// if they fit to the byte; otherwise the file keeps its own, as for any edit.
-    fn modify_line_ends(&mut self, path: &RelPath, hunks: &[Hunk], fuzz: usize) -> Result<()> {
-        let (before, bytes) = (self.files[path].sha256(), self.files[path].bytes());
-        let exact = bytes.and_then(|bytes| with_hunks(str::from_utf8(&bytes).ok()?, hunks));
-        let Some(exact) = exact else {
-            return self.make_hunks(path, &Vec::from_iter(hunks.iter().map(Hunk::with_lf)), fuzz);
-        };
-        self.replace(path, Body::Text(Document::new(exact)))?;
-        self.record(EditReport::new(Outcome::Applied), path, before);
-        Ok(())
-    }
-
-    fn make_hunks(&mut self, path: &RelPath, hunks: &[Hunk], fuzz: usize) -> Result<()> {
-        let before = self.files[path].sha256();
-        if hunks.is_empty() {
-            return Ok(());
-        }
-        let Some(document) = self.files[path].document() else {
-            self.unaltered(not_text(path), path);
-            return Ok(());
-        };
-        let in_original = OnceCell::<Vec<_>>::new();
-        let mut reports = Vec::new();
-        let mut splices: Vec<(Splice, EditId)> = Vec::new();
-        for (index, (hunk, placement)) in
-            hunks.iter().zip(place_hunks(document, hunks, fuzz)).enumerate()
-        {
-            let conflict =
-                self.collision(path, placement.as_ref().ok().map(|p| &p.fit), |original| {
-                    let fits =
-                        || place_hunks(original, hunks, fuzz).map(|p| Some(p.ok()?.fit)).collect();
-                    in_original.get_or_init(fits)[index].clone()
-                });
-            let report = match (conflict, placement) {
-                (Some(conflict), _) => conflict,
-                (None, Err(miss)) => self.missed_hunk(path, document, hunk, miss),
-                (None, Ok(Placement { fit, offset, fuzz })) => {
-                    let report =
-                        EditReport { offset, fuzz, ..EditReport::fits(fit.splices.is_empty()) };
-                    let author = EditId { edit: self.author().edit + index, ..self.author() };
-                    splices.extend(fit.splices.into_iter().map(|splice| (splice, author)));
-                    report
-                }
-            };
-            reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
-        }
-        splices.sort_by_key(|(splice, _)| splice.range.start);
-        match splices.windows(2).find(|pair| pair[0].0.overlaps(&pair[1].0)) {
-            Some(pair) => {
-                let report = &mut reports[pair[1].1.edit - self.author().edit];
-                report.outcome = Outcome::Ambiguous;
-                report.reason = Some(format!("another hunk fits the same lines of {path}"));
-            }
-            None => self.splice(path, &splices)?,
-        }
-        reports.into_iter().for_each(|report| self.record(report, path, before));
-        Ok(())
-    }
-
-    fn missed_hunk(
-        &self,
-        path: &RelPath,
-        document: &Document,
-        hunk: &Hunk,
-        miss: Miss,
-    ) -> EditReport {
-        let mut report =
-            self.explainer.missed(path, document, &[hunk.old_text().into()], &[], miss);
-        if let Some(closest) =
-            report.closest.as_ref().filter(|closest| closest.text == closest.anchor)
-        {
-            let line = closest.line;
-            report.reason = Some(format!(
-                "the hunk has context on one side only, so it belongs at an end of {path}, but its text is at line {line}; --fuzz 1 takes it there"
-            ));
-            report.closest = None;
-        }
-        report
-    }
-}
-
-/// The text with these hunks made, if every one of them is there to make.
-fn with_hunks(text: &str, hunks: &[Hunk]) -> Option<String> {
-    let (document, mut splices) = (Document::exact(text), Vec::new());
-    for placement in place_hunks(&document, hunks, 0) {
-        splices.extend(Some(placement.ok()?.fit.splices).filter(|splices| !splices.is_empty())?);
-    }
-    let splices = Splice::in_order(splices).filter(|splices| !splices.is_empty())?;
-    Some(Splice::render(text, &splices))
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::outcome::{Closest, EditReport, MatchLine, Outcome};
 use crate::base::RelPath;
@@ -37,20 +38,10 @@ impl Explainer {
         within: &[String],
         miss: Miss,
     ) -> EditReport {
-        let no_anchor = miss == Miss::NoAnchor;
+        let is_unproved = matches!(miss, Miss::Unproved(_));
         let mut report = self.missed(path, document, &op.anchors(), within, miss);
-        if let (TextOp::Replace { one_of, .. }, Some(reason), true) =
-            (op, &mut report.reason, no_anchor)
-        {
-            let mut news = one_of.iter().map(|one| &one.new).filter(|new| !new.trim().is_empty());
-            if let Some(at) = news
-                .find_map(|new| memchr::memmem::find(document.text().as_bytes(), new.as_bytes()))
-            {
-                let line = document.index(at) + 1;
-                *reason += &format!(
-                    "; `new` stands at line {line}, and if that is this edit, say so with `already-contains`"
-                );
-            }
+        if let Some(reason) = report.reason.as_mut().filter(|_| is_unproved) {
+            *reason += "; if it was, say so with `already-contains`";
         }
         report
     }
@@ -67,7 +58,36 @@ impl Explainer {
             [] => path.to_string(),
             _ => format!("`{}` of {path}", within.join("` or `")),
         };
+        let place = |&at: &usize| MatchLine {
+            line: document.index(at) + 1,
+            within: document.scope_of(&(at..at)).map(str::to_owned),
+        };
         let (closest, reason) = match miss {
+            Miss::Unproved(at) => (
+                self.closest(document, within, anchors),
+                format!(
+                    "the text to change is not in {scope}; its result stands at line {}, but that does not prove that it was made there",
+                    place(&at).line
+                ),
+            ),
+            Miss::Astray { at, meant } => {
+                let MatchLine { line, within } = place(&at);
+                let reason = format!(
+                    "the text is not in `{meant}` of {path}, which the hunk's `@@` line names, but at line {line}, in `{}`; if the code has moved there, correct that name",
+                    within.unwrap_or_default()
+                );
+                let areas = document.regions(&[meant]).unwrap_or_default();
+                (self.closest_in(document, areas, anchors), reason)
+            }
+            Miss::LookAlike { at, other } => {
+                let reason = format!(
+                    "the text stands in {path} far from its stated line, and nearly the same text stands near it"
+                );
+                return EditReport {
+                    places: [other, at].iter().map(place).collect(),
+                    ..EditReport::because(Outcome::Ambiguous, reason)
+                };
+            }
             Miss::Unworkable(reason) => return EditReport::because(Outcome::Unsupported, reason),
             Miss::NoAnchor => {
                 (self.closest(document, within, anchors), format!("the text is not in {scope}"))
@@ -80,10 +100,6 @@ impl Explainer {
                 (None, format!("{scope} has {found} of the {wanted} matches that are needed"))
             }
             Miss::TooMany { found, wanted } => {
-                let place = |&at: &usize| MatchLine {
-                    line: document.index(at) + 1,
-                    within: document.scope_of(&(at..at)).map(str::to_owned),
-                };
                 let or_more = if found.len() == MOST_MATCHES + 1 { " or more" } else { "" };
                 let reason = format!(
                     "{scope} has {}{or_more} matches, where {wanted} should be",
@@ -105,10 +121,23 @@ impl Explainer {
         within: &[String],
         anchors: &[Cow<str>],
     ) -> Option<Closest> {
-        let text = Some(document.text()).filter(|_| self.affords(document))?;
         let mut areas = document.regions(within).unwrap_or_default();
-        areas.push(0..text.len());
+        areas.push(0..document.text().len());
         areas.dedup();
+        let found = self.closest_in(document, areas, anchors)?;
+        Some(Closest {
+            is_outside_scope: !within.is_empty() && found.text.contains(&found.anchor),
+            ..found
+        })
+    }
+
+    fn closest_in(
+        &self,
+        document: &Document,
+        areas: Vec<Range<usize>>,
+        anchors: &[Cow<str>],
+    ) -> Option<Closest> {
+        let text = Some(document.text()).filter(|_| self.affords(document))?;
         let found = areas.iter().flat_map(|area| {
             anchors.iter().filter_map(move |anchor| {
                 let (likeness, found) = nearest(&text[area.clone()], anchor)?;
@@ -118,7 +147,12 @@ impl Explainer {
         let (_, range, anchor) =
             found.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         let line = document.index(range.start) + 1;
-        Some(Closest { line, text: text[range].to_owned(), anchor: anchor.to_string() })
+        Some(Closest {
+            line,
+            text: text[range].to_owned(),
+            anchor: anchor.to_string(),
+            is_outside_scope: false,
+        })
     }
 
     /// The class or def whose full name is most like any of `names`.

@@ -49,6 +49,11 @@ impl Planner<'_> {
         })
     }
 
+    /// A file that is simply not there may have moved. One that was installed has been deleted.
+    pub fn is_deleted_by_hand(&self, path: &RelPath) -> bool {
+        self.files[path].original.is_none() && self.tree.was_installed(path)
+    }
+
     /// A planned file that is where `path` needs a folder, or the other way round.
     fn file_in_the_way(&self, path: &RelPath) -> Option<RelPath> {
         let exists =

@@ -8,10 +8,13 @@ mod draft;
 mod explain;
 mod files;
 mod history;
+mod hunks;
 mod moved;
 mod order;
 mod outcome;
 mod planner;
+mod series;
+mod survey;
 
 use std::collections::BTreeMap;
 

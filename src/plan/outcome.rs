@@ -146,6 +146,9 @@ pub struct Closest {
     pub line: usize,
     pub text: String,
     pub anchor: String,
+    /// It is the anchor itself, but not where `within` looks.
+    #[serde(skip)]
+    pub is_outside_scope: bool,
 }
 
 /// A line of a file.

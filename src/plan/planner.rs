@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::action::Actions;
 use super::draft::{Body, Draft};
 use super::explain::{Explainer, not_text};
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
-use crate::base::{Case, Error, RelPath, Result, Sha256, Versions, limits};
+use crate::base::{Case, Error, RelPath, Result, Sha256, Version, Versions, limits};
 use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
 use crate::tree::Tree;
@@ -51,14 +52,12 @@ impl<'a> Planner<'a> {
     }
 
     pub fn run(mut self) -> Result<Plan> {
-        let mut notes = Vec::new();
+        let (mut notes, mut diffs) = (Vec::new(), self.survey()?);
         for patch in self.patches.clone() {
-            let wrong_version =
-                self.outside(&patch.versions).map(|why| (Outcome::WrongVersion, why));
-            let objection = wrong_version.or_else(|| order::objection(patch, &self.names));
+            let objection = self.objection(patch);
             if objection.is_none() {
                 for (index, edit) in patch.edits.iter().enumerate() {
-                    self.edit(index + 1, edit)?;
+                    self.edit(index + 1, edit, diffs.remove(&(self.finished.len(), index)))?;
                 }
                 if let (Some(tested), Some(_)) = (&patch.tested, self.outside(&patch.tested)) {
                     notes.push(format!(
@@ -79,34 +78,59 @@ impl<'a> Planner<'a> {
         Ok(Plan { files: self.files, patches: self.finished, notes })
     }
 
-    /// Why the tree's version is not among `versions`, if it isn't.
-    fn outside(&self, versions: &Option<Versions>) -> Option<String> {
-        let (versions, package) = (versions.as_ref()?, self.tree.package());
-        match self.tree.version() {
-            Some(version) if versions.contains(version) => None,
-            Some(version) => Some(format!("it is for {package} {versions}, and this is {version}")),
-            None => Some(format!(
-                "it is for {package} {versions}, and this copy states no version; give --assume-version"
-            )),
-        }
+    /// Why no edit of `patch` is to be tried, if there is a reason.
+    pub(super) fn objection(&self, patch: &Patch) -> Option<(Outcome, String)> {
+        let wrong_version = self.outside(&patch.versions).map(|why| (Outcome::WrongVersion, why));
+        wrong_version.or_else(|| order::objection(patch, &self.names))
     }
 
-    fn edit(&mut self, number: usize, edit: &Edit) -> Result<()> {
-        let first = self.edits.len();
-        match (self.outside(&edit.versions), &edit.op) {
-            (Some(why), _) => {
-                let outcome =
-                    self.tree.version().map_or(Outcome::WrongVersion, |_| Outcome::Skipped);
+    /// Why the tree's version is not among `versions`, if it isn't.
+    pub(super) fn outside(&self, versions: &Option<Versions>) -> Option<String> {
+        let (versions, package) = (versions.as_ref()?, self.tree.package());
+        let what = match self.tree.version() {
+            Some(version) if versions.contains(version) => return None,
+            Some(version) if !version.is_placeholder() => format!("this is {version}"),
+            Some(version) => format!(
+                "this copy calls itself {version}, as any build with no tags does; give --assume-version"
+            ),
+            None => "this copy states no version; give --assume-version".into(),
+        };
+        Some(format!("it is for {package} {versions}, and {what}"))
+    }
+
+    fn edit(&mut self, number: usize, edit: &Edit, actions: Option<Actions>) -> Result<()> {
+        let (first, version) = (self.edits.len(), self.tree.version());
+        let is_placeholder = version.is_some_and(Version::is_placeholder);
+        let planned = match (self.outside(&edit.versions), &edit.op, actions) {
+            (Some(why), ..) => {
+                let is_known = version.is_some() && !is_placeholder;
+                let outcome = if is_known { Outcome::Skipped } else { Outcome::WrongVersion };
                 self.edits.push(EditReport::because(outcome, why));
+                Ok(())
             }
-            (None, Op::Diff(diff)) => self.diff(edit, diff)?,
-            (None, Op::AddFolder(files)) => self.add_folder(edit, files)?,
-            (None, _) => self.file_edit(edit)?,
+            (None, Op::Diff(diff), Some(actions)) => self.diff(edit, diff, actions),
+            (None, Op::AddFolder(files), _) => self.add_folder(edit, files),
+            (None, ..) => self.file_edit(edit),
+        };
+        match planned {
+            Err(error)
+                if edit.optional && matches!(error.case, Case::NotAFile | Case::NotAFolder) =>
+            {
+                // A report names a file only if its text decided the outcome.
+                let left_out = Some(edit.file.first().map(RelPath::to_string).unwrap_or_default());
+                let reason = "a folder or a link is in the way of its file";
+                self.edits.push(EditReport {
+                    left_out,
+                    ..EditReport::because(Outcome::FileMissing, reason)
+                });
+            }
+            planned => planned?,
         }
         for report in &mut self.edits[first..] {
             (report.edit, report.id) = (number, edit.id.clone());
             report.at = report.at.take().or_else(|| edit.at.clone());
-            if edit.optional && report.outcome.is_failure() {
+            let is_a_guess = is_placeholder && report.outcome == Outcome::WrongVersion;
+            if edit.optional && report.outcome.is_failure() && !is_a_guess {
                 let reason = report.reason.take().unwrap_or_default();
                 report.reason = Some(format!("not required; {}: {reason}", report.outcome));
                 report.outcome = Outcome::Skipped;
@@ -124,6 +148,9 @@ impl<'a> Planner<'a> {
             (Some(report), _) => report,
             (None, Op::AddFile { text }) => self.add(path, Body::Text(Document::new(text)))?,
             (None, Op::Text(op)) if before.is_none() => self.absent(&edit.file, op.anchors()),
+            (None, Op::DeleteFile { .. }) if before.is_none() && self.is_deleted_by_hand(path) => {
+                EditReport::new(Outcome::AlreadyPresent)
+            }
             (None, _) if before.is_none() => self.absent(&edit.file, None::<String>),
             (None, Op::Text(op)) => self.text(path, op, &edit.within)?,
             (None, Op::ReplaceFile { sha256, text }) => self.swap(path, sha256, Some(text))?,
@@ -156,7 +183,11 @@ impl<'a> Planner<'a> {
 
     fn weigh(&mut self, bytes: usize) -> Result<()> {
         self.weight += bytes;
-        limits::check(self.weight, limits::ALL_FILES, Case::Refused, "the sum of the files to edit")
+        Self::check_weight(self.weight)
+    }
+
+    pub(super) fn check_weight(bytes: usize) -> Result<()> {
+        limits::check(bytes, limits::ALL_FILES, Case::Refused, "the sum of the files to edit")
     }
 
     pub fn first_existing<'p>(&mut self, paths: &'p [RelPath]) -> Result<Option<&'p RelPath>> {
@@ -171,17 +202,19 @@ impl<'a> Planner<'a> {
     /// The outcome that `already-contains` or `must-contain` decides, if either does.
     pub fn guard(&self, edit: &Edit, paths: &[&RelPath]) -> Option<EditReport> {
         let files: Vec<_> = paths.iter().filter_map(|&path| self.files[path].document()).collect();
-        let holds = |guard: &String, within: &[String]| {
-            let mut parts = files.iter().flat_map(|file| {
-                file.regions(within).into_iter().flatten().map(|part| &file.text()[part])
-            });
-            parts.any(|part| part.contains(guard))
-        };
-        if edit.already_contains.iter().any(|guard| holds(guard, &edit.within)) {
+        if edit
+            .already_contains
+            .iter()
+            .any(|guard| files.iter().any(|file| file.holds(guard, &edit.within)))
+        {
             return Some(EditReport::new(Outcome::AlreadyPresent));
         }
-        let (first, lacking) =
-            (files.first()?, edit.must_contain.iter().find(|guard| !holds(guard, &[]))?);
+        let (first, lacking) = (
+            files.first()?,
+            edit.must_contain
+                .iter()
+                .find(|guard| !files.iter().any(|file| file.text().contains(*guard)))?,
+        );
         let reason = format!("the `must-contain` text is not in {}", paths[0]);
         let closest = self.explainer.closest(first, &[], &[lacking.into()]);
         Some(EditReport { closest, ..EditReport::because(Outcome::AnchorMissing, reason) })

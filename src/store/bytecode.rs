@@ -20,7 +20,7 @@ pub fn of<'a>(
     let mut found = Vec::new();
     for (cache, stems) in stems {
         let folder = install.inside(&cache)?;
-        if !install.has_folder(cache.as_str())? {
+        if !install.has_real_folder(cache.as_str())? {
             continue;
         }
         for entry in if_exists(fs_err::read_dir(folder))?.into_iter().flatten() {

@@ -1,12 +1,12 @@
 //! What the bytes on disk say has become of a package since it was patched.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
 
 use super::package::Package;
-use super::state::Applied;
+use super::state::{Applied, STATE_FILE};
 use crate::base::{RelPath, Result, Sha256, parallel};
 use crate::tree::{Install, Tree};
 
@@ -32,19 +32,20 @@ impl fmt::Display for FileState {
 }
 
 impl Package {
-    pub(super) fn inspect(&self) -> Result<BTreeMap<RelPath, FileState>> {
-        let (upgraded, reinstalled) = (self.was_upgraded(), self.reinstalled);
+    pub(super) fn inspect(&mut self) -> Result<()> {
+        let upgraded = self.was_upgraded();
         // A RECORD that an installer has written since vouches for the files that it put there.
-        let record = if reinstalled { self.record()? } else { None };
+        let record = if self.is_in_record { None } else { self.record()? };
         let installed: HashMap<_, _> =
             record.iter().flat_map(|all| all.files_of(self.package())).collect();
         let (install, paths) = (&self.install, Vec::from_iter(self.state.files.keys()));
         let hashes = parallel::map(&paths, parallel::cores(4), |path| {
             Install::hash_path(&install.inside(path)?)
         })?;
-        let states = self.state.files.iter().zip(hashes).map(|((path, file), found)| {
+        let states = self.state.files.iter().zip(&hashes).map(|((path, file), &found)| {
             let listed = installed.get(path).copied();
-            let vouched = reinstalled && listed == found.map(|hash| hash.for_record()).as_deref();
+            let vouched =
+                record.is_some() && listed == found.map(|hash| hash.for_record()).as_deref();
             let state = match found {
                 _ if found == file.after && !vouched && (found.is_some() || !upgraded) => {
                     FileState::Patched
@@ -54,11 +55,14 @@ impl Package {
                 }
                 _ if upgraded || vouched => FileState::Replaced,
                 None => FileState::Missing,
+                Some(hash) if install.is_listed_by_a_sharer(path, hash) => FileState::Replaced,
                 Some(_) => FileState::Edited,
             };
             (path.clone(), state)
         });
-        Ok(states.collect())
+        self.states = states.collect();
+        self.seen = paths.into_iter().cloned().zip(hashes).collect();
+        Ok(())
     }
 
     /// Whether planning the recorded patches again is sure to change nothing.
@@ -68,6 +72,7 @@ impl Package {
             && !self.reinstalled
             && self.states.values().all(|state| *state == FileState::Patched)
             && self.lost_originals().next().is_none()
+            && self.lost_companions().next().is_none()
             && self.assumed_version == self.state.assumed_version
             && decisive.all(|path| self.state.files.contains_key(path))
     }
@@ -76,6 +81,14 @@ impl Package {
     pub fn lost_originals(&self) -> impl Iterator<Item = &RelPath> {
         let saved = self.state.files.iter().filter(|(_, file)| file.before.is_some());
         saved.map(|(path, _)| path).filter(|path| self.is_ours(path) && !self.originals.has(path))
+    }
+
+    /// Packages beside this one that had patches, and have no saved state any more.
+    pub fn lost_companions(&self) -> impl Iterator<Item = &String> {
+        let is_lost = |name: &&String| {
+            self.other_package(name).is_some_and(|at| !at.join(STATE_FILE).exists())
+        };
+        self.state.companions.iter().filter(is_lost)
     }
 
     /// Patched files that someone has edited.

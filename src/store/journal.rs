@@ -39,13 +39,18 @@ pub enum Entry {
 impl Entry {
     /// `None` for the RECORD of a package that has none.
     pub fn path(&self, install: &Install) -> Result<Option<PathBuf>> {
-        let own = |file| install.has_folder(RESERVED).map(|_| Some(install.location().join(file)));
+        let own =
+            |file| install.has_real_folder(RESERVED).map(|_| Some(install.location().join(file)));
         match self {
             Self::File(path) => install.inside(path).map(Some),
             Self::State => own(STATE_FILE),
             Self::Originals => own(ORIGINALS_FILE),
             Self::Record => install.record_path(),
         }
+    }
+
+    pub fn is_bytecode(&self) -> bool {
+        matches!(self, Self::File(path) if path.extension() == Some("pyc"))
     }
 
     pub fn existing_path(&self, install: &Install) -> Result<PathBuf> {
@@ -117,7 +122,7 @@ impl<'a> Workspace<'a> {
     /// Puts back each file that still is as the transaction left it. Any other has been changed
     /// since, by an installer or a person, and is theirs.
     fn undo(&self, journal: &Journal, notes: &mut Vec<String>) -> Result<()> {
-        let same_version = journal.version.as_ref() == self.install.version();
+        let same_version = self.install.has_version(journal.version.as_ref());
         let mut folders = BTreeSet::new();
         for (index, step) in journal.steps.iter().enumerate().rev() {
             let Some(path) = step.entry.path(self.install)? else { continue };
@@ -194,7 +199,7 @@ impl<'a> Workspace<'a> {
 
 /// Whether a run on this package stopped part way.
 pub fn is_interrupted(install: &Install) -> Result<bool> {
-    install.has_folder(WORK_FOLDER)
+    install.has_real_folder(WORK_FOLDER)
 }
 
 /// Ends whatever transaction these packages have: finishes it if it was committed, and otherwise

@@ -10,12 +10,14 @@ mod record_rows;
 mod sealed;
 mod state;
 mod transaction;
+mod turn;
 mod unpatched;
 mod update;
 
 pub use drift::FileState;
 pub use journal::{is_interrupted, recover};
-pub use package::Package;
+pub use package::{Package, copied_from};
 pub use state::Applied;
 pub use transaction::commit;
+pub use turn::Turn;
 pub use update::{FileChange, Update};

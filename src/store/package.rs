@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::rc::Rc;
 
 use super::drift::FileState;
@@ -9,8 +10,9 @@ use super::originals::Originals;
 use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
-use crate::base::{RESERVED, RelPath, Result, Version};
-use crate::tree::{Content, Identity, Install, Record, Tree};
+use super::turn::Turn;
+use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version};
+use crate::tree::{Content, Identity, Install, Record, Tree, hash_of};
 
 /// An install with its saved state.
 pub struct Package {
@@ -27,6 +29,11 @@ pub struct Package {
     pub states: BTreeMap<RelPath, FileState>,
     /// Whether an installer has replaced RECORD, which then no longer lists our state.
     pub reinstalled: bool,
+    /// Whether RECORD lists our state, and so has our rows in it.
+    pub(super) is_in_record: bool,
+    /// The hash that each file of `states` had when that was judged.
+    pub(super) seen: HashMap<RelPath, Option<Sha256>>,
+    pub turn: Option<Turn>,
     pub(super) originals: Originals,
     /// Read on first use: a run with nothing to do needs only its end.
     record: OnceCell<Option<Record>>,
@@ -41,7 +48,8 @@ impl Package {
         assumed_version: Option<Version>,
     ) -> Result<Self> {
         let state_path = install.location().join(STATE_FILE);
-        let saved = if install.has_folder(RESERVED)? { sealed::read(&state_path)? } else { None };
+        let saved =
+            if install.has_real_folder(RESERVED)? { sealed::read(&state_path)? } else { None };
         let mut package = Self {
             state: saved.unwrap_or_default(),
             identity: install.identity().clone(),
@@ -50,6 +58,9 @@ impl Package {
             assumed_version,
             states: BTreeMap::new(),
             reinstalled: false,
+            is_in_record: false,
+            seen: HashMap::new(),
+            turn: None,
             originals: Originals::default(),
             record: OnceCell::new(),
             disk: RefCell::default(),
@@ -58,7 +69,7 @@ impl Package {
             package.assumed_version = package.state.assumed_version.clone();
         }
         package.identity.version =
-            package.assumed_version.as_ref().or(package.source().version()).cloned();
+            package.assumed_version.as_ref().or(package.stated_version()).cloned();
         if !package.has_state() {
             let is_lost = package.location().join(ORIGINALS_FILE).exists();
             return (!is_lost)
@@ -67,9 +78,12 @@ impl Package {
         }
         package.originals = Originals::open(&package.install, &package.state)?;
         let state_row = format!("{}/{STATE_FILE},", package.package());
-        package.reinstalled = !package.install.record_ends_with(&state_row)?
-            && package.record()?.is_some_and(|record| record.starting_with(&state_row).is_none());
-        package.states = package.inspect()?;
+        package.is_in_record = package.install.record_ends_with(&state_row)?
+            || package.record()?.is_some_and(|record| record.starting_with(&state_row).is_some());
+        // State with no version is from a run that found no dist-info, and so wrote no row.
+        package.reinstalled =
+            !package.is_in_record && package.state.version.is_some() && package.record()?.is_some();
+        package.inspect()?;
         Ok(package)
     }
 
@@ -92,21 +106,29 @@ impl Package {
             return Ok(known.clone());
         }
         let content = self.install.read(path)?;
+        if self.seen.get(path).is_some_and(|seen| *seen != hash_of(&content)) {
+            return Err(changed_meanwhile(&self.location().join(path)));
+        }
         self.disk.borrow_mut().insert(path.clone(), content.clone());
         Ok(content)
     }
 
     pub fn has_state(&self) -> bool {
-        !self.state.files.is_empty()
+        !self.state.patches.is_empty() || !self.state.files.is_empty()
     }
 
     pub fn was_upgraded(&self) -> bool {
-        self.has_state() && self.state.version.as_ref() != self.source().version()
+        self.has_state() && !self.source().has_version(self.state.version.as_ref())
+    }
+
+    /// The package's own version. The recorded spelling stands, however the package was found.
+    pub(super) fn stated_version(&self) -> Option<&Version> {
+        self.state.version.as_ref().filter(|_| !self.was_upgraded()).or(self.source().version())
     }
 
     /// The rows of RECORD as the installer left them, ready for those of `paths` to be changed.
     pub(super) fn installers_rows(&self, paths: &[&RelPath]) -> Result<Option<Rows<'_>>> {
-        let ours = Some(&self.state.files).filter(|_| self.has_state() && !self.reinstalled);
+        let ours = Some(&self.state.files).filter(|_| self.is_in_record);
         Ok(self.record()?.map(|record| Rows::original(record, self.package(), ours, paths)))
     }
 
@@ -119,4 +141,16 @@ impl Package {
     pub fn applied(&self) -> &[Applied] {
         if self.was_upgraded() { &[] } else { &self.state.patches }
     }
+}
+
+/// The package that this folder is a copy of, or a link to, if its saved state is another's.
+pub fn copied_from(install: &Install) -> Option<String> {
+    let state: State = sealed::read(&install.location().join(STATE_FILE)).ok()??;
+    Some(state.patches.first()?.patch().ok()?.package).filter(|name| name != install.package())
+}
+
+/// The error for a file that someone else has written since this run read it.
+pub(super) fn changed_meanwhile(path: &Path) -> Error {
+    Error::refused(format!("{} was changed by someone else during this run", path.display()))
+        .advise("their change is kept, and nothing else was written; run the command again")
 }

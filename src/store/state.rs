@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::base::{Error, RelPath, Result, Sha256, Version};
-use crate::patch::Patch;
+use crate::diff::Blobs;
+use crate::patch::{Op, Patch};
 use crate::plan::{EditReport, Outcome, PatchReport};
 
 pub const STATE_FILE: &str = ".vllm-patch/state.json";
@@ -28,6 +29,10 @@ pub struct State {
     /// Folders that were empty before a file was added to them, and that a rollback must leave.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub empty_folders: BTreeSet<RelPath>,
+    /// The other packages that have patches. A reinstall takes a package's own state away, and
+    /// these are then all that tells of it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub companions: BTreeSet<String>,
     /// In the order in which they are planned.
     pub patches: Vec<Applied>,
 }
@@ -73,6 +78,12 @@ pub struct SavedRow {
 pub struct Applied {
     pub name: String,
     pub revision: Sha256,
+    /// For a diff that is named after its file, that file's folder as the user typed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+    /// The `index` line of each of its diffs' sections that has one, by the section's place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    blobs: BTreeMap<usize, Blobs>,
     edits: Vec<AppliedEdit>,
     /// Parsed only when it is planned: a run with nothing to do needs just the revision.
     patch: Box<RawValue>,
@@ -94,7 +105,18 @@ struct AppliedEdit {
 }
 
 impl Applied {
-    pub fn new(patch: &Patch, report: &PatchReport) -> Result<Self> {
+    /// `earlier` is the record of the same name, whose evidence stands unless the patch is revised.
+    pub fn new(patch: &Patch, report: &PatchReport, earlier: Option<&Self>) -> Result<Self> {
+        let (folder, blobs) = match earlier.filter(|earlier| earlier.revision == report.revision) {
+            Some(earlier) => (earlier.folder.clone(), earlier.blobs.clone()),
+            None => {
+                let blobs = patch
+                    .sections()
+                    .enumerate()
+                    .filter_map(|(index, s)| Some((index, s.blobs.clone()?)));
+                (patch.as_plain_diff().map(|(_, folder)| folder), blobs.collect())
+            }
+        };
         let edits = report.edits.iter().cloned().map(|report| {
             let EditReport { edit, id, hunk, file, outcome, reason, before, after, .. } = report;
             AppliedEdit { edit, id, hunk, file, outcome, reason, before, after }
@@ -102,15 +124,25 @@ impl Applied {
         Ok(Self {
             name: patch.name.clone(),
             revision: report.revision,
+            folder,
+            blobs,
             edits: edits.collect(),
             patch: serde_json::value::to_raw_value(patch).map_err(Error::refused)?,
         })
     }
 
     pub fn patch(&self) -> Result<Patch> {
-        serde_json::from_str(self.patch.get()).map_err(|error| {
+        let mut patch: Patch = serde_json::from_str(self.patch.get()).map_err(|error| {
             Error::refused(format!("the saved copy of `{}` cannot be read: {error}", self.name))
-        })
+        })?;
+        let sections = patch.edits.iter_mut().flat_map(|edit| match &mut edit.op {
+            Op::Diff(diff) => &mut diff.sections[..],
+            _ => &mut [],
+        });
+        sections
+            .enumerate()
+            .for_each(|(index, section)| section.blobs = self.blobs.get(&index).cloned());
+        Ok(patch)
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
+use super::package::changed_meanwhile;
 use super::sealed;
 use super::update::{NewFile, Step, Update};
-use crate::base::{Error, Result, limits, parallel};
+use crate::base::{Error, Result, if_exists, limits, parallel};
 use crate::tree::{Content, Install, Tree};
 
 /// The packages must be locked, and have no transaction of an earlier run. After an error they
@@ -70,7 +71,7 @@ impl<'a> PackageTransaction<'a> {
         }
         let swap = |(step, _): &(Step, PathBuf)| Swap {
             entry: step.entry.clone(),
-            before: step.before,
+            before: step.before.map(|file| file.sha256),
             after: step.after.map(|file| file.sha256),
         };
         let journal = Journal {
@@ -88,7 +89,11 @@ impl<'a> PackageTransaction<'a> {
     fn swap(&self) -> Result<()> {
         let mut folders = BTreeSet::new();
         for (index, (step, path)) in self.steps.iter().enumerate() {
-            if step.before.is_none() {
+            // Someone may have saved the file since it was read. Python may rewrite its bytecode.
+            if !step.entry.is_bytecode() && !holds(path, step.before)? {
+                return Err(changed_meanwhile(path));
+            }
+            if step.before.is_none() && step.after.is_some() {
                 for folder in
                     step.entry.folders(self.update.install).iter().filter(|folder| !folder.exists())
                 {
@@ -98,12 +103,22 @@ impl<'a> PackageTransaction<'a> {
             }
             match step.after {
                 Some(_) => fs_err::rename(self.workspace.staged(index), path)?,
-                None => fs_err::remove_file(path)?,
+                None if step.before.is_some() => fs_err::remove_file(path)?,
+                None => continue,
             }
             folders.extend(path.parent().map(Path::to_owned));
         }
         sync_all(&Vec::from_iter(folders))?;
-        for (step, path) in &self.steps {
+        for (index, (step, path)) in self.steps.iter().enumerate() {
+            // A save that came at the very moment of the swap went to the old file. That is put back.
+            let backup = self.workspace.backup(index);
+            if step.before.is_some_and(|file| file.link.is_none())
+                && !step.entry.is_bytecode()
+                && !holds(&backup, step.before)?
+            {
+                fs_err::rename(backup, path)?;
+                return Err(changed_meanwhile(path));
+            }
             if let Some(file) = step.after
                 && fs_err::read(path)? != *file.bytes
             {
@@ -133,6 +148,11 @@ impl<'a> PackageTransaction<'a> {
         set_owner(path, &fs_err::metadata(path)?, owner)?;
         Ok(fs_err::set_permissions(path, Permissions::from_mode(mode | 0o700))?)
     }
+}
+
+/// Whether `path` has these bytes, or with none no file.
+fn holds(path: &Path, expected: Option<&Content>) -> Result<bool> {
+    Ok(if_exists(fs_err::read(path))?.as_ref() == expected.map(|file| &file.bytes))
 }
 
 /// Gives the file at `path` a second name, or copies it where hard links are not allowed. Returns

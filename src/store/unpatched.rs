@@ -1,6 +1,7 @@
 //! A [`Package`] as a [`Tree`]: it reads as it would with no patch applied.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::package::Package;
@@ -22,6 +23,26 @@ impl Tree for Package {
         // Files are not kept from here: a search for a moved file reads all of them.
         let known = self.disk.borrow().get(path).cloned();
         known.map_or_else(|| self.install.read(path), Ok)
+    }
+
+    fn size(&self, path: &RelPath) -> Option<u64> {
+        match self.state.files.get(path).filter(|_| self.is_ours(path)) {
+            Some(file) => Some(file.before.as_ref()?.size as u64),
+            None => self.source().size(path),
+        }
+    }
+
+    fn has_folder(&self, path: &RelPath) -> bool {
+        self.source().has_folder(path)
+    }
+
+    fn other_package(&self, name: &str) -> Option<PathBuf> {
+        self.source().other_package(name)
+    }
+
+    fn was_installed(&self, path: &RelPath) -> bool {
+        let record = self.record().ok().flatten();
+        record.is_some_and(|all| all.files_of(self.package()).any(|(listed, _)| listed == *path))
     }
 
     fn files(&self) -> Result<Vec<RelPath>> {

@@ -1,11 +1,12 @@
 //! Everything that must change on disk for a package to match a plan.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::drift::FileState;
 use super::journal::Entry;
 use super::package::Package;
 use super::state::{Applied, ORIGINALS_FILE, Original, PatchedFile, STATE_FILE, State};
@@ -13,7 +14,7 @@ use super::{bytecode, sealed};
 use crate::base::{RelPath, Result, Sha256, limits};
 use crate::patch::Patch;
 use crate::plan::{Draft, Plan};
-use crate::tree::{Content, Install, Tree, hash_of};
+use crate::tree::{Content, Install, Tree};
 
 /// A file to put in place.
 pub struct NewFile<'a> {
@@ -35,7 +36,7 @@ pub struct FileChange<'a> {
 /// One rename or unlink of a transaction.
 pub(super) struct Step<'a> {
     pub entry: Entry,
-    pub before: Option<Sha256>,
+    pub before: Option<&'a Content>,
     pub after: Option<&'a NewFile<'a>>,
 }
 
@@ -44,7 +45,7 @@ pub struct Update<'a> {
     pub(super) install: &'a Install,
     pub files: Vec<FileChange<'a>>,
     /// Changes to saved state, RECORD and bytecode.
-    metadata: Vec<(Entry, Option<Sha256>, Option<NewFile<'a>>)>,
+    metadata: Vec<(Entry, Option<Content>, Option<NewFile<'a>>)>,
     /// Folders to leave even if they become empty.
     pub(super) empty_folders: BTreeSet<RelPath>,
     /// The mode and owner of the package's folder, which new files and folders take after.
@@ -52,8 +53,14 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    /// `patches` must include those that `plan` was made from.
-    pub fn new(package: &'a Package, plan: &'a Plan, patches: &[&Patch]) -> Result<Self> {
+    /// `patches` must include those that `plan` was made from. `companions` are the other packages
+    /// that are to have patches.
+    pub fn new(
+        package: &'a Package,
+        plan: &'a Plan,
+        patches: &[&Patch],
+        companions: BTreeSet<String>,
+    ) -> Result<Self> {
         let folder = fs_err::metadata(package.install.location())?;
         let mut update = Self {
             install: &package.install,
@@ -68,14 +75,27 @@ impl<'a> Update<'a> {
         {
             update.file(package, path, touched.get(path).copied())?;
         }
-        for path in bytecode::of(update.install, update.files.iter().map(|file| &file.path))? {
+        // An added file that was deleted by hand has left its folder and its bytecode behind.
+        let is_abandoned = |path: &&RelPath| {
+            package.states[*path] == FileState::Missing
+                && !package.has(path)
+                && !touched.contains_key(path)
+        };
+        let abandoned = Vec::from_iter(package.states.keys().filter(is_abandoned));
+        let sources = update.files.iter().map(|file| &file.path).chain(abandoned.iter().copied());
+        for path in bytecode::of(update.install, sources)? {
             update.set_metadata(Entry::File(path), None)?;
         }
-        if package.has_state() || !touched.is_empty() {
+        update
+            .metadata
+            .extend(abandoned.into_iter().map(|path| (Entry::File(path.clone()), None, None)));
+        if package.has_state() || !plan.patches.is_empty() {
+            let earlier: HashMap<_, _> = package.applied().iter().map(|p| (&p.name, p)).collect();
             let patches = patches.iter().filter(|patch| patch.package == package.package());
-            let applied =
-                patches.zip(&plan.patches).map(|(patch, report)| Applied::new(patch, report));
-            update.save(package, &touched, applied.collect::<Result<_>>()?)?;
+            let applied = patches.zip(&plan.patches).map(|(patch, report)| {
+                Applied::new(patch, report, earlier.get(&patch.name).copied())
+            });
+            update.save(package, &touched, applied.collect::<Result<_>>()?, companions)?;
         }
         Ok(update)
     }
@@ -153,19 +173,19 @@ impl<'a> Update<'a> {
         let after =
             after.map(|(sha256, bytes)| self.new_file(bytes.into(), sha256, before.as_ref()));
         let summary = after.as_ref().map(|file| (file.sha256, file.bytes.len()));
-        let before = before.map(|file| file.sha256);
-        if before != summary.map(|(sha256, _)| sha256) {
+        if before.as_ref().map(|file| file.sha256) != summary.map(|(sha256, _)| sha256) {
             self.metadata.push((entry, before, after));
         }
         Ok(summary)
     }
 
-    /// Brings saved state and RECORD into line. With no file touched, no trace is left of either.
+    /// Brings saved state and RECORD into line. With no patch left, no trace is left of either.
     fn save(
         &mut self,
         package: &Package,
         touched: &BTreeMap<&RelPath, &Draft>,
         patches: Vec<Applied>,
+        companions: BTreeSet<String>,
     ) -> Result<()> {
         let paths: Vec<_> = touched.keys().copied().collect();
         let mut rows = package.installers_rows(&paths)?;
@@ -194,18 +214,23 @@ impl<'a> Update<'a> {
             );
         }
         let state = State {
-            version: package.source().version().cloned(),
+            version: package.stated_version().cloned(),
             assumed_version: package.assumed_version.clone(),
             empty_folders: self.empty_folders_of(&paths),
             files,
+            companions,
             patches,
         };
         let saved = [
-            (Entry::Originals, ORIGINALS_FILE, originals),
-            (Entry::State, STATE_FILE, sealed::seal(&state)?),
+            (Entry::Originals, ORIGINALS_FILE, Some(originals).filter(|_| !touched.is_empty())),
+            (
+                Entry::State,
+                STATE_FILE,
+                Some(sealed::seal(&state)?).filter(|_| !state.patches.is_empty()),
+            ),
         ];
         for (entry, path, bytes) in saved {
-            list(path, self.set_metadata(entry, Some(bytes).filter(|_| !touched.is_empty()))?);
+            list(path, self.set_metadata(entry, bytes)?);
         }
         if let Some(rows) = rows {
             self.set_metadata(Entry::Record, Some(rows.into_text().into()))?;
@@ -234,15 +259,17 @@ impl<'a> Update<'a> {
         let files = self
             .files
             .iter()
-            .map(|file| (Entry::File(file.path.clone()), hash_of(&file.before), &file.after));
-        let metadata =
-            self.metadata.iter().map(|(entry, before, after)| (entry.clone(), *before, after));
+            .map(|file| (Entry::File(file.path.clone()), file.before.as_deref(), &file.after));
+        let metadata = self
+            .metadata
+            .iter()
+            .map(|(entry, before, after)| (entry.clone(), before.as_ref(), after));
         let mut steps: Vec<_> = metadata
             .chain(files)
             .map(|(entry, before, after)| Step { entry, before, after: after.as_ref() })
             .collect();
         steps.sort_by_key(|step| match &step.entry {
-            Entry::File(path) if path.as_str().ends_with(".pyc") => 0,
+            entry if entry.is_bytecode() => 0,
             _ if step.before.is_none() => 1,
             _ if step.after.is_some() => 2,
             _ => 3,
@@ -269,7 +296,7 @@ mod tests {
             let [from, to] = [&source, &destination].map(|folder| Install::open("p", folder, None));
             let package = Package::open(to?, Some(from?), None)?;
             let plan = Plan::new(&package, patches)?;
-            let update = Update::new(&package, &plan, patches)?;
+            let update = Update::new(&package, &plan, patches, BTreeSet::new())?;
             crate::store::commit(&[&update]).map(|_| !update.is_empty())
         };
         assert!(make(&[&patch])? && !make(&[&patch])?);

@@ -67,7 +67,14 @@ impl Output {
             diff: Option<std::borrow::Cow<'a, str>>,
         }
         let diff = (view == View::Diff).then(|| String::from_utf8_lossy(&report.diff));
-        self.show(report.is_ok(), WithDiff { report, diff }, || print_report(report, view))
+        match self.show(report.is_ok(), WithDiff { report, diff }, || print_report(report, view)) {
+            // An exit code of 3 would say that the tree is as it was.
+            Err(error) if view == View::Change && report.is_ok() => {
+                super::console::warning(format_args!("the work is done, but {error}"));
+                Ok(ExitCode::SUCCESS)
+            }
+            result => result,
+        }
     }
 }
 

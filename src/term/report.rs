@@ -129,6 +129,7 @@ pub fn failures(report: &Report) {
 pub fn conclusion(report: &Report, view: View) -> String {
     let files =
         counted(report.packages.iter().map(|package| package.files.len() as u64).sum(), "file");
+    let is_only_recorded = report.packages.iter().all(|package| package.files.is_empty());
     let has_patches = report.packages.iter().any(|package| !package.patches.is_empty());
     let failures = || counted(report.failures().len() as u64, "failure");
     match view {
@@ -139,6 +140,7 @@ pub fn conclusion(report: &Report, view: View) -> String {
         View::Status if has_patches => String::new(),
         View::Status => "No patch is applied.\n".into(),
         _ if !report.changed => "Nothing to do.\n".into(),
+        View::Change if is_only_recorded => "Only the record changed: no file needed to.\n".into(),
         View::Change => format!("Changed {files}.\n"),
         View::Diff | View::Check => format!("Would change {files}.\n"),
     }
@@ -190,8 +192,10 @@ fn patch_failures(patch: &PatchReport) {
 /// The anchor and the closest text, as a diff from the one to the other.
 fn show_closest(file: &str, closest: &Closest) {
     let visible = |text: &str| text.split_whitespace().collect::<String>();
-    let how = if closest.text.contains(&closest.anchor) {
+    let how = if closest.is_outside_scope {
         "the text stands outside that scope"
+    } else if closest.text != closest.anchor && closest.text.lines().eq(closest.anchor.lines()) {
+        "it differs only in the newline at the end of the file"
     } else if visible(&closest.text).contains(&visible(&closest.anchor)) {
         "it differs only in white space"
     } else {

@@ -38,6 +38,15 @@ impl Tree for LayeredTree<'_> {
         Ok(content)
     }
 
+    fn size(&self, path: &RelPath) -> Option<u64> {
+        let known = self.files.borrow().get(path).cloned();
+        known.map_or_else(|| self.below.size(path), |file| Some(file?.bytes.len() as u64))
+    }
+
+    fn has_folder(&self, path: &RelPath) -> bool {
+        self.below.has_folder(path)
+    }
+
     fn files(&self) -> Result<Vec<RelPath>> {
         self.below.files()
     }

@@ -1,8 +1,8 @@
 """Prints where this interpreter would import packages from, importing none of them.
 
 Arguments: the name prefix of vllm-patch's own folders, then the packages wanted. Packages that
-hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder,
-and the dist-info of an editable install of it.
+hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder
+(for a single module, its file), and the dist-info of an editable install of it.
 """
 
 import sys
@@ -44,7 +44,7 @@ def folder_of(name: str) -> str:
     """As `importlib.util.find_spec` would have it, whose import takes longer than all of this."""
     for finder in sys.meta_path:
         if spec := getattr(finder, "find_spec", lambda *_: None)(name, None):
-            return str(next(iter(spec.submodule_search_locations or []), ""))
+            return str(next(iter(spec.submodule_search_locations or []), spec.origin or ""))
     return ""
 
 

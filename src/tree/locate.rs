@@ -72,11 +72,13 @@ impl SitePackages {
             };
             names.extend(name.filter(|name| has(name, "") || has(name, "-txn")));
         }
-        let present = names.iter().filter(|name| site.join(name).is_dir());
+        let place = |name: &String| {
+            let (folder, module) = (site.join(name), site.join(format!("{name}.py")));
+            folder.is_dir().then_some(folder).or_else(|| module.is_file().then_some(module))
+        };
+        let installs = names.iter().filter_map(|name| Some(open(name, &place(name)?, None)));
         Ok(Self {
-            installs: present
-                .map(|name| Install::open(name, &site.join(name), None))
-                .collect::<Result<_>>()?,
+            installs: installs.collect::<Result<_>>()?,
             python: python
                 .map(Path::to_owned)
                 .or_else(|| python_of(site))
@@ -104,7 +106,7 @@ impl SitePackages {
             output.stdout.split(|&byte| byte == 0).skip(1).map(OsStr::from_bytes).collect();
         let installs = fields.as_chunks().0.iter().map(|&[name, folder, editable]| {
             let editable = Some(Path::new(editable)).filter(|_| !editable.is_empty());
-            Install::open(&name.to_string_lossy(), Path::new(folder), editable)
+            open(&name.to_string_lossy(), Path::new(folder), editable)
         });
         let searched = format!("for {}", python.display());
         Ok(Self { installs: installs.collect::<Result<_>>()?, python, searched })
@@ -115,6 +117,16 @@ impl SitePackages {
         Error::invalid(format!("the package `{package}` is not installed {}", self.searched))
             .advise("name its interpreter with --python, or its folder with --root")
     }
+}
+
+fn open(name: &str, place: &Path, editable: Option<&Path>) -> Result<Install> {
+    if !place.is_dir() {
+        let message =
+            format!("`{name}` is a single module, {}, and not a package", place.display());
+        return Err(Error::invalid(message)
+            .advise("vllm-patch keeps its state in a package's folder, so it needs one"));
+    }
+    Install::open(name, place, editable)
 }
 
 /// The interpreter of a folder like `PREFIX/lib/python3.12/site-packages`.

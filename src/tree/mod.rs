@@ -1,6 +1,7 @@
 //! Trees to read: an install, a wheel, a release, or one of those with changes laid over it.
 //! Nothing here writes to one.
 
+mod distribution;
 mod install;
 mod layered;
 mod locate;
@@ -61,9 +62,25 @@ pub trait Tree {
             .or_else(|error| if error.is_about_one_file() { Ok(None) } else { Err(error) })
     }
 
-    /// Whether something is at `path`, even if it cannot be read.
+    /// The size of whatever is at `path`, even if it cannot be read.
+    fn size(&self, path: &RelPath) -> Option<u64>;
+
     fn has(&self, path: &RelPath) -> bool {
-        !matches!(self.read(path), Ok(None))
+        self.size(path).is_some()
+    }
+
+    fn has_folder(&self, path: &RelPath) -> bool {
+        self.location().join(path).is_dir()
+    }
+
+    /// The folder of another package that is installed beside this one.
+    fn other_package(&self, _name: &str) -> Option<PathBuf> {
+        None
+    }
+
+    /// Whether the installer put a file there, whatever has become of it.
+    fn was_installed(&self, _path: &RelPath) -> bool {
+        false
     }
 
     /// Every file, in order, without bytecode and our own state.

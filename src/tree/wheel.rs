@@ -57,6 +57,17 @@ impl Tree for Wheel {
         Ok(Some(Rc::new(Content::new(bytes, if executable { 0o755 } else { 0o644 }))))
     }
 
+    fn size(&self, path: &RelPath) -> Option<u64> {
+        let mut archive = self.archive.borrow_mut();
+        let index = archive.index_for_name(&self.name_of(path))?;
+        archive.by_index_raw(index).ok().map(|file| file.size())
+    }
+
+    fn has_folder(&self, path: &RelPath) -> bool {
+        let start = self.name_of(path) + "/";
+        self.archive.borrow().file_names_raw().any(|name| name.starts_with(start.as_bytes()))
+    }
+
     fn files(&self) -> Result<Vec<RelPath>> {
         let prefix = format!("{}/", self.package());
         let archive = self.archive.borrow();

@@ -47,6 +47,9 @@ old = """
 new = """
         self.poll(timeout=os.cpu_count())
 """
+already-contains = """
+        self.poll(timeout=os.cpu_count())
+"""
 
 [[edit]]
 op = "add-file"
@@ -122,4 +125,38 @@ fn nothing_is_overwritten_and_nothing_is_no_manifest() {
         site.untouched(&format!("{CAPTURE} --force --json"), 0).json()["files"][0],
         "config.py"
     );
+}
+
+#[test]
+fn what_was_captured_applies_to_the_install_it_came_from() {
+    let site = site();
+    site.edit("config.py", "16", "32");
+    site.edit("core/engine.py", "        return self.result\n", "");
+    site.write("site/vllm/hook.py", "X = 1\n");
+    let edited = ["config.py", "core/engine.py", "hook.py"].map(|path| site.file(path));
+    site.ok(CAPTURE);
+    site.ok("apply mine.toml");
+    site.untouched("verify mine.toml", 0);
+    assert_eq!(["config.py", "core/engine.py", "hook.py"].map(|path| site.file(path)), edited);
+}
+
+#[test]
+fn the_name_of_an_applied_patch_is_refused() {
+    let site = site();
+    site.manifest("mine", &replace("config.py", "16", "32"));
+    site.ok("apply mine.toml");
+    site.edit("core/engine.py", "import time", "import time as time");
+    site.untouched(&format!("{CAPTURE} --force"), 1).says("`mine` is applied");
+    assert!(site.read("mine.toml").contains("config.py"));
+}
+
+#[test]
+fn no_other_run_writes_while_it_reads() {
+    let site = site();
+    site.edit("config.py", "16", "32");
+    // The Python check is the last thing that it does before it writes.
+    site.write("python", "#!/bin/sh\nflock -n site/vllm true || touch held\nexec python3 \"$@\"\n");
+    site.shell("chmod +x python").exits(0);
+    site.ok(&format!("{CAPTURE} --python ./python"));
+    assert!(site.path("held").exists());
 }

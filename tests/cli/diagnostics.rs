@@ -91,3 +91,46 @@ fn a_manifests_text_cannot_steer_the_terminal() {
     let run = site.shell("CLICOLOR_FORCE=1 $0 check p.toml --root site").exits(1).says("title");
     assert!(!(run.stdout + &run.stderr).contains("\x1b]"));
 }
+
+#[test]
+fn a_line_that_both_texts_have_is_not_shown_as_missing() {
+    let old = "    def poll(self, timeout):\n        time.sleep(timeout)\n";
+    let site =
+        Site::with(&[("a.py", &format!("class A:\n{}", old.replace(":\n", ":\n        log()\n")))]);
+    site.manifest("p", &replace("a.py", old, "x"));
+    let run = site.untouched("apply p.toml", 1).says("+        log()");
+    assert!(!format!("{}{}", run.stdout, run.stderr).contains("| -"), "{}", run.stdout);
+}
+
+#[test]
+fn an_undefined_name_is_shown_where_it_is_undefined() {
+    let text = "def first():\n    label = 1\n    return label\n\n\ndef second():\n    return 2\n";
+    let site = Site::with(&[("a.py", text)]);
+    site.manifest("p", &replace("a.py", "return 2", "return label"));
+    site.untouched("apply p.toml", 1).says("a.py:7");
+}
+
+#[test]
+fn advice_names_only_what_the_input_and_the_command_have() {
+    let site = Site::new();
+    let all = |run: Run| run.stdout + &run.stderr;
+    for hunk in [
+        "@@ -20,2 +20,2 @@\n-        self.poll(timeout=5)\n+        pass\n         return self.result\n",
+        "@@ -5,3 +5,3 @@\n    def step(self):\n-        self.poll(timeout=5)\n+        pass\n         return self.result\n",
+    ] {
+        site.write(
+            "p.diff",
+            format!("--- a/vllm/core/engine.py\n+++ b/vllm/core/engine.py\n{hunk}"),
+        );
+        let said = all(site.untouched("apply p.diff", 1));
+        assert!(
+            !["within", "scope", "occurrence"].iter().any(|word| said.contains(word)),
+            "{said}"
+        );
+    }
+    site.manifest("p", &replace("config.py", "16", "32"));
+    site.ok("apply p.toml");
+    site.edit("config.py", "256", "8");
+    site.untouched("apply p.toml", 1).says("--force");
+    assert!(!all(site.untouched("diff p.toml", 1)).contains("--force"));
+}

@@ -2,13 +2,13 @@
 
 use crate::site::*;
 
-const HUNK: &str = "@@ -1,2 +1,2 @@\n-BLOCK_SIZE = 16\n+BLOCK_SIZE = 32\n MAX_SEQS = 256\n";
+pub const HUNK: &str = "@@ -1,2 +1,2 @@\n-BLOCK_SIZE = 16\n+BLOCK_SIZE = 32\n MAX_SEQS = 256\n";
 
-fn section(path: &str, hunks: &str) -> String {
+pub fn section(path: &str, hunks: &str) -> String {
     format!("diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n{hunks}")
 }
 
-fn with_diff(diff: &str) -> Site {
+pub fn with_diff(diff: &str) -> Site {
     let site = Site::new();
     site.write("p.diff", diff);
     site
@@ -106,9 +106,12 @@ fn context_that_stands_twice_needs_evidence() {
 fn a_diff_that_the_tree_has_is_already_present() {
     let site = with_diff(&section("vllm/config.py", HUNK));
     site.edit("config.py", "16", "32");
-    site.untouched("apply p.diff", 0).says("already present");
+    site.ok("apply p.diff").says("already present");
+    site.untouched("apply p.diff", 0);
+    assert_eq!(site.file("config.py"), CONFIG.replace("16", "32"));
     let emptied = with_diff(&section("vllm/__init__.py", "@@ -1 +0,0 @@\n-import os\n"));
-    emptied.untouched("apply p.diff", 0).says("already present");
+    emptied.ok("apply p.diff").says("already present");
+    assert_eq!(emptied.file("__init__.py"), "");
 }
 
 #[test]

@@ -71,3 +71,12 @@ fn edits_that_multiply_a_file() {
     site.manifest("p", &[edit('a', 'b'), edit('b', 'c'), edit('c', 'd')].concat());
     refuses(&site, "p.toml", 1, "limit of 16 MiB");
 }
+
+#[test]
+fn files_that_are_too_large_together() {
+    let site = Site::new();
+    site.shell("for n in $(seq 17); do truncate -s 16000K site/vllm/$n.txt; done").exits(0);
+    let edits = (1..=17).map(|n| replace(&format!("{n}.txt"), "a", "b"));
+    site.manifest("p", &edits.collect::<String>());
+    refuses(&site, "p.toml", 1, "limit of 256 MiB");
+}

@@ -3,17 +3,25 @@
 mod capture;
 mod commands;
 mod diagnostics;
+mod diff_formats;
+mod diff_paths;
 mod diffs;
 mod drift;
 mod inside;
 mod layers;
 mod limits;
 mod lock;
+mod machines;
 mod manifests;
+mod merges;
+mod presence;
 mod properties;
 mod rebase;
 mod released;
+mod sequences;
+mod sets;
 mod several;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
+mod versions;

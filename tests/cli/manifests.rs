@@ -98,7 +98,9 @@ fn a_folder_is_added_file_by_file() {
     site.write("src/engine.py", "");
     site.untouched("apply p.toml", 1).says("core/engine.py exists already");
     site.manifest("p", &format!("{edit}required = false"));
-    assert_eq!(site.untouched("apply p.toml --json", 0).outcomes(), ["skipped"; 4].join(" "));
+    assert_eq!(site.ok("apply p.toml --json").outcomes(), ["skipped"; 4].join(" "));
+    site.ok("rollback p");
+    assert_eq!(site.snapshot(), original);
     site.manifest("p", &format!("{edit}must-contain = 'x'"));
     site.untouched("apply p.toml", 2).says("no meaning where `source` is a folder");
     site.manifest("p", edit);

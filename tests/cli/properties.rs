@@ -142,8 +142,8 @@ proptest! {
         prop_assume!(case.apply(&["a"]).changed());
         // With no saved state, the patched text is all that there is to go by.
         case.0.shell("rm -r site/vllm/.vllm-patch").exits(0);
-        let again = case.apply(&["a"]);
-        prop_assert!(!again.changed());
+        let (once, again) = (case.sources(), case.apply(&["a"]));
+        prop_assert_eq!(case.sources(), once);
         // An edit that takes its own anchor away leaves no proof, and may miss.
         let keeps_its_anchor = matches!(a[0].op, 3..=6 | 8);
         prop_assert!(again.is_ok() || !keeps_its_anchor, "{:?}", again.failures());

@@ -18,6 +18,8 @@ CONFIG = "BLOCK_SIZE = 16\n"
 FILES = {"__init__.py": "", "config.py": CONFIG, "core/engine.py": "def step():\n    return 1\n"}
 # A sync there costs nothing, and is called all the same. Containers often give it too little room.
 MEMORY = "/dev/shm" if shutil.disk_usage("/dev/shm").free > 1 << 30 else None
+IS_ROOT = os.geteuid() == 0
+UNSHARE = ["unshare", "--mount", *([] if IS_ROOT else ["--map-root-user"])]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 

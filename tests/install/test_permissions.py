@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 from harness import VPATCH_BIN
-from install_rig import add, manifest, run, snapshot, tool, unpack
+from install_rig import IS_ROOT, UNSHARE, add, manifest, run, snapshot, tool, unpack
 
 NOBODY = 65534
-IS_ROOT = os.geteuid() == 0
-UNSHARE = ["unshare", "--mount", *([] if IS_ROOT else ["--map-root-user"])]
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root, to act as another user")
 
 

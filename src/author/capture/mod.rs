@@ -1,21 +1,20 @@
 //! `capture`: an edited install as a manifest.
 
 mod differences;
+mod edits;
 
 use std::path::Path;
 
 use serde::Serialize;
-use toml_edit::{ArrayOfTables, DocumentMut, Table};
+use toml_edit::{ArrayOfTables, DocumentMut};
 
-use super::anchors::anchorings;
-use super::tables::{table, text_edit};
-use crate::base::{Error, Globs, RelPath, Result, limits};
+use super::tables::table;
+use crate::base::{Case, Globs, RelPath, Result, limits};
 use crate::check::Checks;
-use crate::edit::{Document, Splice};
 use crate::engine::Run;
 use crate::patch::{DEFAULT_PACKAGE, Loader};
-use crate::plan::Draft;
-use crate::store::Package;
+use crate::plan::{Draft, Plan};
+use crate::store::{Applied, Package};
 use crate::tree::{Tree, hash_of};
 use differences::Difference;
 
@@ -44,6 +43,13 @@ pub struct Captured {
 impl Capture<'_> {
     pub fn run(&self) -> Result<Captured> {
         let mut captured = Captured::default();
+        if self.package.applied().iter().any(|patch| patch.name == self.name) {
+            captured.problems.push(format!(
+                "`{}` is applied, and applied patches are left out, so this one would replace it and lose its edits; give another --name",
+                self.name
+            ));
+            return Ok(captured);
+        }
         let differences = self.differences(&mut captured)?;
         if differences.is_empty() && captured.problems.is_empty() {
             captured.problems.push(format!(
@@ -52,10 +58,11 @@ impl Capture<'_> {
             ));
         }
         if captured.problems.is_empty() {
-            let edits: ArrayOfTables = differences.iter().flat_map(edits).collect();
+            let edits: ArrayOfTables =
+                differences.iter().flat_map(|file| edits::of(file, self.package)).collect();
             captured.edits = edits.len();
             captured.manifest = self.manifest(edits);
-            captured.problems = self.prove(&captured.manifest, &differences)?;
+            self.prove(&differences, &mut captured)?;
             captured.files = differences.into_iter().map(|file| file.path).collect();
         }
         Ok(captured)
@@ -72,20 +79,30 @@ impl Capture<'_> {
     }
 
     /// Reads the manifest as `apply` would, and names each file that it does not reproduce.
-    fn prove(&self, manifest: &str, differences: &[Difference]) -> Result<Vec<String>> {
-        if manifest.len() > limits::MANIFEST {
-            let error = Error::refused(limits::exceeded("the manifest", limits::MANIFEST));
-            return Err(error.advise("capture it in parts, with --exclude"));
-        }
-        let patch = Loader::default().manifest(Path::new(self.name), manifest.to_owned())?;
+    fn prove(&self, differences: &[Difference], captured: &mut Captured) -> Result<()> {
+        limits::check(captured.manifest.len(), limits::MANIFEST, Case::Refused, "the manifest")
+            .map_err(|error| error.advise("capture it in parts, with --exclude"))?;
+        let patch = Loader::default().manifest(Path::new(self.name), captured.manifest.clone())?;
         let plan = Run::new([self.originals], [&patch], &self.checks)?.plans.remove(0);
-        if !plan.fits() {
-            return Ok(plan.patches[0].failures());
-        }
         let is_wrong = |file: &&Difference| {
-            plan.files.get(&file.path).map(Draft::sha256) != Some(hash_of(&file.edited))
+            plan.fits()
+                && plan.files.get(&file.path).map(Draft::sha256) != Some(hash_of(&file.edited))
         };
-        Ok(differences.iter().filter(is_wrong).map(|file| line_ends(&file.path)).collect())
+        captured.problems = plan.patches[0].failures();
+        captured
+            .problems
+            .extend(differences.iter().filter(is_wrong).map(|file| line_ends(&file.path)));
+
+        let applied =
+            self.package.applied().iter().map(Applied::patch).collect::<Result<Vec<_>>>()?;
+        let here = Plan::new(self.package, &Vec::from_iter(applied.iter().chain([&patch])))?;
+        let clash = here.patches.last().into_iter().flat_map(|own| own.failures()).next();
+        captured
+            .notes
+            .extend(clash.map(|why| {
+                format!("it does not apply beside this install's other patches: {why}")
+            }));
+        Ok(())
     }
 }
 
@@ -93,33 +110,4 @@ fn line_ends(path: &RelPath) -> String {
     format!(
         "no manifest gives the bytes of {path}: a patched file keeps its own line ends, and an added one gets LF"
     )
-}
-
-/// The edits that make one file.
-fn edits(Difference { path, original, edited }: &Difference) -> Vec<Table> {
-    let [old, new] = [original, edited].map(|file| Draft::new(file.clone()));
-    let (file, text) = (("file", path.as_str()), ("text", new.text().unwrap_or_default()));
-    let Some(sha256) = old.sha256().map(|hash| hash.to_string()) else {
-        return vec![table([("op", "add-file"), file, text])];
-    };
-    let sha256 = ("sha256", sha256.as_str());
-    match (old.document(), new.text()) {
-        (_, None) => vec![table([("op", "delete-file"), file, sha256])],
-        (old, Some(new)) => old
-            .and_then(|old| anchored_edits(path, old, new))
-            .unwrap_or_else(|| vec![table([("op", "replace-file"), file, sha256, text])]),
-    }
-}
-
-/// `None` if a change has nothing to anchor to, as in an empty file.
-fn anchored_edits(path: &RelPath, old: &Document, new: &str) -> Option<Vec<Table>> {
-    let (mut document, mut growth, mut edits) = (old.clone(), 0, Vec::new());
-    for splice in Splice::between(old.text(), new) {
-        // Each edit sees the text as the earlier ones left it.
-        let splice = splice.moved(growth);
-        edits.push(text_edit(path, &anchorings(&document, &splice).next()?));
-        growth += splice.growth();
-        document.splice(&[&splice]);
-    }
-    Some(edits).filter(|edits| !edits.is_empty())
 }

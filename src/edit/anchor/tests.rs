@@ -37,14 +37,14 @@ fn a_replacement_with_context_is_recognised() {
 fn new_text_that_stands_elsewhere_is_not_taken_for_the_edit() {
     let op = replace("x = 1\n", "x = 2\n", Pick::Once);
     assert_eq!(edited("x = 2\nx = 1\n", &op).unwrap(), "x = 2\nx = 2\n");
-    assert_eq!(edited("x = 2\nx = 3\n", &op), Err(Miss::NoAnchor));
+    assert_eq!(edited("x = 2\nx = 3\n", &op), Err(Miss::Unproved(0)));
 }
 
 #[test]
 fn a_deletion_is_not_taken_for_done() {
     let op = replace("a()\nb()\n", "a()\n", Pick::Once);
     assert_eq!(edited("a()\nb()\n", &op).unwrap(), "a()\n");
-    assert_eq!(edited("a()\nc()\n", &op), Err(Miss::NoAnchor));
+    assert_eq!(edited("a()\nc()\n", &op), Err(Miss::Unproved(0)));
 }
 
 #[test]

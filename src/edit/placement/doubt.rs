@@ -1,0 +1,137 @@
+//! Reasons not to trust the one place that is left for a hunk.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::finder::Finder;
+use super::{Candidate, Search, between};
+use crate::edit::document::Document;
+use crate::edit::hunk::{Hunk, image};
+use crate::edit::present;
+use crate::edit::scope::{Scope, defined_name};
+use crate::edit::splice::Miss;
+
+/// How far from its expected line a look-alike casts doubt on a hunk that fits further away.
+const REACH: usize = 1000;
+/// Lines on each side by which a twin of the def is known, where a hunk has no context.
+const BORROWED: usize = 2;
+
+/// The names of a file's classes and defs.
+pub struct Names<'a> {
+    document: &'a Document,
+    all: HashSet<&'a str>,
+    /// The full name of each, with the name of each that is inside it.
+    nested: HashSet<(&'a str, &'a str)>,
+    /// Those that the diff itself brings, and that no heading can name.
+    added: HashSet<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    pub fn of(document: &'a Document, hunks: &'a [Hunk]) -> Self {
+        let scopes = &document.outline().scopes;
+        let outer = |scope: &'a Scope| {
+            scope.name.match_indices('.').map(|(end, _)| (&scope.name[..end], scope.own_name()))
+        };
+        let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
+        let added = lines.filter_map(|line| defined_name(line.strip_prefix('+')?.trim_start()));
+        Self {
+            document,
+            all: scopes.iter().map(Scope::own_name).collect(),
+            nested: scopes.iter().flat_map(outer).collect(),
+            added: added.collect(),
+        }
+    }
+
+    /// Whether a hunk's lines, at `place`, would change another class or def than `meant`, though
+    /// that exists. A heading is only the last such line above the hunk, so the change may rightly
+    /// be below that def's end, or in a def that the hunk itself shows the start of.
+    pub(super) fn is_astray(&self, meant: &str, lines: &[String], place: Candidate) -> bool {
+        let leading = lines.iter().take_while(|line| line.starts_with(' ')).count();
+        let first_change = lines[leading..].iter().take_while(|line| !line.starts_with(' '));
+        let removed = first_change.clone().filter(|line| line.starts_with('-'));
+        let mut old = lines[..leading].iter().chain(removed);
+        if !self.all.contains(meant)
+            || old.any(|line| defined_name(line[1..].trim_start()).is_some())
+        {
+            return false;
+        }
+        let is_code = |line: &str| !line.trim().is_empty();
+        let code = first_change.map(|line| &line[1..]).find(|line| is_code(line));
+        let depth = code.map_or(usize::MAX, |line| line.len() - line.trim_start().len());
+        let mut above = (0..place.line + leading).rev();
+        let above = above.find(|&line| self.document.get(line).is_some_and(is_code));
+        let above = self.document.span(&above.map_or(0..0, |line| line..line));
+        let around =
+            || self.document.outline().around(&above).filter(|scope| scope.header <= above.start);
+        let is_meant = |name| name == meant || (place.done && self.added.contains(name));
+        let inner = around().find(|scope| scope.indent.len() < depth);
+        !around().map(Scope::own_name).any(is_meant)
+            && inner.is_some_and(|scope| !self.nested.contains(&(&scope.name, meant)))
+    }
+}
+
+impl Search {
+    /// Why `place` may not be where the hunk was meant to go, if there is a reason. `is_headed`
+    /// tells whether the hunk's heading allows it to start at a line.
+    pub(super) fn doubt(
+        &self,
+        hunk: &Hunk,
+        finder: &mut Finder,
+        document: &Document,
+        place: Candidate,
+        neighbours @ [previous, _]: [Option<Candidate>; 2],
+        is_headed: impl Fn(usize) -> bool,
+    ) -> Option<Miss> {
+        let moved = previous.map_or(0, |previous| previous.offset);
+        if !place.done && [0, moved].contains(&place.offset) {
+            return None;
+        }
+        let [old, new] = ['+', '-'].map(|without| image(&hunk.lines[self.kept.clone()], without));
+        let side = if place.done { &self.new } else { &self.old };
+        let (lines, window) = (place.line..place.line + side.height, between(neighbours));
+        let at = document.span(&lines);
+        // The place that was meant may have been reworded since. Only a nearer one is a rival.
+        let expected = side.stated.saturating_add_signed(moved);
+        let reach = if place.offset == 0 { 0 } else { place.line.abs_diff(expected).min(REACH) };
+        // The next hunk does not vouch for one that is to do: both may have gone to a twin.
+        let end = if place.done { window.end.min(expected + reach) } else { expected + reach };
+        let near = window.start.max(expected.saturating_sub(reach))..end;
+        let [above, below] = match present::has_context(&old, &new) {
+            true => Default::default(),
+            false => borrowed_context(document, &lines),
+        };
+        let [wide_old, wide_new] = [&old, &new].map(|side| format!("{above}{side}{below}"));
+        let rivals = |sides| {
+            let alike = present::look_alikes(document, near.clone(), &lines, sides);
+            alike.filter(|&line| is_headed(line))
+        };
+        if place.done {
+            // With no context, a result must be all that reads so, at its very line.
+            let is_placed = present::has_context(&old, &new)
+                || (place.offset == 0
+                    && finder.anywhere(new.clone()).len() == 1
+                    && self.old.within(&window).is_empty());
+            let is_proved = is_placed
+                && present::is_pinned(document.text(), &at, &old, &new)
+                && rivals([&old, &new]).next().is_none();
+            return (!is_proved).then_some(Miss::Unproved(at.start));
+        }
+        let start = |line: usize| document.span(&(line..line));
+        let is_elsewhere = |&line: &usize| {
+            document.scope_of(&start(line)) != document.scope_of(&start(place.line))
+        };
+        let pairs = [[&old, &new], [&wide_old, &wide_new]].into_iter();
+        let either_way = pairs.flat_map(|[old, new]| [[old, new], [new, old]]);
+        let other = either_way.flat_map(|[one, other]| rivals([one, other])).find(is_elsewhere)?;
+        Some(Miss::LookAlike { at: at.start, other: start(other).start })
+    }
+}
+
+/// The lines of the same def above and below `lines`, for a hunk that has no context of its own.
+fn borrowed_context(document: &Document, lines: &Range<usize>) -> [String; 2] {
+    let beside = |numbers: &mut dyn Iterator<Item = usize>| {
+        let texts = numbers.take(BORROWED).map(|line| document.slice(&(line..line + 1)));
+        texts.take_while(|text| defined_name(text.trim_start()).is_none()).collect()
+    };
+    [beside(&mut (0..lines.start).rev()), beside(&mut (lines.end..document.count()))]
+}

@@ -1,0 +1,137 @@
+//! Finds the packages of a run, waits for its turn on each, and opens their saved state.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use super::change::Mode;
+use super::{Environment, Lock, PackageReport, Report, Run, drift};
+use crate::base::{Error, Result};
+use crate::check::Checks;
+use crate::patch::{DEFAULT_PACKAGE, Patch};
+use crate::store::{self, Applied, Package, Turn};
+use crate::tree::{Install, SitePackages, Tree, other_vllm_on_path};
+
+impl Environment {
+    /// Finds and locks the packages of `patches`, and every other that is patched. With
+    /// [`Mode::Write`], an interrupted run is recovered first.
+    pub(super) fn open(&self, patches: &[Patch], mode: Mode) -> Result<Opened> {
+        let named =
+            patches.iter().map(|patch| patch.package.as_str()).chain(self.package.as_deref());
+        let needed: BTreeSet<_> = named.chain(self.lock.iter().flat_map(Lock::packages)).collect();
+        let wanted =
+            if needed.is_empty() { BTreeSet::from([DEFAULT_PACKAGE]) } else { needed.clone() };
+        let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &wanted)?;
+        let mut notes = leave_out_copies(&mut site.installs, &wanted);
+        let is_absent =
+            |name: &&&str| !site.installs.iter().any(|install| install.package() == **name);
+        if let Some(absent) =
+            wanted.iter().find(is_absent).filter(|_| !needed.is_empty() || site.installs.is_empty())
+        {
+            return Err(site.lacks(absent));
+        }
+
+        // Every run takes its turns in the order of the packages' names.
+        let turns = site.installs.iter().map(|install| Turn::wait(install, mode == Mode::Write));
+        let (turns, mut interrupted) = (turns.collect::<Result<Vec<_>>>()?, Vec::new());
+        for install in &site.installs {
+            notes.extend(other_vllm_on_path(install));
+            if store::is_interrupted(install)? {
+                let problem =
+                    "a run was interrupted here; `apply` or `rollback` will put that right".into();
+                interrupted
+                    .push(PackageReport { problems: vec![problem], ..PackageReport::new(install) });
+            }
+        }
+        if !interrupted.is_empty() && mode == Mode::Write {
+            interrupted.clear();
+            notes.push("recovered from a run that was interrupted".into());
+            notes.extend(store::recover(&site.installs)?);
+        }
+        // Saved state may be half written while a run is interrupted.
+        let installs = site.installs.into_iter().filter(|_| interrupted.is_empty());
+        let packages = installs.zip(turns).map(|(install, turn)| {
+            let assumed =
+                self.assumed_version.clone().filter(|_| wanted.contains(install.package()));
+            let mut package = Package::open(install, None, assumed)?;
+            package.turn = Some(turn);
+            Ok(package)
+        });
+        let packages = packages.collect::<Result<_>>()?;
+        let report = Report { packages: interrupted, notes, ..Report::default() };
+        Ok(Opened { packages, python: site.python, report })
+    }
+
+    /// The packages of `patches`, to be read as they would be with no patch applied.
+    pub(crate) fn read(&self, patches: &[Patch]) -> Result<Opened> {
+        let opened = self.open(patches, Mode::Preview)?;
+        let damage = opened.packages.iter().flat_map(drift::damage);
+        match opened.report.failures().into_iter().chain(damage).next() {
+            Some(problem) => Err(Error::refused(problem)),
+            None => Ok(opened),
+        }
+    }
+
+    /// One such package, and its interpreter.
+    pub(crate) fn read_package(self, name: &str) -> Result<(Package, PathBuf)> {
+        let opened = Self { package: Some(name.to_owned()), ..self }.read(&[])?;
+        let package = opened.packages.into_iter().find(|package| package.package() == name);
+        Ok((package.expect("opening fails without a package that is named"), opened.python))
+    }
+}
+
+/// Packages that no other run can change while this lives.
+pub(crate) struct Opened {
+    /// Empty if a run was interrupted, which `report` then tells.
+    pub packages: Vec<Package>,
+    pub python: PathBuf,
+    pub(super) report: Report,
+}
+
+impl Opened {
+    pub(super) fn applied(&self) -> impl Iterator<Item = &Applied> {
+        self.packages.iter().flat_map(Package::applied)
+    }
+
+    pub(super) fn is_applied(&self, name: &str) -> bool {
+        self.applied().any(|patch| patch.name == name)
+    }
+
+    /// A line for each of `names` that is not applied.
+    pub(super) fn not_applied(&self, names: &[&str]) -> impl Iterator<Item = String> {
+        let absent = names.iter().filter(|name| !self.is_applied(name));
+        absent.map(|name| format!("`{name}` is not applied"))
+    }
+
+    /// Plans `patches` as if they were the only ones, on the packages that they are for.
+    pub fn run<'a>(&'a self, patches: &'a [Patch], skip_python_check: bool) -> Result<Run<'a>> {
+        let is_needed = |package: &&Package| patches.iter().any(|p| p.package == package.package());
+        let trees = self.packages.iter().filter(is_needed).map(|package| package as &dyn Tree);
+        Run::new(trees, patches, &Checks::new(&self.python, skip_python_check))
+    }
+}
+
+/// Drops the folders that were found only because they hold saved state, where that state is another
+/// package's: a backup, or a link. Returns a note for each backup.
+fn leave_out_copies(installs: &mut Vec<Install>, wanted: &BTreeSet<&str>) -> Vec<String> {
+    let is_wanted = |install: &Install| wanted.contains(install.package());
+    let named = installs.iter().filter(|install| is_wanted(install));
+    let mut folders: HashSet<_> = named.map(|install| install.location().to_owned()).collect();
+    let (mut notes, mut locked) = (Vec::new(), HashSet::new());
+    installs.retain(|install| {
+        let folder = install.location();
+        if !is_wanted(install)
+            && !folders.contains(folder)
+            && let Some(original) = store::copied_from(install)
+        {
+            let is_link = folder.file_name().is_some_and(|name| name == original.as_str());
+            notes.extend((!is_link).then(|| {
+                format!("{} is a copy of {original}, and is left alone", folder.display())
+            }));
+            return false;
+        }
+        // A second name for one folder would wait for the first one's turn to end.
+        (is_wanted(install) || folders.insert(folder.to_owned()))
+            && locked.insert(folder.to_owned())
+    });
+    notes
+}

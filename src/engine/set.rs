@@ -1,0 +1,171 @@
+//! Which patches there are to be, and in what order: those that are applied, and those that are
+//! named.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::base::Result;
+use crate::patch::{Patch, builtin_names};
+use crate::store::Applied;
+
+#[derive(Clone, Copy)]
+pub enum Request<'a> {
+    Add(&'a [Patch]),
+    /// No names stand for all.
+    Remove(&'a [&'a str]),
+}
+
+impl<'a> Request<'a> {
+    pub fn removes(self, name: &str) -> bool {
+        matches!(self, Self::Remove(names) if names.is_empty() || names.contains(&name))
+    }
+
+    pub fn added(self) -> &'a [Patch] {
+        if let Self::Add(patches) = self { patches } else { &[] }
+    }
+}
+
+/// A request, beside what is applied.
+pub struct PatchSet<'a> {
+    request: Request<'a>,
+    applied: Vec<&'a Applied>,
+    /// The place of each in `applied`.
+    places: HashMap<&'a str, usize>,
+}
+
+impl<'a> PatchSet<'a> {
+    pub fn new(request: Request<'a>, applied: Vec<&'a Applied>) -> Self {
+        let places = applied.iter().map(|patch| &*patch.name).zip(0..).collect();
+        Self { request, applied, places }
+    }
+
+    fn earlier(&self, patch: &Patch) -> Option<&'a Applied> {
+        Some(self.applied[*self.places.get(patch.name())?])
+    }
+
+    /// The usual case at a container's start, which needs no plan.
+    pub fn is_applied(&self) -> bool {
+        let is_applied = |patch: &Patch| self.earlier(patch).is_some_and(|saved| saved.is(patch));
+        self.has_same_names()
+            && self.request.added().iter().all(is_applied)
+            && self.new_places() == self.places
+    }
+
+    pub fn has_same_names(&self) -> bool {
+        !self.places.keys().any(|name| self.request.removes(name))
+            && self.request.added().iter().all(|patch| self.earlier(patch).is_some())
+    }
+
+    /// The applied patches that stay, and were not named.
+    fn others(&self) -> impl Iterator<Item = &'a Applied> {
+        let added: HashSet<_> = self.request.added().iter().map(Patch::name).collect();
+        self.applied
+            .iter()
+            .copied()
+            .filter(move |p| !self.request.removes(&p.name) && !added.contains(&*p.name))
+    }
+
+    pub fn kept(&self) -> Result<Vec<Patch>> {
+        self.others().map(Applied::patch).collect()
+    }
+
+    /// A folder states an order, so its patches share out the places that they have in that order.
+    fn new_places(&self) -> HashMap<&'a str, usize> {
+        let (mut folders, mut places) = (HashMap::<_, Vec<_>>::new(), self.places.clone());
+        for patch in self.request.added().iter().filter(|patch| self.earlier(patch).is_some()) {
+            if let Some(folder) = &patch.found_in {
+                folders
+                    .entry((Arc::as_ptr(folder), &patch.package))
+                    .or_default()
+                    .push(patch.name());
+            }
+        }
+        for names in folders.into_values() {
+            let mut own = Vec::from_iter(names.iter().map(|name| self.places[name]));
+            own.sort();
+            places.extend(names.into_iter().zip(own));
+        }
+        places
+    }
+
+    /// The patches that there are to be. Those that are recorded keep their places, revised or not.
+    /// A new one goes before the first recorded one that was named after it, so that a series that
+    /// grows in the middle is planned as it would be on a clean tree.
+    pub fn with<'k>(&self, kept: &'k [Patch]) -> Vec<&'k Patch>
+    where
+        'a: 'k,
+    {
+        let (places, mut next, mut merged) = (self.new_places(), usize::MAX, Vec::new());
+        for patch in self.request.added().iter().rev() {
+            let own = places.get(patch.name()).copied();
+            next = own.unwrap_or(next);
+            merged.push(((next, own.is_some()), patch));
+        }
+        merged.reverse();
+        merged.extend(kept.iter().map(|patch| ((places[patch.name()], true), patch)));
+        merged.sort_by_key(|(place, _)| *place);
+        merged.into_iter().map(|(_, patch)| patch).collect()
+    }
+
+    /// The named patches that would take the place of another revision.
+    fn revised(&self) -> impl Iterator<Item = (&'a Patch, &'a Applied)> {
+        self.request.added().iter().filter_map(|patch| {
+            Some((patch, self.earlier(patch).filter(|saved| !saved.is(patch))?))
+        })
+    }
+
+    /// A diff is named after its file, so two may share a name by chance. One from another folder
+    /// that changes other lines is not a revision.
+    pub fn namesakes(&self) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for (patch, saved) in self.revised() {
+            if let (Some((diff, folder)), Some(earlier_folder)) =
+                (patch.as_plain_diff(), &saved.folder)
+                && folder != *earlier_folder
+                && !saved
+                    .patch()?
+                    .edits
+                    .iter()
+                    .filter_map(|edit| edit.diff())
+                    .any(|earlier| earlier.resembles(diff))
+            {
+                let (name, from) = (&patch.name, earlier_folder.join("").display().to_string());
+                let from = if from.is_empty() { "./" } else { &from };
+                problems.push(format!("another diff named `{name}` is applied, from {from}, and changes other lines; rename this one to have both, or roll `{name}` back first"));
+            }
+        }
+        Ok(problems)
+    }
+
+    pub fn revisions(&self) -> impl Iterator<Item = String> {
+        self.revised().map(|(patch, saved)| {
+            format!("`{}` replaces its earlier revision, {}", patch.name, saved.revision.short())
+        })
+    }
+
+    /// Where the result is not what the named patches alone would give.
+    pub fn notes(&self) -> Vec<String> {
+        let (added, places) = (self.request.added(), self.new_places());
+        let mut notes = Patch::folder_notes(added);
+        let own = self.others().filter(|patch| builtin_names().all(|name| name != patch.name));
+        let own = Vec::from_iter(own.map(|patch| format!("`{}`", patch.name)));
+        if let Some(folder) =
+            added.iter().find_map(|patch| patch.found_in.as_ref()).filter(|_| !own.is_empty())
+        {
+            let (folder, own) = (&folder.name, own.join(", "));
+            notes.push(format!("applied too, and not in {folder}: {own}; a patch that was dropped from a folder stays until it is rolled back"));
+        }
+        let recorded = Vec::from_iter(
+            added.iter().filter_map(|patch| Some((patch, *places.get(patch.name())?))),
+        );
+        let is_swapped = |pair: &&[(&Patch, usize)]| {
+            let [(first, place), (second, other)] = [pair[0], pair[1]];
+            other < place && first.package == second.package && first.requires.is_empty()
+        };
+        notes.extend(recorded.windows(2).find(is_swapped).map(|pair| {
+            let [first, second] = [&pair[0].0.name, &pair[1].0.name];
+            format!("`{second}` was applied before `{first}`, and stays there; to change their order, roll it back and apply it again")
+        }));
+        notes
+    }
+}

@@ -1,0 +1,151 @@
+//! Plans the hunks of one file.
+
+use std::cell::OnceCell;
+
+use super::draft::Body;
+use super::explain::not_text;
+use super::history::EditId;
+use super::outcome::{Closest, EditReport, Outcome};
+use super::planner::Planner;
+use crate::base::{Error, RelPath, Result};
+use crate::diff::{Diff, Section};
+use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_exactly, place_hunks};
+
+/// Places `hunks`, which are those of `section` but for their line ends.
+pub fn place(
+    section: &Section,
+    hunks: &[Hunk],
+    document: &Document,
+    fuzz: usize,
+) -> Vec<Result<Placement, Miss>> {
+    let [is_old, is_new] = section.identifies(document.raw().as_bytes());
+    if (is_old || is_new)
+        && let Some(exact) = place_exactly(document, hunks, !is_old)
+    {
+        return exact.into_iter().map(Ok).collect();
+    }
+    let placed = place_hunks(document, hunks, fuzz);
+    let may_lack_marker =
+        !document.text().ends_with('\n') && matches!(placed.last(), Some(Err(Miss::NoAnchor)));
+    match hunks
+        .split_last()
+        .filter(|_| may_lack_marker)
+        .and_then(|(last, rest)| Some((rest, last.with_missing_marker()?)))
+    {
+        Some((rest, last)) => place_hunks(document, &[rest, &[last]].concat(), fuzz),
+        None => placed,
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn hunks(&mut self, path: &RelPath, section: &Section, diff: &Diff) -> Result<()> {
+        if !section.hunks.iter().any(Hunk::has_crlf) {
+            return self.make_hunks(path, section, &section.hunks, diff);
+        }
+        // Hunks with both kinds of line end mean them, as when a commit converts a file. That holds
+        // if they fit to the byte; otherwise the file keeps its own, as for any edit.
+        let (before, bytes) = (self.files[path].sha256(), self.files[path].bytes());
+        let Some(exact) = bytes.and_then(|bytes| with_hunks(str::from_utf8(&bytes).ok()?, section))
+        else {
+            return self.make_hunks(
+                path,
+                section,
+                &Vec::from_iter(section.hunks.iter().map(Hunk::with_lf)),
+                diff,
+            );
+        };
+        self.replace(path, Body::Text(Document::new(exact)))?;
+        self.record(EditReport::new(Outcome::Applied), path, before);
+        Ok(())
+    }
+
+    fn make_hunks(
+        &mut self,
+        path: &RelPath,
+        section: &Section,
+        hunks: &[Hunk],
+        diff: &Diff,
+    ) -> Result<()> {
+        let before = self.files[path].sha256();
+        let Some(document) = self.files[path].document() else {
+            self.record(not_text(path), path, before);
+            return Ok(());
+        };
+        let place = |document: &Document| place(section, hunks, document, diff.options.fuzz);
+        let (in_original, mut reports) = (OnceCell::new(), Vec::new());
+        let mut splices: Vec<(Splice, EditId)> = Vec::new();
+        for (index, (hunk, placement)) in hunks.iter().zip(place(document)).enumerate() {
+            let conflict =
+                self.collision(path, placement.as_ref().ok().map(|p| &p.fit), |original| {
+                    in_original.get_or_init(|| place(original))[index]
+                        .as_ref()
+                        .ok()
+                        .map(|p| p.fit.clone())
+                });
+            let report = match (conflict, placement) {
+                (Some(conflict), _) => conflict,
+                (None, Err(miss)) => self.missed_hunk(path, document, hunk, diff, miss)?,
+                (None, Ok(Placement { fit, offset, fuzz })) => {
+                    let report =
+                        EditReport { offset, fuzz, ..EditReport::fits(fit.splices.is_empty()) };
+                    let author = EditId { edit: self.author().edit + index, ..self.author() };
+                    splices.extend(fit.splices.into_iter().map(|splice| (splice, author)));
+                    report
+                }
+            };
+            reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
+        }
+        splices.sort_by_key(|(splice, _)| splice.range.start);
+        match splices.windows(2).find(|pair| pair[0].0.overlaps(&pair[1].0)) {
+            Some(pair) => {
+                let report = &mut reports[pair[1].1.edit - self.author().edit];
+                report.outcome = Outcome::Ambiguous;
+                report.reason = Some(format!("another hunk fits the same lines of {path}"));
+            }
+            None => self.splice(path, &splices)?,
+        }
+        reports.into_iter().for_each(|report| self.record(report, path, before));
+        Ok(())
+    }
+
+    fn missed_hunk(
+        &self,
+        path: &RelPath,
+        document: &Document,
+        hunk: &Hunk,
+        diff: &Diff,
+        miss: Miss,
+    ) -> Result<EditReport> {
+        let old = hunk.old_text();
+        let is_missing = miss == Miss::NoAnchor;
+        if is_missing
+            && hunk.padding > 0
+            && document.text().contains(&old[..old.len() - hunk.padding])
+        {
+            let error =
+                Error::invalid("this hunk does not have the lines that its `@@` line counts");
+            return Err(error
+                .at(hunk.at.clone())
+                .advise("the diff was cut short or edited by hand; make it again"));
+        }
+        let mut report = self.explainer.missed(path, document, &[old.into()], &[], miss);
+        if let Some(Closest { line, .. }) =
+            report.closest.take_if(|found| is_missing && found.text == found.anchor)
+        {
+            let fuzz = diff.spell("--fuzz 1", "fuzz = 1");
+            report.reason = Some(format!(
+                "the hunk has context on one side only, so it belongs at an end of {path}, but its text is at line {line}; {fuzz} takes it there"
+            ));
+        }
+        Ok(report)
+    }
+}
+
+/// The text with the hunks of `section` made, if every one of them is there to make.
+fn with_hunks(text: &str, section: &Section) -> Option<String> {
+    let (document, mut splices) = (Document::exact(text), Vec::new());
+    for placement in place(section, &section.hunks, &document, 0) {
+        splices.extend(Some(placement.ok()?.fit.splices).filter(|splices| !splices.is_empty())?);
+    }
+    Some(Splice::render(text, &Splice::in_order(splices)?))
+}
