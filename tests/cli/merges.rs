@@ -101,8 +101,7 @@ fn merged([ours, theirs]: &[Change; 2]) -> Option<Change> {
 #[test]
 fn a_hunk_goes_where_a_merge_would_put_it_or_nowhere() {
     let (mut made, mut mergeable, mut wrong) = ([0; CONTEXTS.len()], 0, Vec::new());
-    let seeds = std::env::var("SEEDS").map_or(SEEDS, |n| n.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
         let module = Module::new(&mut rng);
         let changes = module.changes(&mut rng);

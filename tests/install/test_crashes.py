@@ -1,4 +1,4 @@
-"""Fault 10: a run is killed, or gets an error, at each system call that touches the packages."""
+"""A run is killed, or gets an error, at each system call that touches the packages."""
 
 import collections
 import os
