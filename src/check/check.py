@@ -91,9 +91,7 @@ def check(files: "list[tuple[Texts, list[int]]]") -> None:
         code, kind = compiled(source), "fault"
         if isinstance(code, tuple) and original and isinstance(compiled(original), tuple):
             kind = "unchecked"
-        for line, message in (
-            [code] if isinstance(code, tuple) else name_faults(code, original)
-        ):
+        for line, message in [code] if isinstance(code, tuple) else name_faults(code, original):
             for index in indices:
                 # One short write, which a pipe keeps whole beside those of other processes.
                 text = " ".join(message.split())[:500]

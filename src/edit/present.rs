@@ -41,6 +41,11 @@ pub fn splits_a_word(text: &str, offset: usize) -> bool {
     is_fraction || (before.ends_with(is_word) && after.starts_with(is_word))
 }
 
+/// The lines that say anything, less their indentation.
+pub fn code(text: &str) -> HashSet<&str> {
+    text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect()
+}
+
 /// Those of the lines `among`, outside `except`, at which the text reads much like `old` and
 /// lacks the change. Each may be the place that the edit was meant for, since reworded.
 pub fn look_alikes(
@@ -49,9 +54,6 @@ pub fn look_alikes(
     except: &Range<usize>,
     [old, new]: [&str; 2],
 ) -> impl Iterator<Item = usize> {
-    fn code(text: &str) -> HashSet<&str> {
-        text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect()
-    }
     let (height, old, new) = (old.lines().count() + 2, code(old), code(new));
     let (removed, added, context) = (&old - &new, &new - &old, &old & &new);
     let starts = (among.start..among.end.min(document.count())).filter(move |line| {

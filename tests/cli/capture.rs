@@ -48,7 +48,9 @@ new = """
         self.poll(timeout=os.cpu_count())
 """
 already-contains = """
+    def step(self):
         self.poll(timeout=os.cpu_count())
+        return self.result
 """
 
 [[edit]]

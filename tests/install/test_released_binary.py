@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CACHE, REPO
+from harness import CACHE, NEWEST, REPO
 from install_rig import add, manifest, release, replace, run, snapshot, tool, unpack
 
 RELEASED = "0c349ed"
+STATE, RECORD = "vllm/.vllm-patch/state.json", f"vllm-{NEWEST}.dist-info/RECORD"
 DIFF = "--- /dev/null\n+++ b/vllm/from_diff.py\n@@ -0,0 +1 @@\n+X = 1\n"
 
 
@@ -72,4 +74,10 @@ def test_a_users_patches_give_the_same_lock_report_and_files(released, own_patch
         vllm_patch("lock", own_patches, *root, "--output", scratch / "lock")
         report = json.loads(vllm_patch("apply", own_patches, "--json", *root).stdout)
         results.append([(scratch / "lock").read_text(), report, snapshot(scratch / "site")])
+        files = results[-1][2]
+        # The state has gained a diff's folder, and RECORD has the state's hash.
+        state = json.loads(files.pop(STATE)[1])["content"]
+        for patch in state["patches"]:
+            patch.pop("folder", None)
+        results[-1] += [state, re.sub(rb"state\.json,.*", b"", files.pop(RECORD)[1])]
     assert results[0] == results[1]

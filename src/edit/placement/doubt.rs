@@ -1,5 +1,6 @@
 //! Reasons not to trust the one place that is left for a hunk.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -13,8 +14,6 @@ use crate::edit::splice::Miss;
 
 /// How far from its expected line a look-alike casts doubt on a hunk that fits further away.
 const REACH: usize = 1000;
-/// Lines on each side by which a twin of the def is known, where a hunk has no context.
-const BORROWED: usize = 2;
 
 /// The names of a file's classes and defs.
 pub struct Names<'a> {
@@ -96,11 +95,6 @@ impl Search {
         // The next hunk does not vouch for one that is to do: both may have gone to a twin.
         let end = if place.done { window.end.min(expected + reach) } else { expected + reach };
         let near = window.start.max(expected.saturating_sub(reach))..end;
-        let [above, below] = match present::has_context(&old, &new) {
-            true => Default::default(),
-            false => borrowed_context(document, &lines),
-        };
-        let [wide_old, wide_new] = [&old, &new].map(|side| format!("{above}{side}{below}"));
         let rivals = |sides| {
             let alike = present::look_alikes(document, near.clone(), &lines, sides);
             alike.filter(|&line| is_headed(line))
@@ -120,18 +114,37 @@ impl Search {
         let is_elsewhere = |&line: &usize| {
             document.scope_of(&start(line)) != document.scope_of(&start(place.line))
         };
-        let pairs = [[&old, &new], [&wide_old, &wide_new]].into_iter();
-        let either_way = pairs.flat_map(|[old, new]| [[old, new], [new, old]]);
-        let other = either_way.flat_map(|[one, other]| rivals([one, other])).find(is_elsewhere)?;
+        let twins = (!present::has_context(&old, &new)).then(|| {
+            // Text that the file has more than once says less of where it belongs.
+            let share = if finder.anywhere(old.clone()).len() > 1 { 0.25 } else { 0.5 };
+            twins(document, &at, &near, share)
+        });
+        let twins = twins.into_iter().flatten().filter(|&line| is_headed(line));
+        let alike = rivals([&old, &new]).chain(rivals([&new, &old]));
+        let other = alike.chain(twins).find(is_elsewhere)?;
         Some(Miss::LookAlike { at: at.start, other: start(other).start })
     }
 }
 
-/// The lines of the same def above and below `lines`, for a hunk that has no context of its own.
-fn borrowed_context(document: &Document, lines: &Range<usize>) -> [String; 2] {
-    let beside = |numbers: &mut dyn Iterator<Item = usize>| {
-        let texts = numbers.take(BORROWED).map(|line| document.slice(&(line..line + 1)));
-        texts.take_while(|text| defined_name(text.trim_start()).is_none()).collect()
+/// The last line of each def among the lines `near` that has this `share` of the code of the def
+/// around `at`. A hunk with no context cannot tell the two apart.
+fn twins(
+    document: &Document,
+    at: &Range<usize>,
+    near: &Range<usize>,
+    share: f64,
+) -> impl Iterator<Item = usize> {
+    let (outline, near) = (document.outline(), document.span(near));
+    let code = |scope: &Scope| present::code(&document.text()[scope.range.clone()]);
+    let own = outline.around(at).next();
+    let is_near = move |other: &&Scope| {
+        let is_beside = own.is_some_and(|own| own.indent == other.indent);
+        is_beside && other.range.start < near.end && near.start < other.range.end
     };
-    [beside(&mut (0..lines.start).rev()), beside(&mut (lines.end..document.count()))]
+    let own = LazyCell::new(move || own.map(code).unwrap_or_default());
+    let is_twin = move |other: &&Scope| {
+        own.intersection(&code(other)).count() as f64 >= share * own.len() as f64
+    };
+    let twins = outline.scopes.iter().filter(is_near).filter(is_twin);
+    twins.map(|twin| document.holding(&twin.range).end - 1)
 }
