@@ -10,6 +10,14 @@ pub fn cores(most: usize) -> usize {
     thread::available_parallelism().map_or(1, |cores| cores.get().min(most))
 }
 
+/// Does `beside` on a thread of its own, if one can start, while the caller's does `work`.
+pub fn join<A, B: Send>(work: impl FnOnce() -> A, beside: impl Fn() -> B + Sync) -> (A, B) {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, &beside);
+        (work(), thread.map_or_else(|_| beside(), |one| one.join().expect("no work panics")))
+    })
+}
+
 /// `work` for each item, in order, on up to `threads` threads. Where none can start, as in a
 /// container at its limit of processes, the caller's does it.
 pub fn map<T: Sync, R: Send>(

@@ -131,7 +131,7 @@ impl Check {
                     .advise("for releases, run `lock` again and compare"));
             }
             _ if self.wheels.is_given() => self.wheels.run(&self.planning, &patches, |_| ())?.0,
-            lock => Environment { lock, ..self.planning.environment() }.preview(&patches)?,
+            lock => Environment { lock, ..self.planning.environment() }.check(&patches)?,
         };
         let matrix = Matrix::new(&report);
         output.show(report.is_ok(), WithMerged { report: &report, merged: matrix.merged() }, || {

@@ -19,6 +19,8 @@ use crate::tree::{Tree, hash_of};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Write,
+    Check,
+    /// A check that also gives the diff.
     Preview,
 }
 
@@ -100,6 +102,7 @@ impl Environment {
         }
         report.changed = updates.iter().any(|update| !update.is_empty());
         match mode {
+            Mode::Check => {}
             Mode::Preview => report.diff = preview(packages, &updates),
             Mode::Write => {
                 self.commit(packages, &updates, request, &mut report)?;

@@ -72,6 +72,11 @@ impl Environment {
         self.change(Request::Add(patches), Mode::Preview)
     }
 
+    /// A preview with no diff.
+    pub(crate) fn check(&self, patches: &[Patch]) -> Result<Report> {
+        self.change(Request::Add(patches), Mode::Check)
+    }
+
     /// Removes the patches with these names, or every patch if there are no names.
     pub fn rollback(&self, names: &[&str]) -> Result<Report> {
         self.change(Request::Remove(names), Mode::Write)

@@ -63,7 +63,7 @@ impl Environment {
 
     /// The packages of `patches`, to be read as they would be with no patch applied.
     pub(crate) fn read(&self, patches: &[Patch]) -> Result<Opened> {
-        let opened = self.open(patches, Mode::Preview)?;
+        let opened = self.open(patches, Mode::Check)?;
         let damage = opened.packages.iter().flat_map(drift::damage);
         match opened.report.failures().into_iter().chain(damage).next() {
             Some(problem) => Err(Error::refused(problem)),

@@ -13,7 +13,7 @@ use crate::tree::Tree;
 impl Environment {
     /// What is recorded, and the state of each touched file. What `verify` would fail on is a note.
     pub(crate) fn status(&self) -> Result<Report> {
-        let opened = self.open(&[], Mode::Preview)?;
+        let opened = self.open(&[], Mode::Check)?;
         let mut report = opened.report;
         report.packages.extend(opened.packages.iter().map(recorded));
         for package in &mut report.packages {
@@ -30,7 +30,7 @@ impl Environment {
         names: &[&str],
         all: bool,
     ) -> Result<Report> {
-        let mut opened = self.open(patches, Mode::Preview)?;
+        let mut opened = self.open(patches, Mode::Check)?;
         let mut packages: Vec<_> = opened.packages.iter().map(recorded).collect();
         if packages.is_empty() {
             return Ok(opened.report);
@@ -39,7 +39,7 @@ impl Environment {
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
             let (unchecked, request) = (self.clone().python_check(false), Request::Add(patches));
-            let again = unchecked.change_opened(&mut opened, request, Mode::Preview)?;
+            let again = unchecked.change_opened(&mut opened, request, Mode::Check)?;
             notes = again.notes;
             packages.iter_mut().zip(again.packages).for_each(|(ours, again)| compare(ours, again));
         }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::originals::Originals;
 use super::package::Package;
 use super::state::{Applied, STATE_FILE};
 use crate::base::{RelPath, Result, Sha256, parallel};
@@ -38,10 +39,13 @@ impl Package {
         let record = if self.is_in_record { None } else { self.record()? };
         let installed: HashMap<_, _> =
             record.iter().flat_map(|all| all.files_of(self.package())).collect();
-        let (install, paths) = (&self.install, Vec::from_iter(self.state.files.keys()));
-        let hashes = parallel::map(&paths, parallel::cores(4), |path| {
-            Install::hash_path(&install.inside(path)?)
-        })?;
+        let (install, state) = (&self.install, &self.state);
+        let hash = |path| Install::hash_path(&install.inside(path)?);
+        let (hashes, originals) = parallel::join(
+            || state.files.keys().map(hash).collect::<Result<Vec<_>>>(),
+            || Originals::open(install, state),
+        );
+        let (hashes, originals) = (hashes?, originals?);
         let states = self.state.files.iter().zip(&hashes).map(|((path, file), &found)| {
             let listed = installed.get(path).copied();
             let vouched =
@@ -61,7 +65,8 @@ impl Package {
             (path.clone(), state)
         });
         self.states = states.collect();
-        self.seen = paths.into_iter().cloned().zip(hashes).collect();
+        self.seen = state.files.keys().cloned().zip(hashes).collect();
+        self.originals = originals;
         Ok(())
     }
 

@@ -1,14 +1,14 @@
 //! The saved originals, which are end to end in one file.
 
 use std::collections::HashMap;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 
 use fs_err::os::unix::fs::FileExt;
 
 use super::sealed;
 use super::state::{ORIGINALS_FILE, Original, State};
-use crate::base::{RelPath, Result, Sha256, if_exists, parallel};
+use crate::base::{RelPath, Result, Sha256, if_exists};
 use crate::tree::{Content, Install, Tree};
 
 /// Every original is hashed on opening, and none is kept in memory.
@@ -23,20 +23,16 @@ impl Originals {
     pub fn open(install: &Install, state: &State) -> Result<Self> {
         let mut originals =
             Self { path: install.location().join(ORIGINALS_FILE), ..Self::default() };
-        let saved =
-            state.files.iter().filter_map(|(path, file)| Some((path, file.before.as_ref()?)));
-        let saved = Vec::from_iter(saved.scan(0_u64, |end, (path, saved)| {
-            Some((path, saved, std::mem::replace(end, end.saturating_add(saved.size as u64))))
-        }));
-        let intact = parallel::map(&saved, parallel::cores(4), |&(path, saved, start)| {
-            let Some(mut file) = if_exists(fs_err::File::open(&originals.path))? else {
-                return Ok(None);
-            };
-            file.seek(SeekFrom::Start(start))?;
-            Ok((Sha256::of_reader(file.take(saved.size as u64))? == saved.sha256)
-                .then(|| (path.clone(), start)))
-        })?;
-        originals.intact.extend(intact.into_iter().flatten());
+        let Some(mut file) = if_exists(fs_err::File::open(&originals.path))? else {
+            return Ok(originals);
+        };
+        for (path, saved) in &state.files {
+            let Some(saved) = &saved.before else { continue };
+            let start = file.stream_position()?;
+            if Sha256::of_reader(file.by_ref().take(saved.size as u64))? == saved.sha256 {
+                originals.intact.insert(path.clone(), start);
+            }
+        }
         Ok(originals)
     }
 

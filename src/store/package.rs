@@ -76,7 +76,6 @@ impl Package {
                 .then_some(package)
                 .ok_or(sealed::damaged(&state_path, &"it is missing"));
         }
-        package.originals = Originals::open(&package.install, &package.state)?;
         let state_row = format!("{}/{STATE_FILE},", package.package());
         package.is_in_record = package.install.record_ends_with(&state_row)?
             || package.record()?.is_some_and(|record| record.starting_with(&state_row).is_some());
