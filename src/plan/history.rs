@@ -67,3 +67,16 @@ fn trace<'a>(
         hit.iter().map(|rewrite| rewrite.author)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rewrite_moves_those_below_it() {
+        let (mut history, by) = (History::default(), |edit| EditId { patch: 0, edit });
+        history.push([(2..4, 5, by(0)), (10..12, 1, by(1))]);
+        let author = |at| history.authors_of(at..at + 1).next().map(|id| id.edit);
+        assert_eq!([6, 7, 12, 13, 14].map(author), [Some(0), None, None, Some(1), None]);
+    }
+}

@@ -24,6 +24,8 @@ fn paths_at_any_level() {
         ("config.py.orig\t2026-01-01 00:00:00", "config.py\t2026-01-02 00:00:00", ""),
         (installed, installed, ""),
         ("vllm.orig/config.py", "vllm/config.py", ""),
+        ("/tmp/saved.py", installed, ""),
+        (installed, "/tmp/edited.py", ""),
         ("x/y/config.py", "x/y/config.py", "-p2"),
     ] {
         let site = with_diff(&format!("Some prose.\n- A list\n\n--- {old}\n+++ {new}\n{HUNK}"));

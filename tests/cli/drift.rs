@@ -41,6 +41,14 @@ fn an_upgrade_that_leaves_our_state() {
 }
 
 #[test]
+fn another_build_of_the_same_version_is_no_hand_edit() {
+    let site = patched();
+    site.install("site/vllm", "0.35.0", &[("config.py", "BLOCK_SIZE = 16\nNEW = 1\n"), FILES[0]]);
+    site.ok("apply p.toml");
+    assert_eq!(site.file("config.py"), "BLOCK_SIZE = 32\nNEW = 1\n");
+}
+
+#[test]
 fn a_hand_edit_is_not_lost() {
     let site = patched();
     site.edit("config.py", "256", "999");

@@ -138,3 +138,53 @@ fn a_patch_that_upstream_has_merged_is_recorded() {
         assert_eq!(site.snapshot(), merged);
     }
 }
+
+#[test]
+fn a_look_alike_below_a_result_counts_as_one_above_it() {
+    let (meant, other) = (body("q.check(strict=True)", 5), body("q.check()", 60));
+    let site = with_module(&format!("def other(q):\n{other}\n\ndef step(q):\n{meant}"), "");
+    let old = "y = x + 1\n    q.check()\n    timeout = 5\n";
+    site.manifest("p", &replace("m.py", old, &old.replace('5', "60")));
+    site.untouched("apply p.toml", 1).says("does not prove");
+    site.write("site/vllm/m.py", format!("def other(q):\n{other}"));
+    assert_eq!(site.ok("apply p.toml --json").outcomes(), "already-present");
+}
+
+/// A method of ten lines, of which `shared` are also in the others. It ends with `last`.
+fn method(name: &str, shared: usize, last: &str) -> String {
+    let call = |n| format!("        {}{n}()\n", if n < shared { "shared" } else { name });
+    format!("    def {name}(q):\n{}        {last}\n", String::from_iter((0..8).map(call)))
+}
+
+fn hunk_with_no_context(line: usize) -> String {
+    let hunk = format!("@@ -{line} +{line} @@ class A:\n-        wait(5)\n+        wait(60)\n");
+    section("vllm/m.py", &hunk)
+}
+
+#[test]
+fn a_twin_has_half_of_a_defs_code_or_a_quarter_if_the_text_is_repeated() {
+    let repeat = "class B:\n    def other(q):\n        wait(5)\n";
+    for (shared, rest, code) in [(4, "", 0), (5, "", 1), (2, repeat, 0), (3, repeat, 1)] {
+        let [near, far] = [method("near", shared, "pass"), method("far", shared, "wait(5)")];
+        let text = format!("class A:\n{near}{far}{rest}");
+        with_module(&text, &hunk_with_no_context(11)).untouched("check p.diff", code);
+    }
+}
+
+#[test]
+fn only_a_twin_that_is_nearer_the_stated_line_casts_doubt() {
+    // The text is at line 11, and the twin begins at line 21.
+    let [own, twin] = [method("own", 8, "wait(5)"), method("twin", 8, "pass")];
+    let text = format!("class A:\n{own}{}{twin}", "    X = 1\n".repeat(9));
+    with_module(&text, &hunk_with_no_context(16)).untouched("check p.diff", 0);
+    with_module(&text, &hunk_with_no_context(17)).untouched("check p.diff", 1).says("nearly");
+}
+
+#[test]
+fn a_hunk_does_not_compete_for_the_place_of_the_one_before_it() {
+    let hunk = |line| format!("@@ -{line},3 +{line},3 @@\n A = 1\n-B = 1\n+B = 2\n C = 1\n");
+    let text = "X = 0\nA = 1\nB = 1\nC = 1\n".repeat(2);
+    let site = with_module(&text, &section("vllm/m.py", &(hunk(2) + &hunk(30))));
+    site.ok("apply p.diff");
+    assert_eq!(site.file("m.py"), text.replace("B = 1", "B = 2"));
+}

@@ -150,6 +150,16 @@ def test_an_error_anywhere(stage, name, start, fault):
     for_each(points, check)
 
 
+def test_a_commit_that_was_taken_back_is_no_success(stage):
+    # The first sync of this folder is the journal's. That of the commit fails, and all after it.
+    folders = [path for _, _, path in stage.points("apply", stage.stock, reads=False)]
+    first = next(path for path in folders if path.endswith("-txn"))
+    site, done = stage.fail("apply", stage.stock, ("fsync", "2+", first), "error=EIO")
+    assert done.returncode == 3, done.said
+    stage.tool("rollback", site)
+    assert snapshot(site) == stage.wanted["rollback"]
+
+
 @pytest.mark.parametrize("which", ["some", pytest.param("all", marks=pytest.mark.full)])
 def test_the_recovery_is_killed_too(stage, which):
     start, versions = stage.trees["apply"], [stage.wanted["apply"], stage.wanted["revise"]]
@@ -187,3 +197,16 @@ def test_data_is_synced_before_a_rename_exposes_it(stage, name, start):
             unsynced.add(os.path.dirname(destination))
             renames += 1
     assert renames > 5
+
+
+def test_files_change_in_an_order_that_suits_a_starting_server(stage):
+    start = stage.copy(stage.stock)
+    (start / "vllm/__pycache__").mkdir()
+    (start / "vllm/__pycache__/config.cpython-312.pyc").touch()
+    changed = [
+        name
+        for _, call, arguments in stage.trace("apply", start)
+        if call.startswith(("rename", "unlink"))
+        for name in re.findall(r'"SITE/vllm/(?:[^"]*/)?([^"/]*\.pyc?)"', arguments)
+    ]
+    assert changed == ["config.cpython-312.pyc", "hook.py", "config.py", "engine.py", "gone.py"]

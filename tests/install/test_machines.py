@@ -41,6 +41,12 @@ def test_everything_works_without(site, patch, fault):
     assert snapshot(site) == patched
 
 
+def test_a_no_op_needs_neither_flock_nor_the_right_to_write(site, patch):
+    tool("apply", patch, "--root", site)
+    strace, *rest = lacking("flock:error=ENOLCK", "apply", patch, "--root", site)
+    assert "Nothing to do" in run(strace, "--inject=/^mkdir:error=EROFS", *rest).stdout
+
+
 def test_writers_take_turns_without_flock(site, patch):
     alone = shutil.copytree(site, site.parent / "alone")
     tool("apply", patch, "--root", alone)

@@ -56,6 +56,18 @@ def test_owners_are_kept_and_the_owner_rolls_back(site):
 
 
 @needs_root
+def test_a_deleted_file_comes_back_with_its_owner(site):
+    gone = site / "vllm/gone.py"
+    gone.touch()
+    os.chown(gone, NOBODY, NOBODY)
+    diff = "diff --git a/vllm/gone.py b/vllm/gone.py\ndeleted file mode 100644\n"
+    tool("apply", manifest(site.parent / "p.toml", {"op": "diff", "text": diff}), "--root", site)
+    assert not gone.exists()
+    tool("rollback", "--root", site)
+    assert (gone.stat().st_uid, gone.stat().st_gid) == (NOBODY, NOBODY)
+
+
+@needs_root
 def test_a_folder_that_cannot_be_written_undoes_the_rest(site):
     run("chown", "-R", f"{NOBODY}:{NOBODY}", site)
     os.chown(site / "vllm/core", 0, 0)

@@ -71,6 +71,15 @@ fn whole_lines_go_beside_the_anchors_line() {
 fn part_of_a_line_goes_beside_the_anchor() {
     gives_once("f(a)\n", &insert(Side::After, "f(a", ", b"), "f(a, b)\n");
     gives_once("a\nb\n", &insert(Side::After, "a", "\nnew"), "a\nnew\nb\n");
+    gives_once("a\nb\n", &insert(Side::After, "a", "\nnew\n"), "a\nnew\n\nb\n");
+}
+
+#[test]
+fn limits_are_inclusive() {
+    let (op, most) = (replace("a", "b", Pick::All), limits::EDITS);
+    assert_eq!(edited(&"a\n".repeat(most), &op).unwrap(), "b\n".repeat(most));
+    assert!(matches!(edited(&"a\n".repeat(most + 1), &op), Err(Miss::Unworkable(_))));
+    assert!(compile_regex(&"a".repeat(limits::REGEX)).is_ok());
 }
 
 #[test]
