@@ -160,6 +160,15 @@ def test_a_commit_that_was_taken_back_is_no_success(stage):
     assert snapshot(site) == stage.wanted["rollback"]
 
 
+def test_recovery_names_only_a_file_that_was_changed_since_the_crash(stage):
+    renames = [p for p in stage.points("apply", stage.stock, reads=False) if "rename" in p[0]]
+    site, _ = stage.fail("apply", stage.stock, renames[3], KILL)
+    (site / "vllm/config.py").write_text("mine\n")
+    left = re.findall(r"(\S+) has changed since", stage.tool("rollback", site).said)
+    assert left == [str(site / "vllm/config.py")]
+    assert (site / "vllm/config.py").read_text() == "mine\n"
+
+
 @pytest.mark.parametrize("which", ["some", pytest.param("all", marks=pytest.mark.full)])
 def test_the_recovery_is_killed_too(stage, which):
     start, versions = stage.trees["apply"], [stage.wanted["apply"], stage.wanted["revise"]]

@@ -83,6 +83,12 @@ fn limits_are_inclusive() {
 }
 
 #[test]
+fn too_much_new_text_is_refused_before_it_is_made() {
+    let op = replace("a", &"b".repeat(limits::FILE / 2), Pick::All);
+    assert!(matches!(edited("a a a", &op), Err(Miss::Unworkable(_))));
+}
+
+#[test]
 fn a_decorator_goes_below_the_others() {
     let op =
         TextOp::Decorate { target: vec!["A.f".into()], decorator: "@hook".into(), import: None };
