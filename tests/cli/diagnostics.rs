@@ -1,5 +1,6 @@
 //! A tree that does not fit: what is said, and that nothing is written.
 
+use crate::diffs::section;
 use crate::site::*;
 
 #[track_caller]
@@ -64,6 +65,7 @@ fn every_failure_is_listed() {
 #[test]
 fn an_anchor_that_stands_twice_shows_both_places() {
     refused(&replace("core/engine.py", "timeout=5", "timeout=60"))
+        .says("has 2 matches")
         .says("core/engine.py:6, in Engine.step")
         .says("core/engine.py:10, in Engine.drain");
 }
@@ -136,23 +138,16 @@ fn advice_names_only_what_the_input_and_the_command_have() {
 }
 
 #[test]
-fn a_count_of_matches_is_exact_or_says_that_it_is_not() {
-    refused(&replace("core/engine.py", "timeout=5", "timeout=60")).says("has 2 matches");
+fn a_count_of_matches_that_was_cut_short_says_so() {
     let site = Site::with(&[("a.py", &"X = 0\nA = 1\nB = 1\n".repeat(500))]);
-    site.write(
-        "p.diff",
-        "--- a/a.py\n+++ b/a.py\n@@ -2,3 +2,3 @@\n X = 0\n-A = 1\n+A = 2\n B = 1\n",
-    );
+    site.write("p.diff", section("a.py", "@@ -2,3 +2,3 @@\n X = 0\n-A = 1\n+A = 2\n B = 1\n"));
     site.untouched("apply p.diff", 1).says(" or more matches");
 }
 
 #[test]
 fn a_hunk_that_belongs_at_an_end_is_told_what_takes_it_elsewhere() {
     let site = Site::with(&[("a.py", "A = 1\nB = 1\nC = 1\nD = 1\n")]);
-    site.write(
-        "p.diff",
-        "--- a/a.py\n+++ b/a.py\n@@ -1,3 +1,3 @@\n A = 1\n B = 1\n-C = 1\n+C = 2\n",
-    );
+    site.write("p.diff", section("a.py", "@@ -1,3 +1,3 @@\n A = 1\n B = 1\n-C = 1\n+C = 2\n"));
     site.untouched("apply p.diff", 1).says("its text is at line 1; --fuzz 1 takes it there");
     site.ok("apply p.diff --fuzz 1");
     assert_eq!(site.file("a.py"), "A = 1\nB = 1\nC = 2\nD = 1\n");

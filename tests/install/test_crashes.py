@@ -80,6 +80,9 @@ class Stage:
                 points.append((call, counts[thread, call, path], path))
         return list(dict.fromkeys(points))
 
+    def renames(self, name, start):
+        return [p for p in self.points(name, start, reads=False) if p[0].startswith("rename")]
+
     def fail(self, name, start, point, fault):
         """Runs a command on a copy of `start` with `fault` at `point`."""
         (call, when, path), site = point, self.copy(start)
@@ -161,7 +164,7 @@ def test_a_commit_that_was_taken_back_is_no_success(stage):
 
 
 def test_recovery_names_only_a_file_that_was_changed_since_the_crash(stage):
-    renames = [p for p in stage.points("apply", stage.stock, reads=False) if "rename" in p[0]]
+    renames = stage.renames("apply", stage.stock)
     site, _ = stage.fail("apply", stage.stock, renames[3], KILL)
     (site / "vllm/config.py").write_text("mine\n")
     left = re.findall(r"(\S+) has changed since", stage.tool("rollback", site).said)
@@ -172,7 +175,7 @@ def test_recovery_names_only_a_file_that_was_changed_since_the_crash(stage):
 @pytest.mark.parametrize("which", ["some", pytest.param("all", marks=pytest.mark.full)])
 def test_the_recovery_is_killed_too(stage, which):
     start, versions = stage.trees["apply"], [stage.wanted["apply"], stage.wanted["revise"]]
-    renames = [p for p in stage.points("revise", start, reads=False) if p[0].startswith("rename")]
+    renames = stage.renames("revise", start)
     # The last two find everything swapped: before the commit, and with one package told of it.
     crashes = renames if which == "all" else [renames[4], *renames[-2:]]
     points = []

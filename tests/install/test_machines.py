@@ -13,8 +13,9 @@ def site(wheel, tmp_path):
     return unpack(wheel, tmp_path / "site")
 
 
-def lacking(fault, *arguments):
-    return ["strace", "-fo", "/dev/null", f"--inject={fault}", VPATCH_BIN, *arguments]
+def lacking(faults, *arguments):
+    injected = [f"--inject={fault}" for fault in faults.split()]
+    return ["strace", "-fo", "/dev/null", *injected, VPATCH_BIN, *arguments]
 
 
 @pytest.mark.parametrize("mounted", ["vllm/config.py", "vllm"])
@@ -43,8 +44,8 @@ def test_everything_works_without(site, patch, fault):
 
 def test_a_no_op_needs_neither_flock_nor_the_right_to_write(site, patch):
     tool("apply", patch, "--root", site)
-    strace, *rest = lacking("flock:error=ENOLCK", "apply", patch, "--root", site)
-    assert "Nothing to do" in run(strace, "--inject=/^mkdir:error=EROFS", *rest).stdout
+    command = lacking("flock:error=ENOLCK /^mkdir:error=EROFS", "apply", patch, "--root", site)
+    assert "Nothing to do" in run(*command).stdout
 
 
 def test_writers_take_turns_without_flock(site, patch):
