@@ -14,6 +14,12 @@ pub struct InputFile {
     lines: Lines<'static>,
 }
 
+impl fmt::Debug for InputFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 impl InputFile {
     pub fn new(name: impl fmt::Display, text: String) -> Arc<Self> {
         Arc::new(Self { name: name.to_string(), lines: Lines::of(text) })
@@ -43,6 +49,16 @@ pub struct Location {
 impl Location {
     pub fn file(&self) -> &Path {
         Path::new(&self.file.name)
+    }
+
+    /// This line, and each one after it.
+    pub fn downwards(&self) -> impl Iterator<Item = Self> {
+        (self.line..=self.file.lines.count()).map(|line| self.file.at_line(line))
+    }
+
+    /// This line, and each one before it.
+    pub fn upwards(&self) -> impl Iterator<Item = Self> {
+        (1..=self.line).rev().map(|line| self.file.at_line(line))
     }
 
     pub fn text(&self) -> &str {

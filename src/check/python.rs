@@ -9,16 +9,18 @@ use crate::plan::Draft;
 
 /// What is wrong with one of the files.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fault {
+pub struct Finding {
     pub file: usize,
     /// This interpreter cannot compile the file's original either.
     pub is_in_original: bool,
     pub line: usize,
     pub message: String,
+    /// The name that is not defined.
+    pub name: Option<String>,
 }
 
 /// The faults that these files have and their originals lack, in order.
-pub fn faults(python: &Path, files: &[&Draft]) -> Result<Vec<Fault>> {
+pub fn findings(python: &Path, files: &[&Draft]) -> Result<Vec<Finding>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
@@ -63,12 +65,15 @@ fn send(stdin: ChildStdin, files: &[&Draft]) -> io::Result<()> {
     stdin.flush()
 }
 
-fn parse(line: &str) -> Option<Fault> {
+fn parse(line: &str) -> Option<Finding> {
     let mut fields = line.splitn(4, ' ');
-    Some(Fault {
-        file: fields.next()?.parse().ok()?,
-        is_in_original: fields.next()? == "unchecked",
-        line: fields.next()?.parse().ok()?,
-        message: fields.next()?.to_owned(),
+    let [file, kind, line, message] =
+        [fields.next()?, fields.next()?, fields.next()?, fields.next()?];
+    Some(Finding {
+        file: file.parse().ok()?,
+        is_in_original: kind == "unchecked",
+        line: line.parse().ok()?,
+        message: message.to_owned(),
+        name: message.split('`').nth(1).filter(|_| kind == "undefined").map(str::to_owned),
     })
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use crate::base::{Globs, Result, Version, package_name};
+use crate::check::{Fatal, Rigour};
 use crate::diff::DiffOptions;
 use crate::engine::{Environment, Lock};
-use crate::patch::{Loader, Patch, builtin_names};
+use crate::patch::{DEFAULT_BUILTINS, Loader, Patch};
 
 /// Which install to work on.
 #[derive(Args)]
@@ -67,16 +68,37 @@ impl Diffs {
     }
 }
 
+/// How hard to look at what the patches make.
+#[derive(Args)]
+#[command(next_help_heading = "Checks")]
+pub struct Checking {
+    /// Fail on a warning, such as an import that does not resolve
+    #[arg(long)]
+    strict: bool,
+    /// Also have the type checker `ty` look for missing attributes and wrong calls
+    #[arg(long)]
+    types: bool,
+    /// Do not compile the changed files or look for undefined names
+    #[arg(long)]
+    no_python_check: bool,
+}
+
+impl Checking {
+    pub fn rigour(&self) -> Rigour {
+        let fatal = if self.strict { Fatal::All } else { Fatal::None };
+        Rigour { skip_python_check: self.no_python_check, types: self.types, fatal }
+    }
+}
+
 /// The patches to plan, and the install to plan them on.
 #[derive(Args)]
 pub struct Planning {
     /// A built-in's name, a .toml manifest, a .patch or .diff file, or a folder of them
-    /// [default: the built-ins]
+    /// [default: cache-trace precache-gate step-timing]
     #[arg(value_name = "PATCH")]
     patches: Vec<PathBuf>,
-    /// Do not compile the changed files or look for undefined names
-    #[arg(long)]
-    pub no_python_check: bool,
+    #[command(flatten)]
+    pub checking: Checking,
     #[command(flatten)]
     pub target: Target,
     #[command(flatten)]
@@ -87,14 +109,14 @@ impl Planning {
     pub fn patches(&self) -> Result<Vec<Patch>> {
         let loader = self.diffs.loader(&self.target);
         if self.patches.is_empty() {
-            loader.load(builtin_names())
+            loader.load(DEFAULT_BUILTINS)
         } else {
             loader.load(&self.patches)
         }
     }
 
     pub fn environment(&self) -> Environment {
-        self.target.environment().python_check(!self.no_python_check)
+        Environment { rigour: self.checking.rigour(), ..self.target.environment() }
     }
 }
 

@@ -8,7 +8,7 @@ use clap::Args;
 use super::args::Target;
 use crate::author::{self, Captured};
 use crate::base::{Error, Globs, Result, write_whole};
-use crate::check::Checks;
+use crate::check::{Checks, Rigour};
 use crate::engine::{Release, Releases};
 use crate::patch::{DEFAULT_PACKAGE, patch_name};
 use crate::term::console::{self, print};
@@ -73,7 +73,10 @@ impl Capture {
             originals,
             by_record: self.against.is_none(),
             exclude: Globs::new(&self.exclude)?,
-            checks: Checks::new(&python, self.no_python_check),
+            checks: Checks::new(
+                &python,
+                Rigour { skip_python_check: self.no_python_check, ..Rigour::default() },
+            ),
         }
         .run()
     }

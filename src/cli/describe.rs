@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Cli;
 use crate::base::{Error, Result};
-use crate::patch::{Manifest, Patch};
+use crate::patch::{Manifest, Patch, builtin_names};
 use crate::term::console::{BOLD, paint, print, print_bytes, printable_lines};
 use crate::term::output::Output;
 
@@ -26,8 +26,11 @@ pub struct List {
 
 impl List {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let patches =
-            if self.patches.is_empty() { Patch::builtins()? } else { Patch::load(&self.patches)? };
+        let patches = if self.patches.is_empty() {
+            Patch::load(builtin_names())?
+        } else {
+            Patch::load(&self.patches)?
+        };
         let json = |patch: &Patch| {
             let Patch { name, description, package, versions, tested, requires, conflicts, .. } =
                 patch;

@@ -58,7 +58,7 @@ impl Wheels {
             let message = format!("some patches are for `{name}`, and no wheel of it was given");
             return Err(Error::invalid(message).advise("add one with --wheel"));
         }
-        let run = Run::new(trees, patches, &Checks::new(python, planning.no_python_check))?;
+        let run = Run::new(trees, patches, &Checks::new(python, planning.checking.rigour()))?;
         let mut report = run.report();
         report.notes.extend_from_slice(&releases.notes);
         Ok((report, take(&run)))
@@ -181,7 +181,7 @@ impl WriteLock {
             self.wheels.run(&self.planning, &patches, Lock::of)?
         } else {
             let opened = self.planning.environment().read(&patches)?;
-            let run = opened.run(&patches, self.planning.no_python_check)?;
+            let run = opened.run(&patches, self.planning.checking.rigour())?;
             (run.report(), Lock::of(&run))
         };
         if report.is_ok() {

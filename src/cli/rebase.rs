@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
+use super::args::Checking;
 use crate::author::{self, Conflict, RebaseOutcome, RebasedEdit};
 use crate::base::{Error, Result, limits, read_text, unix_lines, write_whole};
 use crate::check::Checks;
@@ -41,12 +42,11 @@ pub struct Rebase {
     /// Use only releases that are cached
     #[arg(long)]
     offline: bool,
-    /// Do not compile the changed files or look for undefined names
-    #[arg(long)]
-    no_python_check: bool,
     /// The interpreter that fetches releases and runs the Python check
     #[arg(long, value_name = "EXE", default_value = "python3")]
     python: PathBuf,
+    #[command(flatten)]
+    checking: Checking,
 }
 
 impl Rebase {
@@ -65,7 +65,7 @@ impl Rebase {
         }
         releases.notes.iter().for_each(console::note);
         let (from, to) = (releases.trees()[0], releases.trees()[1]);
-        let checks = Checks::new(&self.python, self.no_python_check);
+        let checks = Checks::new(&self.python, self.checking.rigour());
         let failures = |patch: &Patch, trees: &[&dyn Tree]| {
             Run::new(trees.iter().copied(), with.iter().chain([patch]), &checks)
                 .map(|run| run.report().failures())

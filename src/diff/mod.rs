@@ -70,6 +70,17 @@ impl Diff {
     }
 }
 
+/// The line that adds or removes `code`, as `sign` says, in the first hunk from `start` on.
+pub fn line_below(start: &Location, sign: char, code: &str) -> Option<Location> {
+    let is_hunk = |line: &Location| line.text().starts_with("@@ ");
+    let mut body = start
+        .downwards()
+        .skip_while(|line| !is_hunk(line))
+        .skip(1)
+        .take_while(|line| !is_hunk(line));
+    body.find(|line| line.text().strip_prefix(sign) == Some(code.trim_end()))
+}
+
 /// How to take a diff.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DiffOptions {

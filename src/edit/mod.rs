@@ -12,6 +12,7 @@ mod placement;
 mod present;
 mod scope;
 mod splice;
+mod tokens;
 
 pub use anchor::{Alternative, InsertedLines, Pick, Side, TextOp, compile_regex};
 pub use decorate::import_above;
@@ -20,4 +21,6 @@ pub use hunk::Hunk;
 pub use merge::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
 pub use nearest::nearest;
 pub use placement::{Placement, place_exactly, place_hunks};
+pub use scope::{first_word, statement_end};
 pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare};
+pub use tokens::{Token, tokens};

@@ -5,7 +5,7 @@ mod statement;
 use std::ops::Range;
 
 use super::splice::Splice;
-use statement::statement_end;
+pub use statement::{group_end, statement_end};
 
 /// A `class` or `def`.
 #[derive(Clone, Debug, PartialEq)]
@@ -150,7 +150,7 @@ impl Outline {
     }
 }
 
-fn first_word(code: &str) -> &str {
+pub fn first_word(code: &str) -> &str {
     let end = code.find(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
     &code[..end.unwrap_or(code.len())]
 }

@@ -4,13 +4,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
+use super::caches::stale_caches;
 use super::open::Opened;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::set::{PatchSet, Request};
 use super::{Environment, drift};
 use crate::base::{Case, Result};
-use crate::check::Checks;
+use crate::check::{Checks, Fatal};
 use crate::diff::{self, FileDiff, FileSide};
 use crate::plan::{Draft, Outcome, PatchReport, Plan};
 use crate::store::{self, FileChange, Package, Update};
@@ -19,6 +20,8 @@ use crate::tree::{Tree, hash_of};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Write,
+    /// Only what would change is wanted, and not whether it would run.
+    Compare,
     Check,
     /// A check that also gives the diff.
     Preview,
@@ -54,6 +57,7 @@ impl Environment {
         if !report.is_ok() {
             return Ok(report);
         } else if self.lock.is_none()
+            && !self.wants_warnings(mode)
             && packages.iter().all(Package::is_settled)
             && set.is_applied()
         {
@@ -65,9 +69,12 @@ impl Environment {
         }
 
         let kept = set.kept()?;
-        let checks = Checks {
-            passed: packages.iter().flat_map(Package::intact_files).collect(),
-            ..Checks::new(&opened.python, self.skip_python_check)
+        let checks = match mode {
+            Mode::Compare => Checks::default(),
+            _ => Checks {
+                passed: packages.iter().flat_map(Package::intact_files).collect(),
+                ..Checks::new(&opened.python, self.rigour)
+            },
         };
         let trees = packages.iter().map(|package| package as &dyn Tree);
         let Run { patches, plans, .. } = Run::new(trees, set.with(&kept), &checks)?;
@@ -102,14 +109,29 @@ impl Environment {
         }
         report.changed = updates.iter().any(|update| !update.is_empty());
         match mode {
-            Mode::Check => {}
+            Mode::Compare | Mode::Check => {}
             Mode::Preview => report.diff = preview(packages, &updates),
             Mode::Write => {
                 self.commit(packages, &updates, request, &mut report)?;
                 report.notes.extend(set.revisions());
+                report.notes.extend(
+                    packages
+                        .iter()
+                        .zip(&plans)
+                        .find_map(|(package, plan)| stale_caches(package, plan)),
+                );
             }
         }
         Ok(report)
+    }
+
+    /// Whether patches that are applied already are to be checked again. Warnings are not saved.
+    fn wants_warnings(&self, mode: Mode) -> bool {
+        match mode {
+            Mode::Write => self.rigour.types || self.rigour.fatal != Fatal::None,
+            Mode::Compare => false,
+            Mode::Check | Mode::Preview => true,
+        }
     }
 
     /// Tells what has happened to a package since it was patched, and what bars the way.

@@ -1,5 +1,6 @@
 //! The commands: every one that plans goes through [`Run`]. This is the public API.
 
+mod caches;
 mod change;
 mod drift;
 mod lock;
@@ -18,6 +19,7 @@ pub use report::{PackageReport, Report};
 pub use run::Run;
 
 use crate::base::{Result, Version};
+use crate::check::Rigour;
 use crate::patch::{Loader, Patch, Selection};
 use change::Mode;
 use set::Request;
@@ -32,7 +34,7 @@ pub struct Environment {
     /// The package to work on where no patch names one.
     pub(crate) package: Option<String>,
     pub(crate) assumed_version: Option<Version>,
-    pub(crate) skip_python_check: bool,
+    pub(crate) rigour: Rigour,
     pub(crate) force: bool,
     pub(crate) lock: Option<Lock>,
 }
@@ -59,7 +61,7 @@ impl Environment {
     /// default.
     #[must_use]
     pub fn python_check(self, check: bool) -> Self {
-        Self { skip_python_check: !check, ..self }
+        Self { rigour: Rigour { skip_python_check: !check, ..self.rigour }, ..self }
     }
 
     /// Adds these patches to those already applied, all or none.

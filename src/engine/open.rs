@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::change::Mode;
 use super::{Environment, Lock, PackageReport, Report, Run, drift};
 use crate::base::{Error, Result};
-use crate::check::Checks;
+use crate::check::{Checks, Rigour};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::store::{self, Applied, Package, Turn};
 use crate::tree::{Install, SitePackages, Tree, other_vllm_on_path};
@@ -103,10 +103,10 @@ impl Opened {
     }
 
     /// Plans `patches` as if they were the only ones, on the packages that they are for.
-    pub fn run<'a>(&'a self, patches: &'a [Patch], skip_python_check: bool) -> Result<Run<'a>> {
+    pub fn run<'a>(&'a self, patches: &'a [Patch], rigour: Rigour) -> Result<Run<'a>> {
         let is_needed = |package: &&Package| patches.iter().any(|p| p.package == package.package());
         let trees = self.packages.iter().filter(is_needed).map(|package| package as &dyn Tree);
-        Run::new(trees, patches, &Checks::new(&self.python, skip_python_check))
+        Run::new(trees, patches, &Checks::new(&self.python, rigour))
     }
 }
 

@@ -34,6 +34,11 @@ impl Report {
         self.packages.iter().flat_map(PackageReport::failures).collect()
     }
 
+    /// Reasons that patches which fit may not run, such as a broken import, a line each.
+    pub fn warnings(&self) -> Vec<String> {
+        self.packages.iter().flat_map(PackageReport::warnings).collect()
+    }
+
     /// For a preview, the changes as a unified diff.
     pub fn diff(&self) -> &[u8] {
         &self.diff
@@ -76,6 +81,17 @@ impl PackageReport {
 
     pub fn is_ok(&self) -> bool {
         self.problems.is_empty() && !self.patches.iter().any(|patch| patch.outcome.is_failure())
+    }
+
+    /// Those that are no failures.
+    pub fn warnings(&self) -> Vec<String> {
+        let all = self
+            .patches
+            .iter()
+            .flat_map(|patch| patch.warnings.iter().map(move |one| (patch, one)));
+        all.filter(|(_, warning)| !warning.fatal)
+            .map(|(patch, warning)| format!("{}: {}", patch.name, warning.line()))
+            .collect()
     }
 
     pub fn failures(&self) -> Vec<String> {

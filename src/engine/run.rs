@@ -26,7 +26,7 @@ impl<'a> Run<'a> {
         let (trees, patches) = (Vec::from_iter(trees), in_order(&Vec::from_iter(patches))?);
         let mut plans =
             trees.iter().map(|tree| Plan::new(*tree, &patches)).collect::<Result<Vec<_>>>()?;
-        checks.run(&mut plans)?;
+        checks.run(&trees, &patches, &mut plans)?;
         Ok(Self { patches, trees, plans })
     }
 

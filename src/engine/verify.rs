@@ -38,8 +38,7 @@ impl Environment {
         let mut notes = opened.report.notes.clone();
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
-            let (unchecked, request) = (self.clone().python_check(false), Request::Add(patches));
-            let again = unchecked.change_opened(&mut opened, request, Mode::Check)?;
+            let again = self.change_opened(&mut opened, Request::Add(patches), Mode::Compare)?;
             notes = again.notes;
             packages.iter_mut().zip(again.packages).for_each(|(ours, again)| compare(ours, again));
         }

@@ -9,12 +9,17 @@ use crate::base::{Error, InputFile, Result, unix_lines};
 /// Each file's path in the project, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
+/// Those that a command takes where no patch is named.
+pub const DEFAULT_BUILTINS: &[&str] = &["cache-trace", "precache-gate", "step-timing"];
+
 fn name_of(path: &str) -> Option<&str> {
     path.strip_prefix("manifests/")?.strip_suffix(".toml")
 }
 
+/// The default ones come first.
 pub fn builtin_names() -> impl Iterator<Item = &'static str> {
-    FILES.iter().filter_map(|(path, _)| name_of(path))
+    let all = FILES.iter().filter_map(|(path, _)| name_of(path));
+    DEFAULT_BUILTINS.iter().copied().chain(all.filter(|name| !DEFAULT_BUILTINS.contains(name)))
 }
 
 pub fn manifest(name: &Path) -> Option<Arc<InputFile>> {

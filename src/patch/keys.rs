@@ -20,6 +20,24 @@ pub trait SourceFiles {
     fn list(&self, relative: &str) -> Result<Option<Vec<String>>>;
 }
 
+/// Source files that keep each one that is read, so that messages can quote it.
+pub struct Remembered<'a> {
+    pub files: &'a mut dyn SourceFiles,
+    pub read: Vec<Arc<InputFile>>,
+}
+
+impl SourceFiles for Remembered<'_> {
+    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)> {
+        let (name, text) = self.files.read(relative, reader)?;
+        self.read.push(InputFile::new(&name, text.clone()));
+        Ok((name, text))
+    }
+
+    fn list(&self, relative: &str) -> Result<Option<Vec<String>>> {
+        self.files.list(relative)
+    }
+}
+
 /// Where the keys of one table are written.
 pub struct Keys<'a> {
     file: &'a Arc<InputFile>,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
-use super::keys::{Keys, SourceFiles};
+use super::keys::{Keys, Remembered, SourceFiles};
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch};
 use crate::base::{
     Error, Globs, InputFile, RelPath, Result, limits, package_name, read_diff, read_text,
@@ -88,7 +88,8 @@ fn alternative(
 }
 
 fn edit(mut written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Edit> {
-    let allowed = written.op.keys();
+    let (allowed, sources) =
+        (written.op.keys(), &mut Remembered { files: sources, read: Vec::new() });
     let is_allowed = |key: &str| allowed.contains(&key) || Kind::COMMON_KEYS.contains(&key);
     if let Some(key) = keys.names().find(|key| !is_allowed(key)) {
         let error = keys.blame(key, format!("`{key}` has no meaning for this `op`"));
@@ -117,6 +118,7 @@ fn edit(mut written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -
         must_contain: keys.list("must-contain", take(&mut written.must_contain), Ok)?,
         op: folder.map_or_else(|| op(written, keys, sources), Ok)?,
         at: Some(keys.at(allowed[0])),
+        sources: std::mem::take(&mut sources.read),
     })
 }
 

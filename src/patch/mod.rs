@@ -15,12 +15,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use builtin::builtin_names;
+pub use builtin::{DEFAULT_BUILTINS, builtin_names};
 pub use format::Manifest;
 pub use manifest::patch_name;
 pub use select::{Loader, Selection, is_manifest};
 
-use crate::base::{Location, RelPath, Sha256, Versions, is_default};
+use crate::base::{InputFile, Location, RelPath, Sha256, Versions, is_default};
 use crate::diff::{Diff, Origin, Section};
 use crate::edit::TextOp;
 
@@ -136,9 +136,41 @@ pub struct Edit {
     pub op: Op,
     #[serde(skip)]
     pub at: Option<Location>,
+    /// The files that its texts came from.
+    #[serde(skip)]
+    pub sources: Vec<Arc<InputFile>>,
 }
 
 impl Edit {
+    /// The line of the manifest or of a source file that has `code`, which is at `line` of `file`.
+    pub fn quoting(&self, file: &RelPath, line: usize, code: &str) -> Option<Location> {
+        let code = Some(code.trim()).filter(|code| !code.is_empty())?;
+        // Of a folder's files, the one whose path shares most with the added one's.
+        let shared = |source: &&Arc<InputFile>| {
+            source
+                .name
+                .rsplit('/')
+                .zip(file.as_str().rsplit('/'))
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
+        let copies =
+            self.sources.iter().filter(|source| source.at_line(line).text().trim() == code);
+        if let Some(source) = copies.max_by_key(shared) {
+            return Some(source.at_line(line));
+        }
+        let starts_edit = |line: &Location| line.text().replace(' ', "").starts_with("[[edit]]");
+        let header = self.at.as_ref()?.upwards().find(starts_edit);
+        let own = header
+            .iter()
+            .flat_map(|header| header.downwards().skip(1).take_while(|line| !starts_edit(line)));
+        let tops = Vec::from_iter(self.sources.iter().map(|source| source.at_line(1)));
+        let mut lines = own.chain(tops.iter().flat_map(Location::downwards));
+        lines.find(|line| {
+            line.text().contains(code) || line.text().replace("\\\"", "\"").contains(code)
+        })
+    }
+
     pub fn diff(&self) -> Option<&Diff> {
         if let Op::Diff(diff) = &self.op { Some(diff) } else { None }
     }
@@ -159,6 +191,7 @@ impl Edit {
             must_contain: Vec::new(),
             op,
             at: None,
+            sources: Vec::new(),
         }
     }
 }

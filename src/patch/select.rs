@@ -20,9 +20,9 @@ impl Patch {
         Loader::default().load(names)
     }
 
-    /// The patches that ship with the tool.
+    /// The built-ins that a bare `apply` takes: `cache-trace`, `precache-gate` and `step-timing`.
     pub fn builtins() -> Result<Vec<Self>> {
-        Self::load(builtin_names())
+        Self::load(builtin::DEFAULT_BUILTINS)
     }
 }
 

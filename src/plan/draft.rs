@@ -114,4 +114,10 @@ impl Draft {
             |reach| self.history.authors_of(lines.span(&(line.saturating_sub(reach)..line))).next();
         (0..20).find_map(|power| above(1 << power)).or_else(|| self.history.authors().next())
     }
+
+    /// Who changed a line of the original, or else the last to change the file.
+    pub(super) fn rewriter_of_line(&self, line: usize) -> Option<EditId> {
+        let bytes = self.original_document().map_or(0..0, |lines| lines.span(&(line - 1..line)));
+        self.history.rewriters_of(bytes).next().or_else(|| self.history.authors().next())
+    }
 }

@@ -15,12 +15,14 @@ mod outcome;
 mod planner;
 mod series;
 mod survey;
+mod warning;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub use draft::Draft;
 pub use order::in_order;
 pub use outcome::{Closest, EditReport, Outcome, PatchReport};
+pub use warning::{Fault, WarningKind};
 
 use crate::base::{RelPath, Result};
 use crate::patch::Patch;
@@ -50,18 +52,13 @@ impl Plan {
         self.files.iter().filter(|(_, draft)| draft.is_changed())
     }
 
-    /// Fails the edit that wrote `line` of a file, or else the file's last edit.
-    pub fn blame(&mut self, path: &RelPath, line: usize, fault: &str) {
-        let Some(author) = self.files.get(path).and_then(|draft| draft.author_of_line(line)) else {
-            return;
-        };
-        let patch = &mut self.patches[author.patch];
-        let edit = &mut patch.edits[author.edit];
-        let fault = format!("{path}:{line}: {fault}");
-        edit.reason = Some(match edit.reason.take().filter(|_| edit.outcome.is_failure()) {
-            Some(earlier) => format!("{earlier}; {fault}"),
-            None => fault,
-        });
-        (patch.outcome, edit.outcome) = (Outcome::WouldNotCompile, Outcome::WouldNotCompile);
+    /// The files with an edit that failed. That may be the one that defines a name, so they are no
+    /// fair test.
+    pub fn failed_files(&self) -> HashSet<&RelPath> {
+        let edits = self.patches.iter().flat_map(|patch| &patch.edits);
+        edits
+            .filter(|edit| edit.outcome.is_failure())
+            .filter_map(|edit| edit.file.as_ref())
+            .collect()
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::warning::Warning;
 use crate::base::{Location, RelPath, Sha256, is_default};
 
 /// What became of an edit, or of a patch as a whole.
@@ -23,6 +24,7 @@ pub enum Outcome {
     FileMissing,
     Conflict,
     Unsupported,
+    WouldNotRun,
     WouldNotCompile,
     MissingRequirement,
     WrongVersion,
@@ -53,12 +55,22 @@ pub struct PatchReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
     pub edits: Vec<EditReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 impl PatchReport {
     pub fn new(name: &str, revision: Sha256, edits: Vec<EditReport>) -> Self {
         let outcome = edits.iter().map(|edit| edit.outcome).max().unwrap_or_default();
-        Self { name: name.to_owned(), revision, outcome, reason: None, at: None, edits }
+        Self {
+            name: name.to_owned(),
+            revision,
+            outcome,
+            reason: None,
+            at: None,
+            edits,
+            warnings: Vec::new(),
+        }
     }
 
     /// Why it failed, a line for each cause.
@@ -66,7 +78,9 @@ impl PatchReport {
         let whole = self.reason.iter().map(|reason| format!("{}: {reason}", self.outcome));
         let edits =
             self.edits.iter().filter(|edit| edit.outcome.is_failure()).map(EditReport::failure);
-        whole.chain(edits).collect()
+        let fatal =
+            self.warnings.iter().filter(|warning| warning.fatal).map(|warning| warning.line());
+        whole.chain(edits).chain(fatal).collect()
     }
 }
 

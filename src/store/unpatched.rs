@@ -40,9 +40,9 @@ impl Tree for Package {
         self.source().other_package(name)
     }
 
-    fn was_installed(&self, path: &RelPath) -> bool {
-        let record = self.record().ok().flatten();
-        record.is_some_and(|all| all.files_of(self.package()).any(|(listed, _)| listed == *path))
+    fn installed(&self) -> Result<Vec<RelPath>> {
+        let rows = self.record()?.into_iter().flat_map(|all| all.files_of(self.package()));
+        Ok(rows.map(|(path, _)| path).collect())
     }
 
     fn files(&self) -> Result<Vec<RelPath>> {

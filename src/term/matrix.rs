@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::console::{BOLD, printable_lines};
 use super::report::{foreseen, style_of};
-use super::table::Table;
+use super::table::{Table, counted};
 use crate::engine::{PackageReport, Report};
-use crate::plan::Outcome;
+use crate::plan::{Outcome, PatchReport};
 
 /// A patch that upstream has taken in.
 #[derive(Serialize)]
@@ -30,12 +30,21 @@ impl<'a> Matrix<'a> {
     pub fn new(report: &'a Report) -> Self {
         let (mut seen, all) = (HashSet::new(), || report.packages.iter().flat_map(|p| &p.patches));
         let patches = all().map(|patch| &*patch.name).filter(|name| seen.insert(*name)).collect();
-        let words = all().map(|patch| (foreseen(patch.outcome), patch.outcome)).collect();
+        let words = all().map(|patch| (Self::cell(patch), patch.outcome)).collect();
         Self { report, patches, words }
     }
 
-    fn outcome(package: &PackageReport, name: &str) -> Option<Outcome> {
-        package.patches.iter().find(|patch| patch.name == name).map(|patch| patch.outcome)
+    fn cell(patch: &PatchReport) -> String {
+        match patch.warnings.len() as u64 {
+            count @ 1.. if !patch.outcome.is_failure() => {
+                format!("{}, {}", foreseen(patch.outcome), counted(count, "warning"))
+            }
+            _ => foreseen(patch.outcome),
+        }
+    }
+
+    fn patch<'p>(package: &'p PackageReport, name: &str) -> Option<&'p PatchReport> {
+        package.patches.iter().find(|patch| patch.name == name)
     }
 
     fn table(&self, corner: &str) -> Table {
@@ -44,7 +53,7 @@ impl<'a> Matrix<'a> {
             let cells = self
                 .patches
                 .iter()
-                .map(|name| Self::outcome(package, name).map(foreseen).unwrap_or_default());
+                .map(|name| Self::patch(package, name).map(Self::cell).unwrap_or_default());
             table.push(std::iter::once(package.title()).chain(cells));
         }
         table
@@ -53,7 +62,8 @@ impl<'a> Matrix<'a> {
     pub fn merged(&self) -> Vec<Merged<'a>> {
         let merged = self.patches.iter().map(|&patch| {
             let has_it = |package: &&PackageReport| {
-                Self::outcome(package, patch) == Some(Outcome::AlreadyPresent)
+                Self::patch(package, patch)
+                    .is_some_and(|patch| patch.outcome == Outcome::AlreadyPresent)
             };
             Merged {
                 patch,
@@ -73,7 +83,11 @@ impl<'a> Matrix<'a> {
     fn remarks(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for package in &self.report.packages {
-            let all = package.failures().into_iter().chain(package.notes.iter().cloned());
+            let all = package
+                .failures()
+                .into_iter()
+                .chain(package.warnings())
+                .chain(package.notes.iter().cloned());
             lines.extend(all.map(|line| format!("{}: {line}", package.title())));
         }
         for Merged { patch, releases } in self.merged() {

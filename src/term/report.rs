@@ -58,6 +58,8 @@ pub fn overview(report: &Report, view: View) -> String {
                 "fits" if number > 1 => format!("{number} fit"),
                 label => format!("{number} {label}"),
             });
+            let warnings = patch.warnings.iter().filter(|warning| !warning.fatal).count();
+            let counts = counts.chain((warnings > 0).then(|| counted(warnings as u64, "warning")));
             let detail = match view {
                 View::Status | View::Verify => format!("revision {}", patch.revision.short()),
                 _ => counts.collect::<Vec<_>>().join(", "),
@@ -118,7 +120,7 @@ fn edit_line(edit: &EditReport) -> String {
     line
 }
 
-/// Prints every failure in full.
+/// Prints every failure and warning in full.
 pub fn failures(report: &Report) {
     for package in &report.packages {
         package.patches.iter().for_each(patch_failures);
@@ -154,6 +156,10 @@ pub fn error(error: &Error) {
 /// Prints an error, and the line that is to blame.
 fn blame(message: &str, at: Option<&Location>) {
     console::error(message);
+    point_at(at);
+}
+
+fn point_at(at: Option<&Location>) {
     if let Some(at) = at {
         eprint(format_args!("   {} {}\n", paint(CYAN, "-->"), printable_lines(&at.to_string())));
         quote(at.line, &clipped(at.text()));
@@ -186,6 +192,11 @@ fn patch_failures(patch: &PatchReport) {
         });
         let candidates = edit.candidates.iter().map(|path| format!("  it may now be {path}\n"));
         eprint(String::from_iter(places.chain(candidates)) + "\n");
+    }
+    for warning in &patch.warnings {
+        let tell = if warning.fatal { console::error } else { console::warning };
+        tell(format!("{}, {warning}", patch.name));
+        point_at(warning.at.as_ref());
     }
 }
 

@@ -47,6 +47,10 @@ impl Tree for LayeredTree<'_> {
         self.below.has_folder(path)
     }
 
+    fn installed(&self) -> Result<Vec<RelPath>> {
+        self.below.installed()
+    }
+
     fn files(&self) -> Result<Vec<RelPath>> {
         self.below.files()
     }

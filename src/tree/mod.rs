@@ -78,9 +78,13 @@ pub trait Tree {
         None
     }
 
-    /// Whether the installer put a file there, whatever has become of it.
-    fn was_installed(&self, _path: &RelPath) -> bool {
-        false
+    /// The files that RECORD lists, whatever has become of them.
+    fn installed(&self) -> Result<Vec<RelPath>> {
+        Ok(Vec::new())
+    }
+
+    fn was_installed(&self, path: &RelPath) -> bool {
+        self.installed().is_ok_and(|all| all.contains(path))
     }
 
     /// Every file, in order, without bytecode and our own state.

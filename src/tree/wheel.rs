@@ -8,7 +8,7 @@ use std::rc::Rc;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::{Content, Identity, Tree, dist_info_name};
+use super::{Content, Identity, Record, Tree, dist_info_name};
 use crate::base::{Case, Error, RelPath, Result, limits};
 
 /// One package of a wheel.
@@ -35,17 +35,11 @@ impl Wheel {
         let identity = Identity { package: package.to_owned(), version, location: path.to_owned() };
         Ok(Some(Self { identity, archive: archive.into() }))
     }
-}
 
-impl Tree for Wheel {
-    fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
-        let name = self.name_of(path);
+    /// A file by its path from the top of the wheel.
+    fn entry(&self, name: &str) -> Result<Option<Content>> {
         let mut archive = self.archive.borrow_mut();
-        let file = match archive.by_name(&name) {
+        let file = match archive.by_name(name) {
             Err(ZipError::FileNotFound) => return Ok(None),
             file => file.map_err(|error| unreadable(self.location(), &error))?,
         };
@@ -54,7 +48,32 @@ impl Tree for Wheel {
         let bytes = limits::read(file, size, limits::FILE)
             .map_err(|error| unreadable(self.location(), &error))?
             .ok_or_else(|| Error::new(Case::TooLarge, limits::exceeded(name, limits::FILE)))?;
-        Ok(Some(Rc::new(Content::new(bytes, if executable { 0o755 } else { 0o644 }))))
+        Ok(Some(Content::new(bytes, if executable { 0o755 } else { 0o644 })))
+    }
+}
+
+impl Tree for Wheel {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
+        Ok(self.entry(&self.name_of(path))?.map(Rc::new))
+    }
+
+    fn installed(&self) -> Result<Vec<RelPath>> {
+        let is_record =
+            |name: &&str| name.strip_suffix("/RECORD").and_then(dist_info_name).is_some();
+        let name = self
+            .archive
+            .borrow()
+            .file_names_raw()
+            .filter_map(|name| str::from_utf8(name).ok())
+            .find(is_record)
+            .map(str::to_owned);
+        let Some(file) = self.entry(&name.unwrap_or_default())? else { return Ok(Vec::new()) };
+        let record = Record::new(String::from_utf8_lossy(&file.bytes).into_owned());
+        Ok(record.files_of(self.package()).map(|(path, _)| path).collect())
     }
 
     fn size(&self, path: &RelPath) -> Option<u64> {

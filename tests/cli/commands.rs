@@ -119,7 +119,7 @@ fn every_command_speaks_json() {
     assert_eq!([&error["ok"], &error["error"]["kind"]], [&json!(false), &json!("invalid")]);
     let patches = site.bare("list --json").json()["patches"].take();
     let names: Vec<_> = patches.as_array().unwrap().iter().map(|patch| &patch["name"]).collect();
-    assert_eq!(names, ["cache-trace", "precache-gate", "step-timing"]);
+    assert_eq!(names, ["cache-trace", "precache-gate", "step-timing", "compile-cache-key"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod diff_formats;
 mod diff_paths;
 mod diffs;
 mod drift;
+mod imports;
 mod inside;
 mod layers;
 mod limits;

@@ -89,11 +89,16 @@ impl Site {
 
     /// Puts a wheel of vLLM in the release cache, and returns its path.
     pub fn release(&self, version: &str, files: &[(&str, &str)]) -> String {
+        self.wheel(version, files, "")
+    }
+
+    /// The same, with this RECORD.
+    pub fn wheel(&self, version: &str, files: &[(&str, &str)], record: &str) -> String {
         let path = format!("cache/releases/vllm-{version}.whl");
         self.write(&path, "");
         let mut wheel = zip::ZipWriter::new(fs::File::create(self.path(&path)).unwrap());
         let files = files.iter().map(|(path, text)| (format!("vllm/{path}"), *text));
-        for (path, text) in files.chain([(format!("vllm-{version}.dist-info/RECORD"), "")]) {
+        for (path, text) in files.chain([(format!("vllm-{version}.dist-info/RECORD"), record)]) {
             wheel.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
             std::io::Write::write_all(&mut wheel, text.as_bytes()).unwrap();
         }

@@ -90,6 +90,9 @@ impl Capture<'_> {
         };
         captured.problems = plan.patches[0].failures();
         captured
+            .notes
+            .extend(plan.patches[0].warnings.iter().map(|warning| warning.fault.to_string()));
+        captured
             .problems
             .extend(differences.iter().filter(is_wrong).map(|file| line_ends(&file.path)));
 

@@ -28,7 +28,16 @@ const SIGNIFICANT: [bool; 256] = {
 };
 
 /// The end of the logical line that starts at `at`.
-pub fn statement_end(text: &str, mut at: usize) -> usize {
+pub fn statement_end(text: &str, at: usize) -> usize {
+    scan(text, at, false)
+}
+
+/// The end of the string or the brackets that open at `at`.
+pub fn group_end(text: &str, at: usize) -> usize {
+    scan(text, at, true)
+}
+
+fn scan(text: &str, mut at: usize, is_one_group: bool) -> usize {
     let bytes = text.as_bytes();
     let mut stack = Vec::new();
     while let Some(skip) = bytes.iter().skip(at).position(|&b| SIGNIFICANT[usize::from(b)]) {
@@ -72,6 +81,9 @@ pub fn statement_end(text: &str, mut at: usize) -> usize {
                 at += if triple { 2 } else { 0 };
             }
             _ => {}
+        }
+        if is_one_group && stack.is_empty() {
+            return at;
         }
     }
     text.len()

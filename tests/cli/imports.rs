@@ -1,0 +1,317 @@
+//! Patches that fit, and would not run: imports, and names that are used too soon.
+
+use serde_json::json;
+
+use crate::diffs::section;
+use crate::site::*;
+
+const MAIN: &str = "X = 1\n\n\ndef f():\n    return 2\n";
+const ENVS: &str = "KNOWN = {'VLLM_A': 1}\ndef __getattr__(name):\n    if name in KNOWN:\n        return KNOWN[name]\n    raise AttributeError(name)\n";
+const MATH: &str = "def cdiv(a, b):\n    return -(a // -b)\n";
+pub const PACKAGE: &[(&str, &str)] = &[
+    ("__init__.py", ""),
+    ("core/__init__.py", ""),
+    ("core/main.py", MAIN),
+    ("envs.py", ENVS),
+    ("proxy.py", "import os\ndef __getattr__(name):\n    return getattr(os, name)\n"),
+    (
+        "utils/__init__.py",
+        "from typing import TYPE_CHECKING\nfrom .text import *\nif TYPE_CHECKING:\n    from vllm.core import main\n",
+    ),
+    ("utils/math_utils.py", MATH),
+    ("utils/text.py", "def shout(): ...\ndef _mumble(): ...\n"),
+    ("listed.py", "__all__ = ['a']\na = b = 1\n"),
+    ("all_listed.py", "from vllm.listed import *\n"),
+    ("foreign.py", "from os.path import *\n"),
+    ("plain/data.py", ""),
+    ("fast.abi3.so", "\0"),
+    (
+        "user.py",
+        "from vllm.utils import shout\nfrom .utils.math_utils import cdiv\nfrom vllm.long_gone import x\n",
+    ),
+];
+
+/// The warnings of `p.toml` with these edits, without their places.
+fn warnings(edits: &str) -> Vec<String> {
+    let site = Site::with(PACKAGE);
+    site.manifest("p", edits);
+    let json = site.ok("check p.toml --json --no-python-check").json();
+    let all = json["packages"][0]["patches"][0]["warnings"].as_array().cloned();
+    all.iter().flatten().map(|one| one["message"].as_str().unwrap().to_owned()).collect()
+}
+
+fn adding(code: &str) -> String {
+    replace("core/main.py", "X = 1\n", &format!("X = 1\n{code}\n"))
+}
+
+pub fn delete(file: &str, text: &str) -> String {
+    format!("[[edit]]\nop = 'delete-file'\nfile = {file:?}\nsha256 = '{}'\n", sha256(text))
+}
+
+#[test]
+fn an_added_import_must_resolve() {
+    for (code, wanted) in [
+        ("from vllm.utils import cdiv", "`vllm.utils` has no `cdiv`"),
+        ("from ..utils import (shout,\n    cdiv as c)", "`vllm.utils` has no `cdiv`"),
+        ("import os, vllm.gone as g", "there is no module `vllm.gone`"),
+        ("from vllm.gone import a, b", "there is no module `vllm.gone`"),
+        ("from .gone import *", "there is no module `vllm.core.gone`"),
+        ("import vllm.envs.KNOWN", "there is no module `vllm.envs.KNOWN`"),
+        ("from ... import a", "`...` leads out of the package"),
+        ("from vllm.envs import VLLM_B", "`vllm.envs` has no `VLLM_B`"),
+        ("from vllm.utils import _mumble", "`vllm.utils` has no `_mumble`"),
+        ("from vllm.all_listed import b", "`vllm.all_listed` has no `b`"),
+        ("from vllm.utils import main", "`vllm.utils` has no `main`"),
+        ("from vllm.plain import other", "`vllm.plain` has no `other`"),
+        ("def g():\n    import vllm.gone", "there is no module `vllm.gone`"),
+        (
+            "try:\n    import vllm.gone\nexcept KeyError:\n    pass",
+            "there is no module `vllm.gone`",
+        ),
+        (
+            "try:\n    import vllm.new\nexcept ImportError:\n    import vllm.old",
+            "there is no module `vllm.old`",
+        ),
+    ] {
+        assert_eq!(warnings(&adding(code)), [wanted], "{code}");
+    }
+    assert_eq!(
+        warnings(&add("new/__init__.py", "from . import gone\n")),
+        ["`vllm.new` has no `gone`"]
+    );
+}
+
+#[test]
+fn no_false_alarms() {
+    for code in [
+        "import numpy.gone\nfrom torch import gone\nimport vllm_ascend.gone",
+        "from vllm import envs, utils, plain, fast, __file__\nfrom . import main\nimport vllm.plain.data",
+        "from vllm.envs import VLLM_A\nfrom vllm.proxy import anything",
+        "from vllm.utils import shout, math_utils\nfrom vllm.foreign import join\nfrom vllm.all_listed import a",
+        "from vllm.fast import anything\nimport vllm._rocm_C",
+        "try:\n    from vllm.utils import cdiv\nexcept ImportError:\n    from vllm.utils.math_utils import cdiv",
+        "try:\n    from vllm.utils.math_utils import cdiv\nexcept ImportError:\n    from vllm.utils import cdiv",
+        "try:\n    import vllm.new\n    HAS = True\nexcept Exception:\n    HAS = False\nif HAS:\n    from vllm.new import a",
+        "if typing.TYPE_CHECKING:\n    from vllm.gone import A",
+        "if vllm.__version__ < '0.9':\n    from vllm.utils import cdiv",
+        "'''\nimport vllm.gone\n'''\n# import vllm.gone",
+    ] {
+        assert_eq!(warnings(&adding(code)), [""; 0], "{code}");
+    }
+    let needed = add("hooks/a.py", "A = 1\n") + &replace("listed.py", "a = b", "c = a = b");
+    assert!(
+        warnings(&(adding("from vllm.hooks.a import A\nfrom vllm.listed import c") + &needed))
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_library_that_a_cached_release_leaves_out_is_known_by_its_record() {
+    let site = Site::empty();
+    site.wheel("0.35.0", &[("__init__.py", ""), ("core/main.py", MAIN)], "vllm/fast.abi3.so,,\n");
+    site.manifest("p", &adding("from vllm.fast import go"));
+    site.bare("check p.toml --strict --release 0.35.0").exits(0);
+    site.manifest("p", &adding("from vllm.slow import go"));
+    site.bare("check p.toml --strict --release 0.35.0").exits(1);
+}
+
+#[test]
+fn only_faults_that_the_original_lacks_count() {
+    assert!(warnings(&replace("user.py", "import x\n", "import x\ny = 1\n")).is_empty());
+    let user = PACKAGE.last().unwrap().1;
+    assert!(warnings(&(delete("user.py", user) + &add("moved.py", user))).is_empty());
+}
+
+#[test]
+fn what_other_modules_import_must_stay() {
+    for (edits, wanted) in [
+        (
+            replace("utils/math_utils.py", "cdiv", "ceil_div"),
+            "`vllm.utils.math_utils` loses `cdiv`, and vllm/user.py:2 imports it",
+        ),
+        (
+            replace("utils/text.py", "shout", "yell"),
+            "`vllm.utils.text` loses `shout`, and vllm/user.py:1 imports it",
+        ),
+        (
+            replace("utils/__init__.py", "from .text import *\n", ""),
+            "`vllm.utils` loses `shout`, and vllm/user.py:1 imports it",
+        ),
+        (
+            delete("utils/math_utils.py", MATH),
+            "vllm/user.py:2 imports from `vllm.utils.math_utils` what is no longer there",
+        ),
+    ] {
+        assert_eq!(warnings(&edits), [wanted]);
+    }
+    let both = replace("utils/math_utils.py", "cdiv", "up") + &replace("user.py", "cdiv", "up");
+    for edits in [both, replace("core/main.py", "X", "Y"), delete("envs.py", ENVS)] {
+        assert_eq!(warnings(&edits), [""; 0], "{edits}");
+    }
+}
+
+#[test]
+fn a_module_that_hides_another_or_is_hidden() {
+    for (file, wanted) in [
+        ("utils.py", "it is hidden by utils/__init__.py, so `vllm.utils` never imports it"),
+        ("fast.py", "it is hidden by fast.abi3.so, so `vllm.fast` never imports it"),
+        ("envs/extra.py", "it is hidden by envs.py, so `vllm.envs.extra` never imports it"),
+        ("envs/__init__.py", "as `vllm.envs` it hides envs.py, which can no longer be imported"),
+        ("plain.py", "as `vllm.plain` it hides plain/data.py, which can no longer be imported"),
+    ] {
+        assert_eq!(warnings(&add(file, "")), [wanted]);
+    }
+    assert!(warnings(&(delete("envs.py", ENVS) + &add("envs/__init__.py", ENVS))).is_empty());
+}
+
+#[test]
+fn a_warning_is_a_failure_only_with_strict() {
+    let site = Site::with(PACKAGE);
+    site.manifest("p", &adding("from vllm.utils import cdiv"));
+    let said = "p, edit 1: core/main.py:2: `vllm.utils` has no `cdiv`; `cdiv` is in `vllm.utils.math_utils`";
+    for command in ["apply", "check", "diff", "lock"] {
+        site.untouched(&format!("{command} p.toml --strict"), 1)
+            .says(&format!("error: {said}"))
+            .says("would not run");
+    }
+    for command in ["check", "diff", "apply"] {
+        site.ok(&format!("{command} p.toml")).says(&format!("warning: {said}\n   --> p.toml:6"));
+    }
+    // That it is applied already does not make it sound.
+    assert_eq!(site.untouched("apply p.toml", 0).stderr, "");
+    site.untouched("check p.toml", 0).says(said);
+    site.untouched("apply p.toml --strict", 1).says(said);
+    site.untouched("verify p.toml", 0);
+}
+
+#[test]
+fn rolling_back_what_another_patch_imports_is_warned_of() {
+    let site = Site::with(PACKAGE);
+    site.manifest("base", &add("hooks.py", "A = 1\n"));
+    site.manifest("user", &adding("from vllm.hooks import A"));
+    site.ok("apply base.toml user.toml --strict");
+    site.ok("rollback base")
+        .says("warning: user, edit 1: core/main.py:2: there is no module `vllm.hooks`");
+}
+
+#[test]
+fn another_package_is_judged_once_it_is_patched() {
+    let site = Site::with(PACKAGE);
+    site.install("site/kernels", "1.0", &[("__init__.py", "A = 1\n")]);
+    site.manifest("p", &adding("from kernels import A"));
+    site.manifest("k", &format!("package = 'kernels'\n{}", replace("__init__.py", "A", "B")));
+    site.ok("check p.toml --strict");
+    site.untouched("check p.toml k.toml --strict", 1).says("`kernels` has no `A`");
+}
+
+#[test]
+fn a_finding_points_at_the_line_that_the_user_wrote() {
+    let site = Site::with(PACKAGE);
+    site.write(
+        "p.diff",
+        section("core/main.py", "@@ -1,2 +1,4 @@\n X = 1\n+import os\n+import vllm.gone\n \n"),
+    );
+    site.write(
+        "q.diff",
+        section("utils/text.py", "@@ -1,2 +1 @@\n-def shout(): ...\n def _mumble(): ...\n"),
+    );
+    site.write("src/a.py", "\nimport vllm.gone\n");
+    site.write("src/b.py", "\nimport vllm.gone\n");
+    site.manifest("folder", "[[edit]]\nop = 'add-file'\nfile = 'hooks'\nsource = 'src'\n");
+    site.manifest("text", &(add("one.py", "# import vllm.gone") + "[[edit]]\nop = 'add-file'\nfile = 'two.py'\ntext = '''\nA = 1\nimport vllm.gone\n'''\n"));
+    let run = site.ok("check p.diff q.diff folder.toml text.toml");
+    let places = run.stderr.lines().filter_map(|line| line.trim().strip_prefix("--> "));
+    assert_eq!(
+        Vec::from_iter(places),
+        ["p.diff:7", "q.diff:5", "src/a.py:2", "src/b.py:2", "text.toml:11"]
+    );
+}
+
+#[test]
+fn findings_are_in_the_matrix_and_in_json() {
+    let site = Site::empty();
+    site.release("0.10.0", &[("__init__.py", ""), ("core/main.py", MAIN), ("utils.py", MATH)]);
+    site.release("0.35.0", PACKAGE);
+    site.manifest("p", &(adding("from vllm.utils import cdiv") + "id = 'round'\n"));
+    let line = "check p.toml --release 0.10.0 --release 0.35.0";
+    site.bare(line)
+        .exits(0)
+        .says("fits, 1 warning")
+        .says("vllm 0.35.0: p: edit 1 (round): core/main.py:2")
+        .says("(p.toml:6)");
+    site.bare(&format!("{line} --strict --markdown")).exits(1).says("**would not run**");
+    let json = site.bare(&format!("{line} --json")).json();
+    assert_eq!(json["packages"][0]["patches"][0].get("warnings"), None);
+    assert_eq!(
+        json["packages"][1]["patches"][0]["warnings"],
+        json!([{
+            "kind": "import", "file": "core/main.py", "line": 2, "breaks_at_load": true, "fatal": false,
+            "message": "`vllm.utils` has no `cdiv`", "name": "cdiv", "found_in": ["vllm.utils.math_utils"],
+            "edit": 1, "id": "round", "at": { "file": "p.toml", "line": 6 },
+        }])
+    );
+}
+
+#[test]
+fn a_name_that_is_used_above_its_import_fails() {
+    let site = Site::with(PACKAGE);
+    for (code, line) in [
+        ("@cache\ndef g(): ...\nfrom functools import cache", 2),
+        (
+            "class A:\n    class B:\n        @cache\n        def g(self): ...\nfrom functools import cache",
+            4,
+        ),
+        ("Y = [f() for _ in range(2)]", 2),
+        ("def g(a=f): ...", 2),
+        ("class A:\n    child = A", 3),
+        ("Y = Y + 1", 2),
+    ] {
+        site.manifest("p", &adding(code));
+        site.untouched("apply p.toml", 1)
+            .says(&format!("core/main.py:{line}: the name `"))
+            .says("is used before line");
+    }
+    for code in [
+        "def g():\n    return f()\nY = lambda: f()",
+        "try:\n    Y\nexcept NameError:\n    Y = 1",
+        "try:\n    import a\nexcept ImportError:\n    Y = 1\nif X == 2:\n    print(Y)",
+        "for i in range(2):\n    if i:\n        print(Y)\n    Y = i",
+        "if 'Y' in globals():\n    print(Y)\nY = 1",
+        "globals().update(Y=1)\nprint(Y)",
+        "print = print\nclass A:\n    f = 1\n    g = f",
+        "def g():\n    global Y\n    Y = 1\ng()\nprint(Y)\nY = 2",
+    ] {
+        site.manifest("p", &adding(code));
+        site.ok("check p.toml --strict");
+    }
+}
+
+#[test]
+fn an_undefined_name_is_told_where_it_lives() {
+    let site = Site::with(PACKAGE);
+    site.manifest("p", &adding("Y = cdiv(1, 2)"));
+    site.untouched("apply p.toml", 1)
+        .says("`cdiv` is not defined; `cdiv` is in `vllm.utils.math_utils`");
+}
+
+#[test]
+fn a_patch_to_model_code_is_told_of_the_caches() {
+    let site = Site::with(&[("model_executor/layer.py", MAIN), ("server.py", MAIN)]);
+    site.manifest("server", &replace("server.py", "2", "3"));
+    site.manifest("model", &replace("model_executor/layer.py", "2", "3"));
+    site.manifest("compile-cache-key", &add("stand_in.py", ""));
+    assert_eq!(site.ok("apply server.toml").stderr, "");
+    site.ok("apply model.toml")
+        .says("model_executor/layer.py is model code")
+        .says("`compile-cache-key`");
+    assert_eq!(site.ok("apply compile-cache-key.toml").stderr, "");
+}
+
+#[test]
+fn types_without_ty_is_an_error_that_says_what_to_install() {
+    let site = Site::with(PACKAGE);
+    site.manifest("p", &adding("Y = 1"));
+    site.shell("PATH=/nowhere $0 apply p.toml --types --root site")
+        .exits(2)
+        .says("vllm-patch[types]");
+}

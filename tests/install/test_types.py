@@ -1,0 +1,109 @@
+"""`--types`, with the real `ty`."""
+
+import json
+
+import pytest
+from harness import NEWEST
+from install_rig import build_wheel, manifest, replace, tool, unpack
+from test_builtins import BUILT_INS, CACHE_KEY
+
+REQUEST = """\
+class Request:
+    def __init__(self, name: str):
+        self.name = name
+
+    def finish(self, reason: str) -> None: ...
+"""
+SCHEDULER = """\
+import torch
+
+from vllm import envs
+from vllm.request import Request
+
+
+def preempt(request: Request, other: "Request | None") -> None:
+    print(request.known_fault)
+    pass
+"""
+ENVS = """\
+variables = {"VLLM_A": lambda: 1}
+def __getattr__(name):
+    if name in variables:
+        return variables[name]()
+    raise AttributeError(name)
+"""
+FILES = {"__init__.py": "", "request.py": REQUEST, "scheduler.py": SCHEDULER, "envs.py": ENVS}
+
+
+def warnings(folder, *edits):
+    patch, wheel = manifest(folder / "p.toml", *edits), build_wheel(folder, files=FILES)
+    report = json.loads(tool("check", patch, "--types", "--wheel", wheel, "--json").stdout)
+    return report["packages"][0]["patches"][0].get("warnings", [])
+
+
+def adding(*lines):
+    return replace("scheduler.py", "    pass\n", "".join(f"    {line}\n" for line in lines))
+
+
+def test_each_kind_of_crash_is_found_on_its_line(tmp_path):
+    faults = {
+        "request.priority": "priority",
+        "request.finish('a', now=True)": "now",
+        "request.finish()": "reason",
+        "request.finish('a', 'b')": "Too many",
+        "request.name()": "not callable",
+        "envs.VLLM_GONE": "VLLM_GONE",
+        "from typing import Gone": "Gone",
+        "request.known_fault": "known_fault",
+    }
+    found = warnings(tmp_path, adding(*faults))
+    assert [(one["kind"], one["line"]) for one in found] == [("type", 9 + n) for n in range(8)]
+    assert all(word in one["message"] for one, word in zip(found, faults.values()))
+
+
+def test_what_runs_is_not_warned_of(tmp_path):
+    sound = adding(
+        "import numpy",
+        "torch.anything(1)",
+        "other.finish('a')",
+        "request.mine = envs.VLLM_A",
+        "print(request.mine)",
+        "request.finish(3)",
+        "request.silenced  # type: ignore",
+        "if hasattr(request, 'new'): print(request.new)",
+        "try: from typing import Newer",
+        "except ImportError: pass",
+    )
+    shifts = replace("scheduler.py", "import torch\n", "import os\nimport sys\n\nimport torch\n")
+    rewrites = replace("scheduler.py", "print(request.known_fault)", "id(request.known_fault)")
+    assert warnings(tmp_path, sound, shifts) == warnings(tmp_path, rewrites) == []
+
+
+def test_a_broken_import_is_told_once(tmp_path):
+    found = warnings(tmp_path, adding("from vllm.request import Gone", "import vllm.gone"))
+    assert [one["kind"] for one in found] == ["import"] * 2
+
+
+def test_strict_refuses_it_on_an_install_whatever_the_users_settings(tmp_path):
+    site = unpack(build_wheel(tmp_path, files=FILES), tmp_path / "site")
+    patch = manifest(tmp_path / "p.toml", adding("request.priority"))
+    (tmp_path / "ty.toml").write_text("[rules]\nall = 'ignore'\n")
+    settings = {"TY_CONFIG_FILE": tmp_path / "ty.toml", "TMPDIR": tmp_path, "CI_PROJECT_DIR": "/"}
+    said = tool("apply", patch, "--types", "--strict", "--root", site, env=settings, code=1).said
+    assert "p.toml:6" in said and (site / "vllm/scheduler.py").read_text() == SCHEDULER
+    assert not list(tmp_path.glob("vllm-patch-*"))
+
+
+def test_faults_in_a_real_scheduler(tmp_path):
+    line = "        request.num_preemptions += 1\n"
+    added = "        self.kv_cache_manager.free(request, eagerly=request.lora_rank)\n"
+    patch = manifest(tmp_path / "p.toml", replace("v1/core/sched/scheduler.py", line, line + added))
+    said = tool("check", patch, "--types", "--strict", "--release", NEWEST, code=1).stderr
+    assert said.count("error: p, edit 1") == 2 and "`eagerly`" in said and "`lora_rank`" in said
+
+
+@pytest.mark.parametrize(
+    "releases", [NEWEST, pytest.param(f">=0.6.3,<={NEWEST}", marks=pytest.mark.full)]
+)
+def test_the_built_ins_have_no_warning(releases):
+    tool("check", *BUILT_INS, CACHE_KEY, "--types", "--strict", "--release", releases)
