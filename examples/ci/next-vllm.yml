@@ -16,8 +16,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - name: Install vllm-patch
-        run: pipx install "$SOURCE"
+        run: pipx install --include-deps "vllm-patch[types] @ $SOURCE"
         env:
           SOURCE: ${{ vars.VLLM_PATCH_SOURCE }}
       - name: Check
-        run: vllm-patch check patches/ --release latest --markdown >>"$GITHUB_STEP_SUMMARY"
+        run: vllm-patch check patches/ --release latest --strict --types --markdown >>"$GITHUB_STEP_SUMMARY"

@@ -5,7 +5,7 @@ FROM vllm-patch AS tool
 
 # One layer, which holds the touched files and what it takes to roll them back.
 FROM ${BASE} AS patched
-RUN --mount=from=tool,target=/tool --mount=target=/src /tool/vllm-patch apply /src/patches --locked /src/vllm-patch.lock
+RUN --mount=from=tool,target=/tool --mount=target=/src /tool/vllm-patch apply --strict /src/patches --locked /src/vllm-patch.lock
 
 # Optional: refuse to start unless the files are still those that were reviewed.
 FROM patched

@@ -9,15 +9,23 @@ from harness import NEWEST, OLDEST
 from install_rig import RELEASES, release, run, snapshot, tool, unpack
 
 BUILT_INS = ["cache-trace", "precache-gate", "step-timing"]
+CACHE_KEY = "compile-cache-key"
 
 
 def applies_and_rolls_back(version, site):
     original = snapshot(unpack(release(version), site))
-    report = json.loads(tool("apply", "--json", "--root", site).stdout)
+    report = json.loads(tool("apply", "--strict", "--json", "--root", site).stdout)
     (package,) = report["packages"]
     assert [patch["outcome"] for patch in package["patches"]] == ["applied"] * 3
     assert not [note for note in package["notes"] if "untested" not in note]
-    tool("verify", *BUILT_INS, "--root", site)
+    keyed = tool("apply", CACHE_KEY, "--strict", "--root", site).stdout
+    has_cache = any(b"torch_compile_cache" in file[1] for file in original.values() if file)
+    assert ("Changed" in keyed) == has_cache
+    has_model_info = b"modelinfos" in original["vllm/model_executor/models/registry.py"][1]
+    assert (
+        "_vpatch" in (site / "vllm/model_executor/models/registry.py").read_text()
+    ) == has_model_info
+    tool("verify", *BUILT_INS, CACHE_KEY, "--root", site)
     tool("rollback", "--root", site)
     assert snapshot(site) == original
 

@@ -46,6 +46,9 @@ def test_the_wheel_finds_the_vllm_of_a_venv_that_is_not_active(our_wheel, servin
     serving.pip("install", our_wheel)
     patches(serving, serving.root / "bin/vllm-patch")
     assert list(serving.site.glob("vllm_patch-*.dist-info/licenses/LICENSE"))
+    serving.uv("install", f"{our_wheel}[types]")
+    on_path = {"PATH": serving.root / "bin"}
+    run(serving.root / "bin/vllm-patch", "check", "--types", "--strict", env=on_path)
 
 
 def test_uvx_finds_the_vllm_on_path(our_wheel, serving, tmp_path):

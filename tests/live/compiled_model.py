@@ -1,0 +1,18 @@
+"""Prints what a compiled model computes, and what vLLM knows of Llama, through both caches.
+
+It runs under the newest release's interpreter, in which a patch has added `toy_model`.
+"""
+
+import json
+
+import torch
+from vllm.config import CompilationConfig, CompilationMode, VllmConfig, set_current_vllm_config
+from vllm.forward_context import set_forward_context
+from vllm.model_executor.models import ModelRegistry
+from vllm.model_executor.models.toy_model import Toy
+
+config = VllmConfig(compilation_config=CompilationConfig(mode=CompilationMode.VLLM_COMPILE))
+with set_current_vllm_config(config), set_forward_context({}, config):
+    result = Toy(vllm_config=config)(torch.ones(4))
+info = ModelRegistry.models["LlamaForCausalLM"].inspect_model_cls()
+print(json.dumps({"factor": int(result[0]), "supports_pp": info.supports_pp}))
