@@ -34,29 +34,35 @@ pub fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+/// Reads a whole file, in UTF-8 if it announces another Unicode encoding.
+pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let file = open_input(path)?;
-    limits::read(decoded(&file), file.metadata()?.len(), limit)?
-        .ok_or_else(|| Error::invalid(limits::exceeded(path.display(), limit)))
+    read_stream(&file, file.metadata()?.len(), path, limit)
 }
 
-/// Reads a diff, in which each mail and each file has its own encoding. What is not UTF-8 becomes
-/// NUL, which does no harm in prose and marks a change as binary.
-pub fn read_diff(path: &Path, limit: usize) -> Result<String> {
+pub fn read_stream(stream: impl Read, size: u64, name: &Path, limit: usize) -> Result<Vec<u8>> {
+    limits::read(decoded(stream), size, limit)?
+        .ok_or_else(|| Error::invalid(limits::exceeded(name.display(), limit)))
+}
+
+/// A diff, in which each mail and each file has its own encoding. What is not UTF-8 becomes NUL,
+/// which does no harm in prose and marks a change as binary.
+pub fn as_diff(_: &Path, bytes: Vec<u8>) -> Result<String> {
     let marker = |invalid: &[u8]| if invalid.is_empty() { "" } else { "\0" };
-    Ok(read(path, limit)?
-        .utf8_chunks()
-        .flat_map(|part| [part.valid(), marker(part.invalid())])
-        .collect())
+    Ok(bytes.utf8_chunks().flat_map(|part| [part.valid(), marker(part.invalid())]).collect())
 }
 
-/// Reads a whole text file. Line ends are left as they are.
-pub fn read_text(path: &Path, limit: usize) -> Result<String> {
-    String::from_utf8(read(path, limit)?).map_err(|error| {
+/// A text file. Line ends are left as they are.
+pub fn as_text(path: &Path, bytes: Vec<u8>) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
         let file = InputFile::new(path.display(), String::from_utf8_lossy(error.as_bytes()).into());
         let at = file.at(error.utf8_error().valid_up_to());
         Error::invalid(format!("{at}: not UTF-8 text")).at(at).advise("save the file as UTF-8")
     })
+}
+
+pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    as_text(path, read_bytes(path, limit)?)
 }
 
 /// Turns a TOML error into one that points into `file`.
@@ -70,16 +76,26 @@ pub fn toml_error(file: &Arc<InputFile>, error: &toml::de::Error) -> Error {
 
 /// Writes a file so that a failure leaves the old one. A link is followed, and a mode kept.
 pub fn write_whole(path: &Path, text: &str) -> Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))?;
-    if let Some(old) = if_exists(fs_err::metadata(&path))? {
-        file.as_file().set_permissions(old.permissions())?;
+    write_all([(path, text.as_bytes())])
+}
+
+/// The same for several files, none of which is replaced before all are on the disk.
+pub fn write_all<'a>(files: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> Result<()> {
+    let mut staged = Vec::new();
+    for (path, bytes) in files {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let mut file = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(&path))?;
+        if let Some(old) = if_exists(fs_err::metadata(&path))? {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        staged.push((file.into_temp_path(), path));
     }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)
-        .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
-    Ok(())
+    staged.into_iter().try_for_each(|(file, path)| {
+        file.persist(&path)
+            .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
+    })
 }

@@ -12,7 +12,10 @@ mod version;
 
 pub(crate) use error::{Case, Result};
 pub use error::{Error, ErrorKind};
-pub use files::{decoded, if_exists, open_input, read_diff, read_text, toml_error, write_whole};
+pub use files::{
+    as_diff, as_text, decoded, if_exists, open_input, read_bytes, read_stream, read_text,
+    toml_error, write_all, write_whole,
+};
 pub use hash::{Rehasher, Sha256, git_blob_id};
 pub use lines::{Lines, line_end, unix_lines, whole_lines};
 pub use location::{InputFile, Location};

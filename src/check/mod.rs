@@ -22,6 +22,8 @@ use modules::Modules;
 pub enum Fatal {
     #[default]
     None,
+    /// An import that is sure to fail when its module loads.
+    AtLoad,
     All,
 }
 
@@ -66,7 +68,8 @@ impl<'a> Checks<'a> {
         }
         for index in (0..trees.len()).filter(|&index| self.imports && !patches[index].is_empty()) {
             for fault in self.warnings(index, trees, plans)? {
-                plans[index].warn(fault, &patches[index], self.fatal == Fatal::All);
+                let least = if fault.breaks_at_load { Fatal::AtLoad } else { Fatal::All };
+                plans[index].warn(fault, &patches[index], self.fatal >= least);
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::base::{Globs, Result, Version, package_name};
 use crate::check::{Fatal, Rigour};
 use crate::diff::DiffOptions;
 use crate::engine::{Environment, Lock};
-use crate::patch::{DEFAULT_BUILTINS, Loader, Patch};
+use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, patch_name};
 
 /// Which install to work on.
 #[derive(Args)]
@@ -60,11 +60,27 @@ pub struct Diffs {
     exclude: Vec<String>,
 }
 
+/// `--name`.
+#[derive(Args)]
+#[command(next_help_heading = "Diffs")]
+pub struct Input {
+    /// The name of the diff on standard input, which the PATCH `-` stands for
+    #[arg(long, value_parser = |name: &str| patch_name(name.to_owned()))]
+    name: Option<String>,
+}
+
+impl Input {
+    pub fn added_to(&self, mut loader: Loader) -> Loader {
+        loader.input_name = self.name.clone();
+        loader
+    }
+}
+
 impl Diffs {
-    pub fn loader(&self, target: &Target) -> Loader {
+    pub fn loader(&self, package: &Option<String>) -> Loader {
         let options =
             DiffOptions { strip: self.strip, fuzz: self.fuzz, exclude: self.exclude.clone() };
-        Loader::new(options, target.package.clone())
+        Loader::new(options, package.clone())
     }
 }
 
@@ -93,7 +109,7 @@ impl Checking {
 /// The patches to plan, and the install to plan them on.
 #[derive(Args)]
 pub struct Planning {
-    /// A built-in's name, a .toml manifest, a .patch or .diff file, or a folder of them
+    /// A built-in's name, a .toml manifest, a .patch or .diff file, a folder of them, a series file, or -
     /// [default: cache-trace precache-gate step-timing]
     #[arg(value_name = "PATCH")]
     patches: Vec<PathBuf>,
@@ -103,11 +119,13 @@ pub struct Planning {
     pub target: Target,
     #[command(flatten)]
     diffs: Diffs,
+    #[command(flatten)]
+    input: Input,
 }
 
 impl Planning {
     pub fn patches(&self) -> Result<Vec<Patch>> {
-        let loader = self.diffs.loader(&self.target);
+        let loader = self.input.added_to(self.diffs.loader(&self.target.package));
         if self.patches.is_empty() {
             loader.load(DEFAULT_BUILTINS)
         } else {

@@ -38,12 +38,16 @@ impl List {
                 "name": name, "description": description, "package": package,
                 "versions": versions, "tested": tested, "requires": requires,
                 "conflicts": conflicts, "edits": patch.size(), "revision": patch.revision(),
+                "when_env": patch.when_env, "optional": patch.optional, "upstream": patch.upstream,
             })
         };
-        let text = |Patch { name, description, package, versions, .. }: &Patch| {
+        let text = |Patch { name, description, package, versions, upstream, .. }: &Patch| {
             let versions: String = versions.iter().map(|range| format!(" {range}")).collect();
-            let description: String =
-                description.iter().map(|text| format!("  {}\n", printable_lines(text))).collect();
+            let description: String = description
+                .iter()
+                .chain(upstream)
+                .map(|text| format!("  {}\n", printable_lines(text)))
+                .collect();
             print(format_args!("{} ({package}{versions})\n{description}", paint(BOLD, name)))
         };
         let body = json!({ "patches": Vec::from_iter(patches.iter().map(json)) });

@@ -1,13 +1,13 @@
-//! The commands on an install: `apply`, `rollback`, `status` and `verify`.
+//! The commands on an install: `apply`, `sync`, `rollback`, `status` and `verify`.
 
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{Diffs, Locked, Planning, Target};
+use super::args::{Diffs, Input, Locked, Planning, Target};
 use crate::base::Result;
-use crate::engine::Environment;
-use crate::patch::Selection;
+use crate::engine::{Environment, Request};
+use crate::patch::{Patch, Selection};
 use crate::term::output::Output;
 use crate::term::report::View;
 
@@ -17,8 +17,29 @@ use crate::term::report::View;
 Examples:
   vllm-patch apply                       The three built-ins
   vllm-patch apply cache-trace fix.toml pr-1234.patch
+  gh pr diff 1234 | vllm-patch apply - --name pr-1234
   vllm-patch apply patches/ --locked vllm-patch.lock --python /opt/venv/bin/python")]
 pub struct Apply {
+    #[command(flatten)]
+    change: Change,
+}
+
+/// Make these the only patches, in this order, all or none
+#[derive(Args)]
+#[command(
+    mut_arg("patches", |patches| patches.required(true).help("A series file, or any PATCH that `apply` takes")),
+    after_help = "\
+Examples:
+  vllm-patch sync patches/prod.series --strict --locked vllm-patch.lock
+  vllm-patch sync cache-trace fix.toml --dry-run"
+)]
+pub struct Sync {
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(Args)]
+struct Change {
     /// Print the diff and write nothing, as `diff` does
     #[arg(long)]
     dry_run: bool,
@@ -31,18 +52,29 @@ pub struct Apply {
     planning: Planning,
 }
 
+impl Change {
+    fn prepare(&self) -> Result<(Vec<Patch>, Environment)> {
+        let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
+        Ok((patches, Environment { force: self.force, lock, ..self.planning.environment() }))
+    }
+
+    fn view(&self) -> View {
+        if self.dry_run { View::Diff } else { View::Change }
+    }
+}
+
 impl Apply {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let patches = self.planning.patches()?;
-        let environment = Environment {
-            force: self.force,
-            lock: self.locked.read()?,
-            ..self.planning.environment()
-        };
-        if self.dry_run {
-            return output.report(&environment.preview(&patches)?, View::Diff);
-        }
-        output.report(&environment.apply(&patches)?, View::Change)
+        let (patches, environment) = self.change.prepare()?;
+        let command = if self.change.dry_run { Environment::preview } else { Environment::apply };
+        output.report(&command(&environment, &patches)?, self.change.view())
+    }
+}
+
+impl Sync {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        let (patches, environment) = self.change.prepare()?;
+        output.report(&environment.sync(&patches, self.change.dry_run)?, self.change.view())
     }
 }
 
@@ -97,11 +129,15 @@ impl ShowStatus {
 Examples:
   vllm-patch verify
   vllm-patch verify cache-trace patches/
+  vllm-patch verify --exact patches/prod.series
   vllm-patch verify --locked vllm-patch.lock --all")]
 pub struct Verify {
     /// Patches that must be applied in this revision; or names, for any revision
     #[arg(value_name = "PATCH")]
     patches: Vec<String>,
+    /// Fail unless `sync` of these patches would have nothing to do
+    #[arg(long, requires = "patches")]
+    exact: bool,
     /// Also compare every other file of the package with RECORD
     #[arg(long)]
     all: bool,
@@ -111,13 +147,25 @@ pub struct Verify {
     target: Target,
     #[command(flatten)]
     diffs: Diffs,
+    #[command(flatten)]
+    input: Input,
 }
 
 impl Verify {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let Selection { patches, names } = self.diffs.loader(&self.target).select(&self.patches)?;
-        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let loader = self.input.added_to(self.diffs.loader(&self.target.package));
         let environment = Environment { lock: self.locked.read()?, ..self.target.environment() };
-        output.report(&environment.verify_with(&patches, &names, self.all)?, View::Verify)
+        let report = if self.exact {
+            environment.verify_with(
+                Request::Exactly(&loader.load(&self.patches)?),
+                &[],
+                self.all,
+            )?
+        } else {
+            let Selection { patches, names, .. } = loader.select(&self.patches)?;
+            let names = Vec::from_iter(names.iter().map(String::as_str));
+            environment.verify_with(Request::Add(&patches), &names, self.all)?
+        };
+        output.report(&report, View::Verify)
     }
 }

@@ -1,6 +1,7 @@
 //! The command line: each command's arguments, and the call that they make.
 
 mod args;
+mod blame;
 mod capture;
 mod describe;
 mod install;
@@ -37,16 +38,22 @@ struct Cli {
     /// Print one JSON object instead of text
     #[arg(long, global = true)]
     json: bool,
+    /// Show every edit and every release, and not only what needs attention
+    #[arg(long, short, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Apply(install::Apply),
+    Sync(install::Sync),
     Diff(preview::Diff),
     Check(preview::Check),
     Status(install::ShowStatus),
     Verify(install::Verify),
     Rollback(install::Rollback),
+    Blame(blame::Blame),
+    Show(blame::Show),
     List(describe::List),
     Lock(preview::WriteLock),
     Capture(capture::Capture),
@@ -59,10 +66,13 @@ enum Command {
 
 /// Runs the command line. It is public only so that the binary can call it.
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse();
-    let output = Output { json };
+    let Cli { command, json, verbose } = Cli::parse();
+    let output = Output { json, verbose };
     let result = match command {
         Command::Apply(command) => command.run(output),
+        Command::Sync(command) => command.run(output),
+        Command::Blame(command) => command.run(output),
+        Command::Show(command) => command.run(output),
         Command::Diff(command) => command.run(output),
         Command::Check(command) => command.run(output),
         Command::Status(command) => command.run(output),

@@ -14,8 +14,8 @@ use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::term::console::{print, print_bytes};
 use crate::term::matrix::{Matrix, Merged};
-use crate::term::output::{Output, print_report};
-use crate::term::report::{self, View};
+use crate::term::output::Output;
+use crate::term::report::View;
 use crate::tree::Selector;
 
 /// Wheels to plan on, in place of an install.
@@ -46,7 +46,13 @@ impl Wheels {
         take: impl FnOnce(&Run) -> T,
     ) -> Result<(Report, T)> {
         let python = planning.target.interpreter();
-        let packages = Vec::from_iter(BTreeSet::from_iter(patches.iter().map(|p| &*p.package)));
+        let mut packages = Vec::from_iter(BTreeSet::from_iter(patches.iter().map(|p| &*p.package)));
+        // A series may be empty.
+        packages.extend(
+            patches
+                .is_empty()
+                .then(|| planning.target.package.as_deref().unwrap_or(DEFAULT_PACKAGE)),
+        );
         let only = if let [only] = packages[..] { only } else { DEFAULT_PACKAGE };
         let published = planning.target.package.as_deref().unwrap_or(only);
         let mut releases = Releases::new(python, self.offline);
@@ -97,7 +103,7 @@ impl Diff {
     }
 }
 
-/// Show every edit's outcome, on an install or on releases, and write nothing
+/// Show whether patches fit and would run, on an install or on releases, and write nothing
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -133,17 +139,12 @@ impl Check {
             _ if self.wheels.is_given() => self.wheels.run(&self.planning, &patches, |_| ())?.0,
             lock => Environment { lock, ..self.planning.environment() }.check(&patches)?,
         };
-        let matrix = Matrix::new(&report);
+        let matrix = Matrix::new(&report, output.verbose);
         output.show(report.is_ok(), WithMerged { report: &report, merged: matrix.merged() }, || {
             if self.markdown {
                 return print_bytes(matrix.markdown().as_bytes());
-            } else if !self.wheels.is_given() {
-                return print_report(&report, View::Check);
-            }
-            // With several releases the details would bury the matrix.
-            if report.packages.len() == 1 {
-                print(report::overview(&report, View::Check))?;
-                report::failures(&report);
+            } else if !self.wheels.is_given() || report.packages.len() == 1 {
+                return output.print_report(&report, View::Check);
             }
             print(matrix.terminal())
         })
@@ -155,11 +156,15 @@ impl Check {
 #[command(after_help = "\
 Examples:
   vllm-patch lock patches/
-  vllm-patch lock patches/ --release 0.34.0 --release 0.35.0 --output vllm-patch.lock")]
+  vllm-patch lock patches/ --release 0.34.0 --release 0.35.0 --output vllm-patch.lock
+  vllm-patch lock patches/ --release 0.35.0 --check")]
 pub struct WriteLock {
     /// The file to write
     #[arg(long = "output", short = 'o', value_name = "FILE", default_value = "vllm-patch.lock")]
     file: PathBuf,
+    /// Write nothing, and fail if the file is not what would be written
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
@@ -177,19 +182,31 @@ impl WriteLock {
             return Err(Error::invalid(message).advise("delete it, or give another --output"));
         }
         let patches = self.planning.patches()?;
-        let (report, lock) = if self.wheels.is_given() {
+        let (mut report, lock) = if self.wheels.is_given() {
             self.wheels.run(&self.planning, &patches, Lock::of)?
         } else {
             let opened = self.planning.environment().read(&patches)?;
             let run = opened.run(&patches, self.planning.checking.rigour())?;
             (run.report(), Lock::of(&run))
         };
-        if report.is_ok() {
+        let file = self.file.display();
+        if report.is_ok() && self.check {
+            let stale = match self.file.exists() {
+                true => Lock::read(&self.file)?.staleness(&lock),
+                false => vec!["there is no such file".into()],
+            };
+            let stale = stale.iter().map(|line| format!("{file} is stale: {line}"));
+            report.packages[0].problems.extend(stale);
+        } else if report.is_ok() {
             write_whole(&self.file, &lock.text())?;
         }
         let status = output.report(&report, View::Lock)?;
         if report.is_ok() && !output.json {
-            print(format_args!("Wrote {}.\n", self.file.display()))?;
+            print(if self.check {
+                format!("{file} is up to date.\n")
+            } else {
+                format!("Wrote {file}.\n")
+            })?;
         }
         Ok(status)
     }

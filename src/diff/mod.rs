@@ -36,6 +36,7 @@ pub struct Diff {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     Argument,
+    StandardInput,
     Manifest,
     #[default]
     SavedState,

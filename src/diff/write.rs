@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::rc::Rc;
 
 use similar::{DiffOp, DiffTag};
 
@@ -33,7 +34,12 @@ pub struct FileDiff<'a> {
     pub after: Option<FileSide<'a>>,
 }
 
-impl FileDiff<'_> {
+impl<'a> FileDiff<'a> {
+    pub fn of(path: String, sides: &'a [Option<Rc<Content>>; 2]) -> Self {
+        let [before, after] = sides.each_ref().map(|file| file.as_deref().map(FileSide::of));
+        Self { path, before, after }
+    }
+
     /// Whether a plain diff cannot say it: a mode, or a file that comes or goes empty.
     fn needs_git_header(&self) -> bool {
         match (&self.before, &self.after) {

@@ -22,5 +22,5 @@ pub use merge::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
 pub use nearest::nearest;
 pub use placement::{Placement, place_exactly, place_hunks};
 pub use scope::{first_word, statement_end};
-pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare};
+pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare, kept_lines};
 pub use tokens::{Token, tokens};

@@ -160,6 +160,16 @@ pub fn compare<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     similar::capture_diff_slices_deadline(Algorithm::Patience, old, new, Some(deadline))
 }
 
+/// For each line of `new`, the line of `old` that it is, unless it is new.
+pub fn kept_lines(old: &Lines, new: &Lines) -> Vec<Option<usize>> {
+    let ops = compare(&Vec::from_iter(old.iter()), &Vec::from_iter(new.iter()));
+    let lines = |op: DiffOp| {
+        (0..op.new_range().len())
+            .map(move |n| (op.tag() == DiffTag::Equal).then(|| op.old_range().start + n))
+    };
+    ops.into_iter().flat_map(lines).collect()
+}
+
 /// The bytes of the whole lines that two texts share at their start, and then at their end.
 pub fn common_lines(old: &str, new: &str) -> (usize, usize) {
     fn shared<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> usize {

@@ -1,4 +1,4 @@
-//! `apply`, `diff`, `check` and `rollback`: choose the patches that there are to be, plan them
+//! `apply`, `sync`, `diff`, `check` and `rollback`: choose the patches that there are to be, plan them
 //! from the originals, and make the disk match.
 
 use std::collections::{BTreeSet, HashMap};
@@ -70,7 +70,10 @@ impl Environment {
 
         let kept = set.kept()?;
         let checks = match mode {
-            Mode::Compare => Checks::default(),
+            // Which optional patches are taken is up to the checks.
+            Mode::Compare if !set.with(&kept).iter().any(|patch| patch.optional) => {
+                Checks::default()
+            }
             _ => Checks {
                 passed: packages.iter().flat_map(Package::intact_files).collect(),
                 ..Checks::new(&opened.python, self.rigour)
@@ -173,7 +176,7 @@ impl Environment {
             report.notes.extend(save_edited(packages)?);
         }
         let only_records =
-            matches!(request, Request::Add(_)) && updates.iter().all(|u| u.files.is_empty());
+            !matches!(request, Request::Remove(_)) && updates.iter().all(|u| u.files.is_empty());
         match store::commit(&Vec::from_iter(updates.iter().filter(|update| !update.is_empty()))) {
             // The files are right as they are, as for a merged patch on a read-only root.
             Err(error) if only_records && error.case == Case::Denied => {
@@ -209,6 +212,7 @@ fn describe(package: &Package, plan: &Plan, request: Request, report: &mut Packa
     let removed = package.applied().iter().filter(|patch| request.removes(&patch.name));
     report.patches.extend(removed.map(|patch| PatchReport {
         outcome: Outcome::RolledBack,
+        reason: None,
         edits: Vec::new(),
         ..patch.report()
     }));

@@ -11,7 +11,7 @@ use crate::base::{
     Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error,
 };
 use crate::patch::{Patch, builtin_names};
-use crate::plan::Plan;
+use crate::plan::{Outcome, Plan};
 use crate::tree::{Tree, hash_of};
 
 const FORMAT: u32 = 1;
@@ -24,7 +24,7 @@ const OTHER_BUILT_IN: &str = "; built-ins change with vllm-patch, so use the ver
 pub struct Lock {
     format: u32,
     patches: BTreeMap<String, Pin>,
-    #[serde(rename = "release")]
+    #[serde(rename = "release", default)]
     releases: Vec<LockedRelease>,
 }
 
@@ -41,6 +41,9 @@ struct Pin {
 struct LockedRelease {
     package: String,
     version: Option<Version>,
+    /// The patches that are not taken there.
+    #[serde(default)]
+    without: BTreeMap<String, Outcome>,
     /// Every file that an edit changed or found to be done already.
     files: BTreeMap<RelPath, Hashes>,
 }
@@ -59,10 +62,40 @@ impl LockedRelease {
             (path.clone(), Hashes { before: hash_of(&draft.original), after: draft.sha256() })
         });
         let files = hashes.filter(|(_, hashes)| *hashes != Hashes::default()).collect();
-        Self { package: tree.package().to_owned(), version: tree.version().cloned(), files }
+        let without = plan.patches.iter().filter(|patch| patch.is_passed_over());
+        let without = without.map(|patch| (patch.name.clone(), patch.outcome)).collect();
+        Self {
+            package: tree.package().to_owned(),
+            version: tree.version().cloned(),
+            without,
+            files,
+        }
+    }
+
+    fn title(&self) -> String {
+        let version = self.version.as_ref().map_or("with no version".into(), Version::to_string);
+        format!("{} {version}", self.package)
     }
 
     fn differences(&self, found: &Self) -> Vec<String> {
+        if self.without != found.without {
+            let word = |release: &Self, name| {
+                release.without.get(name).map_or("taken".into(), Outcome::to_string)
+            };
+            let names = BTreeSet::from_iter(self.without.keys().chain(found.without.keys()));
+            let changed = names
+                .into_iter()
+                .filter(|name| self.without.get(*name) != found.without.get(*name));
+            return changed
+                .map(|name| {
+                    format!(
+                        "`{name}` is {}, and the lock has it {}",
+                        word(found, name),
+                        word(self, name)
+                    )
+                })
+                .collect();
+        }
         let show = |hash: Option<Sha256>| hash.map_or("no file".into(), |hash| hash.short());
         let paths: BTreeSet<_> = self.files.keys().chain(found.files.keys()).collect();
         let difference = |path| {
@@ -129,6 +162,10 @@ impl Lock {
         for release in &self.releases {
             _ = writeln!(text, "\n[[release]]\npackage = \"{}\"", release.package);
             text.extend(release.version.iter().map(|version| format!("version = \"{version}\"\n")));
+            text.extend((!release.without.is_empty()).then_some("\n[release.without]\n"));
+            for (name, outcome) in &release.without {
+                _ = writeln!(text, "{} = \"{outcome}\"", quoted(name));
+            }
             text.push_str("\n[release.files]\n");
             for (path, hashes) in &release.files {
                 let sides = [("before", hashes.before), ("after", hashes.after)].into_iter();
@@ -139,6 +176,43 @@ impl Lock {
             }
         }
         text
+    }
+
+    /// Every way in which this lock is not the `fresh` one.
+    pub fn staleness(&self, fresh: &Self) -> Vec<String> {
+        let names = BTreeSet::from_iter(self.patches.keys().chain(fresh.patches.keys()));
+        let pin = |name| match (self.patches.get(name), fresh.patches.get(name)) {
+            (None, _) => Some(format!("`{name}` is not in the lock")),
+            (_, None) => Some(format!("`{name}` is in the lock, and is not among these patches")),
+            (Some(old), Some(new)) => (old.sha256 != new.sha256).then(|| {
+                format!(
+                    "`{name}` has revision {}, and the lock has {}",
+                    new.sha256.short(),
+                    old.sha256.short()
+                )
+            }),
+        };
+        let mut lines = Vec::from_iter(names.into_iter().filter_map(pin));
+        // Other patches give other files, which would say nothing new.
+        let has_same_patches = lines.is_empty();
+        for new in fresh.releases.iter().filter(|new| !self.releases.contains(new)) {
+            match self.releases.iter().find(|old| old.title() == new.title()) {
+                None => lines.push(format!("{} is not in the lock", new.title())),
+                Some(old) if has_same_patches => lines.extend(
+                    old.differences(new).iter().map(|line| format!("{}: {line}", new.title())),
+                ),
+                Some(_) => {}
+            }
+        }
+        let is_surplus = |old: &&LockedRelease| {
+            !fresh.releases.contains(old)
+                && (fresh.releases.iter().all(|new| old.title() != new.title()) || lines.is_empty())
+        };
+        let surplus =
+            Vec::from_iter(self.releases.iter().filter(is_surplus).map(|old| {
+                format!("{} is in the lock, and is not among these releases", old.title())
+            }));
+        [lines, surplus].concat()
     }
 
     pub fn packages(&self) -> impl Iterator<Item = &str> {
@@ -196,11 +270,7 @@ impl Lock {
         match same.iter().map(|release| release.differences(&found)).min_by_key(Vec::len) {
             Some(differences) if objections.is_empty() => objections = differences,
             Some(_) => {}
-            None => {
-                let version =
-                    found.version.map_or("with no version".into(), |version| version.to_string());
-                objections.push(format!("{} {version} is not in the lock", found.package));
-            }
+            None => objections.push(format!("{} is not in the lock", found.title())),
         }
         objections
     }

@@ -1,5 +1,6 @@
 //! The commands: every one that plans goes through [`Run`]. This is the public API.
 
+mod blame;
 mod caches;
 mod change;
 mod drift;
@@ -13,16 +14,17 @@ mod verify;
 
 use std::path::PathBuf;
 
+pub use blame::{Blame, BlamedLine};
 pub use lock::Lock;
 pub use releases::{Release, Releases};
 pub use report::{PackageReport, Report};
 pub use run::Run;
 
 use crate::base::{Result, Version};
-use crate::check::Rigour;
+use crate::check::{Fatal, Rigour};
 use crate::patch::{Loader, Patch, Selection};
 use change::Mode;
-use set::Request;
+pub use set::Request;
 
 /// A Python environment, and how to work on it.
 ///
@@ -69,6 +71,13 @@ impl Environment {
         self.change(Request::Add(patches), Mode::Write)
     }
 
+    /// Makes these the only patches, in this order. An import that is sure to break is a failure.
+    pub(crate) fn sync(&self, patches: &[Patch], dry_run: bool) -> Result<Report> {
+        let rigour = Rigour { fatal: self.rigour.fatal.max(Fatal::AtLoad), ..self.rigour };
+        let mode = if dry_run { Mode::Preview } else { Mode::Write };
+        Self { rigour, ..self.clone() }.change(Request::Exactly(patches), mode)
+    }
+
     /// What [`apply`](Self::apply) would do, with its [diff](Report::diff). Nothing is written.
     pub fn preview(&self, patches: &[Patch]) -> Result<Report> {
         self.change(Request::Add(patches), Mode::Preview)
@@ -90,7 +99,7 @@ impl Environment {
         let mut opened = self.open(&[], Mode::Write)?;
         let (applied, others): (Vec<_>, Vec<_>) =
             arguments.iter().map(String::as_str).partition(|name| opened.is_applied(name));
-        let Selection { patches, names } = Loader::default().select(others)?;
+        let Selection { patches, names, .. } = Loader::default().select(others)?;
         let names = names.iter().map(String::as_str).chain(patches.iter().map(Patch::name));
         let names = Vec::from_iter(names.chain(applied));
         self.change_opened(&mut opened, Request::Remove(&names), Mode::Write)
@@ -98,6 +107,6 @@ impl Environment {
 
     /// Checks that what is recorded is intact, and that these patches are applied in this revision.
     pub fn verify(&self, patches: &[Patch]) -> Result<Report> {
-        self.verify_with(patches, &[], false)
+        self.verify_with(Request::Add(patches), &[], false)
     }
 }

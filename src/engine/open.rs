@@ -104,7 +104,9 @@ impl Opened {
 
     /// Plans `patches` as if they were the only ones, on the packages that they are for.
     pub fn run<'a>(&'a self, patches: &'a [Patch], rigour: Rigour) -> Result<Run<'a>> {
-        let is_needed = |package: &&Package| patches.iter().any(|p| p.package == package.package());
+        let is_needed = |package: &&Package| {
+            patches.is_empty() || patches.iter().any(|p| p.package == package.package())
+        };
         let trees = self.packages.iter().filter(is_needed).map(|package| package as &dyn Tree);
         Run::new(trees, patches, &Checks::new(&self.python, rigour))
     }

@@ -1,11 +1,13 @@
 //! The one pipeline: order the patches, plan them on each tree, check the plans, and report.
 
+use std::collections::HashMap;
+
 use super::report::{FileReport, PackageReport, Report};
-use crate::base::Result;
+use crate::base::{Result, Version};
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::Patch;
-use crate::plan::{Plan, in_order};
+use crate::plan::{Outcome, Plan, in_order};
 use crate::tree::{Tree, hash_of};
 
 /// What some patches make of some trees. Nothing is written.
@@ -24,10 +26,27 @@ impl<'a> Run<'a> {
         checks: &Checks,
     ) -> Result<Self> {
         let (trees, patches) = (Vec::from_iter(trees), in_order(&Vec::from_iter(patches))?);
-        let mut plans =
-            trees.iter().map(|tree| Plan::new(*tree, &patches)).collect::<Result<Vec<_>>>()?;
-        checks.run(&trees, &patches, &mut plans)?;
-        Ok(Self { patches, trees, plans })
+        let mut unfit = vec![HashMap::new(); trees.len()];
+        loop {
+            // A patch may require one of another package.
+            let plan = |(index, tree): (usize, &&dyn Tree)| {
+                let known = trees.iter().zip(&unfit).enumerate().filter(|(other, (beside, _))| {
+                    *other == index || beside.package() != tree.package()
+                });
+                Plan::without(
+                    *tree,
+                    &patches,
+                    &known.flat_map(|(_, (_, unfit))| unfit.clone()).collect(),
+                )
+            };
+            let mut plans = trees.iter().enumerate().map(plan).collect::<Result<Vec<_>>>()?;
+            if !leave_out(&trees, &patches, &plans, &mut unfit) {
+                checks.run(&trees, &patches, &mut plans)?;
+                if !leave_out(&trees, &patches, &plans, &mut unfit) {
+                    return Ok(Self { patches, trees, plans });
+                }
+            }
+        }
     }
 
     /// The outcomes, and the files that differ from the trees' own.
@@ -60,4 +79,37 @@ impl<'a> Run<'a> {
             })
         }))
     }
+}
+
+/// Adds to `unfit` the first optional patch of each plan that fails or would not load, and tells
+/// whether there was one. Only the first, since what it half made may be what fails the next.
+fn leave_out<'a>(
+    trees: &[&dyn Tree],
+    patches: &[&'a Patch],
+    plans: &[Plan],
+    unfit: &mut [HashMap<&'a str, String>],
+) -> bool {
+    let mut found = false;
+    for ((tree, plan), unfit) in trees.iter().zip(plans).zip(unfit) {
+        let own = patches.iter().filter(|patch| patch.package == tree.package()).zip(&plan.patches);
+        let first = own.filter(|(patch, _)| patch.optional).find_map(|(patch, report)| {
+            let why = match report.outcome {
+                // Nothing is skipped on a guess at the version.
+                Outcome::WrongVersion if tree.version().is_none_or(Version::is_placeholder) => None,
+                // `--strict` must not change which patches are taken.
+                outcome if outcome.is_failure() && outcome != Outcome::WouldNotRun => {
+                    report.failures().into_iter().next()
+                }
+                _ => report
+                    .warnings
+                    .iter()
+                    .find(|one| one.fault.breaks_at_load)
+                    .map(ToString::to_string),
+            };
+            Some((patch.name(), why?))
+        });
+        found |= first.is_some();
+        unfit.extend(first);
+    }
+    found
 }

@@ -11,17 +11,23 @@ use crate::store::Applied;
 #[derive(Clone, Copy)]
 pub enum Request<'a> {
     Add(&'a [Patch]),
+    /// These in this order, and no others.
+    Exactly(&'a [Patch]),
     /// No names stand for all.
     Remove(&'a [&'a str]),
 }
 
 impl<'a> Request<'a> {
     pub fn removes(self, name: &str) -> bool {
-        matches!(self, Self::Remove(names) if names.is_empty() || names.contains(&name))
+        match self {
+            Self::Add(_) => false,
+            Self::Exactly(patches) => patches.iter().all(|patch| patch.name != name),
+            Self::Remove(names) => names.is_empty() || names.contains(&name),
+        }
     }
 
     pub fn added(self) -> &'a [Patch] {
-        if let Self::Add(patches) = self { patches } else { &[] }
+        if let Self::Add(patches) | Self::Exactly(patches) = self { patches } else { &[] }
     }
 }
 
@@ -45,7 +51,8 @@ impl<'a> PatchSet<'a> {
 
     /// The usual case at a container's start, which needs no plan.
     pub fn is_applied(&self) -> bool {
-        let is_applied = |patch: &Patch| self.earlier(patch).is_some_and(|saved| saved.is(patch));
+        let is_applied =
+            |patch: &Patch| self.earlier(patch).is_some_and(|saved| saved.is_current(patch));
         self.has_same_names()
             && self.request.added().iter().all(is_applied)
             && self.new_places() == self.places
@@ -69,15 +76,14 @@ impl<'a> PatchSet<'a> {
         self.others().map(Applied::patch).collect()
     }
 
-    /// A folder states an order, so its patches share out the places that they have in that order.
+    /// `sync` or a folder states an order, so its patches share out the places that they have in that order.
     fn new_places(&self) -> HashMap<&'a str, usize> {
         let (mut folders, mut places) = (HashMap::<_, Vec<_>>::new(), self.places.clone());
         for patch in self.request.added().iter().filter(|patch| self.earlier(patch).is_some()) {
-            if let Some(folder) = &patch.found_in {
-                folders
-                    .entry((Arc::as_ptr(folder), &patch.package))
-                    .or_default()
-                    .push(patch.name());
+            let is_exact = matches!(self.request, Request::Exactly(_));
+            let folder = patch.found_in.as_ref().filter(|_| !is_exact).map(Arc::as_ptr);
+            if is_exact || folder.is_some() {
+                folders.entry((folder, &patch.package)).or_default().push(patch.name());
             }
         }
         for names in folders.into_values() {
@@ -95,6 +101,9 @@ impl<'a> PatchSet<'a> {
     where
         'a: 'k,
     {
+        if let Request::Exactly(patches) = self.request {
+            return patches.iter().collect();
+        }
         let (places, mut next, mut merged) = (self.new_places(), usize::MAX, Vec::new());
         for patch in self.request.added().iter().rev() {
             let own = places.get(patch.name()).copied();
@@ -118,7 +127,7 @@ impl<'a> PatchSet<'a> {
     /// that changes other lines is not a revision.
     pub fn namesakes(&self) -> Result<Vec<String>> {
         let mut problems = Vec::new();
-        for (patch, saved) in self.revised() {
+        for (patch, saved) in self.revised().filter(|_| matches!(self.request, Request::Add(_))) {
             if let (Some((diff, folder)), Some(earlier_folder)) =
                 (patch.as_plain_diff(), &saved.folder)
                 && folder != *earlier_folder
@@ -153,7 +162,7 @@ impl<'a> PatchSet<'a> {
             added.iter().find_map(|patch| patch.found_in.as_ref()).filter(|_| !own.is_empty())
         {
             let (folder, own) = (&folder.name, own.join(", "));
-            notes.push(format!("applied too, and not in {folder}: {own}; a patch that was dropped from a folder stays until it is rolled back"));
+            notes.push(format!("applied too, and not in {folder}: {own}; a patch that was dropped stays until `sync` or `rollback` removes it"));
         }
         let recorded = Vec::from_iter(
             added.iter().filter_map(|patch| Some((patch, *places.get(patch.name())?))),
@@ -164,7 +173,7 @@ impl<'a> PatchSet<'a> {
         };
         notes.extend(recorded.windows(2).find(is_swapped).map(|pair| {
             let [first, second] = [&pair[0].0.name, &pair[1].0.name];
-            format!("`{second}` was applied before `{first}`, and stays there; to change their order, roll it back and apply it again")
+            format!("`{second}` was applied before `{first}`, and stays there; to change their order, use `sync`")
         }));
         notes
     }

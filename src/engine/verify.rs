@@ -1,11 +1,12 @@
 //! `status` and `verify`.
 
+use std::collections::HashMap;
+
 use super::change::Mode;
 use super::report::{FileReport, PackageReport, Report};
 use super::set::Request;
 use super::{Environment, drift};
 use crate::base::Result;
-use crate::patch::Patch;
 use crate::plan::Outcome;
 use crate::store::Package;
 use crate::tree::Tree;
@@ -26,11 +27,12 @@ impl Environment {
     /// With `all`, every other file must match RECORD.
     pub(crate) fn verify_with(
         &self,
-        patches: &[Patch],
+        request: Request,
         names: &[&str],
         all: bool,
     ) -> Result<Report> {
-        let mut opened = self.open(patches, Mode::Check)?;
+        let mut opened = self.open(request.added(), Mode::Check)?;
+        let is_exact = matches!(request, Request::Exactly(_));
         let mut packages: Vec<_> = opened.packages.iter().map(recorded).collect();
         if packages.is_empty() {
             return Ok(opened.report);
@@ -38,13 +40,25 @@ impl Environment {
         let mut notes = opened.report.notes.clone();
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
-            let again = self.change_opened(&mut opened, Request::Add(patches), Mode::Compare)?;
+            let again = self.change_opened(&mut opened, request, Mode::Compare)?;
             notes = again.notes;
-            packages.iter_mut().zip(again.packages).for_each(|(ours, again)| compare(ours, again));
+            packages
+                .iter_mut()
+                .zip(again.packages)
+                .for_each(|(ours, again)| compare(ours, again, is_exact));
+            if is_exact && again.changed && packages.iter().all(PackageReport::is_ok) {
+                packages[0]
+                    .problems
+                    .push("the patches are recorded in another order, or with other links".into());
+            }
         }
         let mut problems: Vec<_> = opened.not_applied(names).collect();
         // A reinstall takes the saved state with it, and must not pass for intact.
-        let expects_nothing = patches.is_empty() && names.is_empty() && self.lock.is_none() && !all;
+        let expects_nothing = !is_exact
+            && request.added().is_empty()
+            && names.is_empty()
+            && self.lock.is_none()
+            && !all;
         if expects_nothing && !opened.packages.iter().any(Package::has_state) {
             problems.push(
                 "no patch is applied: none ever was, or the package was reinstalled or rolled back"
@@ -75,26 +89,44 @@ fn recorded(package: &Package) -> PackageReport {
 }
 
 /// Adds a problem to `report` for each thing that applying the patches `again` would do.
-fn compare(report: &mut PackageReport, again: PackageReport) {
-    let revisions: std::collections::HashMap<_, _> =
-        report.patches.iter().map(|patch| (patch.name.clone(), patch.revision)).collect();
+fn compare(report: &mut PackageReport, again: PackageReport, is_exact: bool) {
+    let recorded: HashMap<_, _> =
+        report.patches.iter().map(|patch| (patch.name.clone(), patch.clone())).collect();
     for patch in again.patches {
         let (name, wanted) = (&patch.name, patch.revision);
-        let is_needless = matches!(patch.outcome, Outcome::AlreadyPresent | Outcome::Skipped);
-        match revisions.get(name) {
-            None if is_needless => report.patches.push(patch),
-            None => report.problems.push(format!("`{name}` is not applied")),
-            Some(&found) if found != wanted => {
-                let [found, wanted] = [found.short(), wanted.short()];
-                report
-                    .problems
-                    .push(format!("`{name}` is applied in revision {found}, not {wanted}"));
+        let is_needless = patch.outcome <= Outcome::AlreadyPresent;
+        let problem = match recorded.get(name) {
+            None if is_needless && !is_exact => {
+                report.patches.push(patch);
+                continue;
             }
-            Some(_) if is_needless || patch.outcome == Outcome::Unchanged => {}
-            Some(_) => {
-                report.problems.push(format!("`{name}` relied on text that has changed since"))
+            None => format!("`{name}` is not applied"),
+            Some(_) if patch.outcome == Outcome::RolledBack => {
+                format!("`{name}` is applied, and is not among these")
             }
-        }
+            Some(found) if found.revision != wanted => {
+                format!(
+                    "`{name}` is applied in revision {}, not {}",
+                    found.revision.short(),
+                    wanted.short()
+                )
+            }
+            Some(found) if found.is_passed_over() != patch.is_passed_over() => {
+                match (&found.reason, &patch.reason) {
+                    (_, Some(why)) if patch.is_passed_over() => {
+                        format!("`{name}` is applied, and would be {} now: {why}", patch.outcome)
+                    }
+                    (why, _) => format!(
+                        "`{name}` would be applied now, and was {}: {}",
+                        found.outcome,
+                        why.as_deref().unwrap_or_default()
+                    ),
+                }
+            }
+            Some(_) if is_needless || patch.outcome == Outcome::Unchanged => continue,
+            Some(_) => format!("`{name}` relied on text that has changed since"),
+        };
+        report.problems.push(problem);
     }
     report.problems.extend(again.problems);
     if report.is_ok() {

@@ -29,8 +29,35 @@ pub struct Manifest {
     /// Patches that must not be applied with this one.
     #[serde(default)]
     pub(super) conflicts: Texts,
+    /// A variable. Unless it is on when the command runs, the patch is skipped.
+    pub(super) when_env: Option<String>,
+    /// With `true`, a patch that does not fit is reported and skipped as a whole.
+    pub(super) optional: Option<bool>,
+    /// If upstream has this text in this file (of a list, any), the patch is retired.
+    pub(super) obsolete_if: Option<Evidences>,
+    /// A link to the pull request or the issue, for reports to show.
+    pub(super) upstream: Option<String>,
     /// The edits, in order. Each sees the text as the earlier ones left it.
     pub(super) edit: Vec<Edit>,
+}
+
+/// A text in a file of the package, before any patch.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Evidence {
+    /// The file, relative to the package. Of a list, any.
+    pub file: Texts,
+    /// The text.
+    #[serde(alias = "text")]
+    pub contains: String,
+}
+
+/// One table, or a list of them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected { file = \"…\", contains = \"…\" }, or a list of those")]
+pub(super) enum Evidences {
+    One(Evidence),
+    More(Vec<Evidence>),
 }
 
 /// One change to the package.

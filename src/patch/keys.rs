@@ -6,10 +6,10 @@ use std::sync::Arc;
 use toml::de::DeTable;
 
 use super::format::Texts;
-use crate::base::{Error, InputFile, Location, Result, read_text, unix_lines};
+use crate::base::{Error, InputFile, Location, Result, as_text, unix_lines};
 
-/// `read_text` or `read_diff`.
-pub type Reader = fn(&Path, usize) -> Result<String>;
+/// `as_text` or `as_diff`.
+pub type Reader = fn(&Path, Vec<u8>) -> Result<String>;
 
 /// The files that a manifest names, by their paths relative to it.
 pub trait SourceFiles {
@@ -132,7 +132,7 @@ impl<'a> Keys<'a> {
         sources: &mut dyn SourceFiles,
     ) -> Result<String> {
         Ok(unix_lines(
-            self.raw_text(key, inline, &[(&format!("{key}-file"), file)], sources, read_text)?.1,
+            self.raw_text(key, inline, &[(&format!("{key}-file"), file)], sources, as_text)?.1,
         ))
     }
 }

@@ -7,10 +7,10 @@ use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{Keys, Remembered, SourceFiles};
-use super::{DEFAULT_PACKAGE, Edit, Op, Patch};
+use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
 use crate::base::{
-    Error, Globs, InputFile, RelPath, Result, limits, package_name, read_diff, read_text,
-    toml_error, unix_lines,
+    Error, Globs, InputFile, RelPath, Result, as_diff, as_text, limits, package_name, toml_error,
+    unix_lines,
 };
 use crate::diff::{self, DiffOptions, Origin};
 use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
@@ -50,6 +50,13 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         tested: top.check("tested", written.tested.map(TryInto::try_into).transpose())?,
         requires: written.requires.0,
         conflicts: written.conflicts.0,
+        is_off: !top
+            .check("when-env", written.when_env.as_deref().map_or(Ok(true), conditions::is_on))?,
+        when_env: written.when_env,
+        optional: written.optional == Some(true),
+        obsolete_if: conditions::evidence(written.obsolete_if, &top)?,
+        upstream: written.upstream,
+        path: None,
         edits: edits.collect::<Result<_>>()?,
         description: written.description,
         at: Some(top.at(if top.has("versions") { "versions" } else { "name" })),
@@ -134,7 +141,7 @@ fn folder(source: &str, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Op
     }
     let files = names.iter().map(|name| {
         let (_, text) = sources
-            .read(&format!("{}/{name}", source.trim_end_matches('/')), read_text)
+            .read(&format!("{}/{name}", source.trim_end_matches('/')), as_text)
             .map_err(blame)?;
         Ok((keys.check("source", RelPath::parse(name))?, unix_lines(text)))
     });
@@ -187,17 +194,17 @@ fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Resu
             import: keys.check("import", written.import.as_deref().map(import).transpose())?,
         }),
         Kind::AddFile => Op::AddFile {
-            text: unix_lines(keys.raw_text("text", written.text, &files, sources, read_text)?.1),
+            text: unix_lines(keys.raw_text("text", written.text, &files, sources, as_text)?.1),
         },
         Kind::ReplaceFile => Op::ReplaceFile {
             sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
-            text: unix_lines(keys.raw_text("source", written.text, &files, sources, read_text)?.1),
+            text: unix_lines(keys.raw_text("source", written.text, &files, sources, as_text)?.1),
         },
         Kind::DeleteFile => Op::DeleteFile {
             sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
         },
         Kind::Diff => {
-            let (name, text) = keys.raw_text("source", written.text, &files, sources, read_diff)?;
+            let (name, text) = keys.raw_text("source", written.text, &files, sources, as_diff)?;
             let exclude = keys.list("exclude", written.exclude, Globs::check)?;
             let options =
                 DiffOptions { strip: written.strip, fuzz: written.fuzz.unwrap_or(0), exclude };

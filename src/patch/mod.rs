@@ -4,10 +4,13 @@
 //! pin. A new field must therefore be left out while it has its default.
 
 mod builtin;
+mod conditions;
+mod folder;
 mod format;
 mod keys;
 mod manifest;
 mod select;
+mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, PathBuf};
@@ -18,11 +21,12 @@ use serde::{Deserialize, Serialize};
 pub use builtin::{DEFAULT_BUILTINS, builtin_names};
 pub use format::Manifest;
 pub use manifest::patch_name;
-pub use select::{Loader, Selection, is_manifest};
+pub use select::{Kind, Loader, Selection, Unsaved, is_manifest};
 
 use crate::base::{InputFile, Location, RelPath, Sha256, Versions, is_default};
 use crate::diff::{Diff, Origin, Section};
 use crate::edit::TextOp;
+use conditions::Evidence;
 
 /// The package that a patch is for unless it names another.
 pub const DEFAULT_PACKAGE: &str = "vllm";
@@ -38,19 +42,33 @@ pub struct Patch {
     pub(crate) requires: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conflicts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) when_env: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) optional: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) obsolete_if: Vec<Evidence>,
     pub(crate) edits: Vec<Edit>,
+    /// Its `when_env` was off when it was named.
+    #[serde(skip)]
+    pub(crate) is_off: bool,
+    #[serde(skip)]
+    pub(crate) upstream: Option<String>,
+    /// Its manifest or diff, if that is a file.
+    #[serde(skip)]
+    pub(crate) path: Option<PathBuf>,
     #[serde(skip)]
     pub(crate) description: Option<String>,
     #[serde(skip)]
     pub(crate) tested: Option<Versions>,
     #[serde(skip)]
     pub(crate) at: Option<Location>,
-    /// Set if it was not named itself, but is in a folder that was.
+    /// Set if it was not named itself, but is in a folder or a series that was.
     #[serde(skip)]
     pub(crate) found_in: Option<Arc<Folder>>,
 }
 
-/// A folder of patches.
+/// A folder of patches, or a series.
 #[derive(Debug)]
 pub struct Folder {
     pub name: String,
@@ -67,7 +85,13 @@ impl Patch {
             versions: None,
             requires: Vec::new(),
             conflicts: Vec::new(),
+            when_env: None,
+            optional: false,
+            obsolete_if: Vec::new(),
             edits,
+            is_off: false,
+            upstream: None,
+            path: None,
             description: None,
             tested: None,
             at: None,

@@ -1,21 +1,28 @@
 //! What a PATCH argument means, for every command.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use walkdir::WalkDir;
 
 use super::builtin::{self, CompiledIn, builtin_names};
+use super::folder::{files_below, visible};
 use super::keys::{Reader, SourceFiles};
+use super::series::{self, Entry, SERIES, is_series};
 use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, manifest};
-use crate::base::{Case, Error, InputFile, Result, limits, read_diff, read_text, unix_lines};
+use crate::base::{
+    Case, Error, InputFile, Location, Result, as_diff, as_text, limits, read_bytes, read_stream,
+    unix_lines,
+};
 use crate::diff::{self, DiffOptions, Origin};
+
+/// New contents for some of the user's files, to be tried before they are written.
+pub type Unsaved = BTreeMap<PathBuf, Vec<u8>>;
 
 impl Patch {
     /// Reads patches as the command line names them: each is a built-in's name, a `.toml`
-    /// manifest, a `.patch` or `.diff` file, or a folder of those.
+    /// manifest, a `.patch` or `.diff` file, a folder of those, or a `series` file.
     pub fn load(names: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Self>> {
         Loader::default().load(names)
     }
@@ -31,18 +38,26 @@ pub struct Selection {
     pub patches: Vec<Patch>,
     /// The arguments that are no built-in and no path, and so can only name an applied patch.
     pub names: Vec<String>,
+    /// Each line of a series, and the path that it names.
+    pub listed: Vec<(Location, PathBuf)>,
 }
 
 /// Reads the patches of one run, within that run's limits.
 #[derive(Default)]
 pub struct Loader {
     /// For diffs that are named directly, with no manifest to say how to take them.
-    diff_options: DiffOptions,
-    diff_package: Option<String>,
+    pub diff_options: DiffOptions,
+    pub diff_package: Option<String>,
+    /// The name of the diff on standard input.
+    pub input_name: Option<String>,
+    pub unsaved: Unsaved,
     bytes: usize,
     edits: usize,
     /// Files that manifests took in, which a folder must not give again as patches of their own.
     sources: HashSet<PathBuf>,
+    /// The series that are being read, outermost first.
+    nesting: Vec<PathBuf>,
+    listed: Vec<(Location, PathBuf)>,
 }
 
 impl Loader {
@@ -50,7 +65,7 @@ impl Loader {
         Self { diff_options, diff_package, ..Self::default() }
     }
 
-    /// An argument is a built-in's name, else a folder, else a file by its extension, else a name.
+    /// An argument is `-`, a built-in's name, a folder, a file by its name, or else a patch's name.
     pub fn select(
         mut self,
         arguments: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -58,24 +73,86 @@ impl Loader {
         let (mut patches, mut names) = (Vec::new(), Vec::new());
         for argument in arguments {
             let (path, text) = (argument.as_ref(), argument.as_ref().to_string_lossy());
-            if let Some(file) = builtin::manifest(path) {
-                patches.push(self.counted(manifest::read(&file, &mut CompiledIn)?)?);
-            } else if path.is_dir() {
-                patches.extend(self.folder(path)?);
-            } else if let Some(kind) = Kind::of(path) {
-                patches.push(self.file(path, kind)?);
+            if text == "-" {
+                patches.push(self.standard_input()?);
+            } else if let Some(found) = self.named(path, path)? {
+                patches.extend(found);
             } else if text.contains('/') {
                 return Err(not_a_patch(&text));
             } else {
                 names.push(text.into_owned());
             }
         }
-        Ok(Selection { patches: without_repeats(patches)?, names })
+        if self.input_name.is_some() {
+            return Err(Error::invalid("--name is for a diff on standard input")
+                .advise("give `-` as a PATCH"));
+        }
+        Ok(Selection { patches: without_repeats(patches)?, names, listed: self.listed })
+    }
+
+    /// What `name` stands for, which as a file is `path`.
+    fn named(&mut self, name: &Path, path: &Path) -> Result<Option<Vec<Patch>>> {
+        Ok(Some(if let Some(file) = builtin::manifest(name) {
+            vec![self.counted(manifest::read(&file, &mut CompiledIn)?)?]
+        } else if path.join(SERIES).is_file() {
+            self.series(&path.join(SERIES))?
+        } else if path.is_dir() {
+            self.folder(path)?
+        } else if is_series(path) {
+            self.series(path)?
+        } else if let Some(kind) = Kind::of(path) {
+            vec![self.file(path, kind)?]
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn standard_input(&mut self) -> Result<Patch> {
+        let name = self.input_name.take().ok_or_else(|| {
+            Error::invalid("a diff on standard input needs a name, and can be read once")
+                .advise("give it with --name")
+        })?;
+        let shown = Path::new("<standard input>");
+        let bytes = read_stream(std::io::stdin(), 0, shown, limits::ALL_INPUT)?;
+        let file = InputFile::new(shown.display(), self.weighed(as_diff(shown, bytes)?)?);
+        self.diff(&name, &file, Origin::StandardInput)
+    }
+
+    fn series(&mut self, path: &Path) -> Result<Vec<Patch>> {
+        let file = InputFile::new(path.display(), self.read(path, limits::MANIFEST, as_text)?);
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.nesting.contains(&real) {
+            return Err(Error::invalid(format!("{} names itself", path.display())));
+        }
+        self.nesting.push(real);
+        let (defaults, mut patches) = (self.diff_options.clone(), Vec::new());
+        for Entry { name, options, at } in series::read(&file, &defaults)? {
+            let own = path.with_file_name(&name);
+            self.diff_options = options.clone().unwrap_or_else(|| defaults.clone());
+            // To quilt, a file is a diff whatever it is called.
+            let found = self.named(name.as_ref(), &own).transpose();
+            let found = found.unwrap_or_else(|| Ok(vec![self.file(&own, Kind::Diff)?]));
+            let found = found.map_err(|error| error.at(at.clone()))?;
+            if options.is_some() && found.iter().all(|patch| patch.as_plain_diff().is_none()) {
+                let error =
+                    Error::invalid(format!("these options are for a diff, and `{name}` is none"));
+                return Err(error.at(at).advise("a manifest gives them in its own edits"));
+            }
+            // An empty one would otherwise cost nothing, however often it is named.
+            self.count(1)?;
+            self.listed.push((at, own));
+            patches.extend(found);
+        }
+        self.diff_options = defaults;
+        self.nesting.pop();
+        let notes = Patch::folder_notes(&patches);
+        let found_in = Some(Arc::new(Folder { name: path.display().to_string(), notes }));
+        Ok(patches.into_iter().map(|patch| Patch { found_in: found_in.clone(), ..patch }).collect())
     }
 
     /// Like [`select`](Self::select), for a command that needs each patch itself.
     pub fn load(self, arguments: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Patch>> {
-        let Selection { patches, names } = self.select(arguments)?;
+        let Selection { patches, names, .. } = self.select(arguments)?;
         names.first().map_or(Ok(patches), |name| Err(not_a_patch(name)))
     }
 
@@ -83,13 +160,17 @@ impl Loader {
     pub fn manifest(&mut self, path: &Path, text: String) -> Result<Patch> {
         let file = InputFile::new(path.display(), unix_lines(text));
         let patch = manifest::read(&file, &mut Beside { manifest: path, loader: self })?;
-        self.counted(patch)
+        self.counted(Patch { path: Some(path.to_owned()), ..patch })
     }
 
     /// Each is counted as it is read, so that a flood is refused before it fills the memory.
     fn counted(&mut self, patch: Patch) -> Result<Patch> {
-        self.edits += patch.size();
-        if self.edits > limits::EDITS { Err(manifest::too_many_edits()) } else { Ok(patch) }
+        self.count(patch.size()).map(|()| patch)
+    }
+
+    fn count(&mut self, edits: usize) -> Result<()> {
+        self.edits += edits;
+        if self.edits > limits::EDITS { Err(manifest::too_many_edits()) } else { Ok(()) }
     }
 
     fn folder(&mut self, folder: &Path) -> Result<Vec<Patch>> {
@@ -123,6 +204,11 @@ impl Loader {
                 path.display()
             )
         });
+        let sets =
+            files.iter().filter(|path| path.parent() == Some(Path::new("")) && is_series(path));
+        let notes = notes.chain(sets.take(1).map(|path| {
+            format!("{} has no `series`, so all its patches are taken; for a set such as {}, name that file", folder.display(), path.display())
+        }));
         let found_in =
             Some(Arc::new(Folder { name: folder.display().to_string(), notes: notes.collect() }));
         Ok(patches
@@ -135,23 +221,31 @@ impl Loader {
         path.canonicalize().is_ok_and(|path| self.sources.contains(&path))
     }
 
-    fn file(&mut self, path: &Path, kind: Kind) -> Result<Patch> {
+    pub fn file(&mut self, path: &Path, kind: Kind) -> Result<Patch> {
         if kind == Kind::Manifest {
-            let text = self.read(path, limits::MANIFEST, read_text)?;
+            let text = self.read(path, limits::MANIFEST, as_text)?;
             return self.manifest(path, text);
         }
-        let file = InputFile::new(path.display(), self.read(path, limits::ALL_INPUT, read_diff)?);
-        let diff = diff::parse(&file, self.diff_options.clone(), Origin::Argument)?;
-        let at = Some(file.at_line(1));
-        let name =
-            path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, "?");
+        let file = InputFile::new(path.display(), self.read(path, limits::ALL_INPUT, as_diff)?);
+        let name = if Kind::of(path).is_some() { path.file_stem() } else { path.file_name() };
+        let name = name.unwrap_or_default().to_string_lossy().replace(char::is_control, "?");
+        Ok(Patch { path: Some(path.to_owned()), ..self.diff(&name, &file, Origin::Argument)? })
+    }
+
+    fn diff(&mut self, name: &str, file: &Arc<InputFile>, origin: Origin) -> Result<Patch> {
+        let (diff, at) =
+            (diff::parse(file, self.diff_options.clone(), origin)?, Some(file.at_line(1)));
         let package = self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE);
         let edit = Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) };
-        self.counted(Patch { at, ..Patch::new(&name, package, vec![edit]) })
+        self.counted(Patch { at, ..Patch::new(name, package, vec![edit]) })
     }
 
     fn read(&mut self, path: &Path, limit: usize, reader: Reader) -> Result<String> {
-        let text = reader(path, limit)?;
+        let bytes = self.unsaved.get(path).cloned().map_or_else(|| read_bytes(path, limit), Ok)?;
+        self.weighed(reader(path, bytes)?)
+    }
+
+    fn weighed(&mut self, text: String) -> Result<String> {
         self.bytes += text.len();
         limits::check(self.bytes, limits::ALL_INPUT, Case::Invalid, "the sum of the patches")?;
         Ok(text)
@@ -183,52 +277,14 @@ impl SourceFiles for Beside<'_> {
     }
 }
 
-/// The files of a folder of patches and of its subfolders. Those are only looked at for a note, so
-/// the look is shallow, and one that cannot be read is no error.
-fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in visible(WalkDir::new(folder).max_depth(3), folder) {
-        match path {
-            Ok(path) => files.push(path),
-            Err(error)
-                if error.depth() == 0
-                    || (error.depth() == 1 && error.path().and_then(Kind::of).is_some()) =>
-            {
-                return Err(Error::invalid(error));
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(files)
-}
-
-/// Each file of a walk, relative to `folder`. Editors, macOS and Python leave hidden twins of a file
-/// and bytecode, which are left out.
-fn visible(walk: WalkDir, folder: &Path) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
-    let is_hidden =
-        |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__pycache__";
-    let entries = walk
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
-    // A link that leads nowhere is an error before the filter sees its name.
-    let entries = entries.filter(move |entry| match entry {
-        Ok(entry) => !entry.file_type().is_dir(),
-        Err(error) => {
-            error.depth() == 0 || !error.path().and_then(Path::file_name).is_some_and(is_hidden)
-        }
-    });
-    entries.map(move |entry| Ok(entry?.path().strip_prefix(folder).unwrap_or(folder).to_owned()))
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+pub enum Kind {
     Manifest,
     Diff,
 }
 
 impl Kind {
-    fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "toml" => Some(Self::Manifest),
             "patch" | "diff" => Some(Self::Diff),
@@ -243,7 +299,7 @@ pub fn is_manifest(path: &Path) -> bool {
 
 fn not_a_patch(argument: &str) -> Error {
     Error::invalid(format!("`{argument}` is not a patch")).advise(format!(
-        "name a .toml, .patch or .diff file, a folder of them, or a built-in: {}",
+        "name a .toml, .patch or .diff file, a folder of them, a series, or a built-in: {}",
         builtin_names().collect::<Vec<_>>().join(", ")
     ))
 }

@@ -67,6 +67,11 @@ impl Draft {
         }
     }
 
+    pub fn content(&self) -> Option<Rc<Content>> {
+        let mode = if self.is_executable() { 0o755 } else { 0o644 };
+        Some(Rc::new(Content::new(self.bytes()?.into_owned(), mode)))
+    }
+
     /// `None` if it is not text, or not there.
     pub fn document(&self) -> Option<&Document> {
         if let Body::Text(document) = &self.body { Some(document) } else { None }

@@ -14,14 +14,16 @@ mod order;
 mod outcome;
 mod planner;
 mod series;
+mod steps;
 mod survey;
 mod warning;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use draft::Draft;
 pub use order::in_order;
 pub use outcome::{Closest, EditReport, Outcome, PatchReport};
+pub use steps::{Sides, Step};
 pub use warning::{Fault, WarningKind};
 
 use crate::base::{RelPath, Result};
@@ -41,7 +43,23 @@ impl Plan {
     /// Plans those of `patches` that are for this tree. They must be [`in_order`], and be all that
     /// the environment is to have, since `requires` and `conflicts` reach across packages.
     pub fn new(tree: &dyn Tree, patches: &[&Patch]) -> Result<Self> {
-        planner::Planner::new(tree, patches).run()
+        Self::without(tree, patches, &HashMap::new())
+    }
+
+    /// The same, less the optional patches that are `unfit` for the reasons given.
+    pub fn without(
+        tree: &dyn Tree,
+        patches: &[&Patch],
+        unfit: &HashMap<&str, String>,
+    ) -> Result<Self> {
+        planner::Planner::new(tree, patches, unfit)?.run(|_, _| {})
+    }
+
+    /// The edit of the patch at this place that wrote the line at this index of a file.
+    pub fn edit_of_line(&self, path: &RelPath, line: usize, patch: usize) -> Option<&EditReport> {
+        let draft = self.files.get(path)?;
+        let mut authors = draft.history.authors_of(draft.document()?.span(&(line..line + 1)));
+        Some(&self.patches[patch].edits[authors.find(|author| author.patch == patch)?.edit])
     }
 
     pub fn fits(&self) -> bool {

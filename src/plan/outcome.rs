@@ -15,6 +15,7 @@ use crate::base::{Location, RelPath, Sha256, is_default};
 pub enum Outcome {
     #[default]
     Skipped,
+    Obsolete,
     AlreadyPresent,
     Unchanged,
     Applied,
@@ -54,6 +55,8 @@ pub struct PatchReport {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
     pub edits: Vec<EditReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
@@ -68,14 +71,24 @@ impl PatchReport {
             outcome,
             reason: None,
             at: None,
+            upstream: None,
             edits,
             warnings: Vec::new(),
         }
     }
 
+    /// Whether it is left out as a whole, for a reason that is no failure.
+    pub fn is_passed_over(&self) -> bool {
+        self.reason.is_some() && !self.outcome.is_failure()
+    }
+
     /// Why it failed, a line for each cause.
     pub fn failures(&self) -> Vec<String> {
-        let whole = self.reason.iter().map(|reason| format!("{}: {reason}", self.outcome));
+        let whole = self
+            .reason
+            .iter()
+            .filter(|_| self.outcome.is_failure())
+            .map(|reason| format!("{}: {reason}", self.outcome));
         let edits =
             self.edits.iter().filter(|edit| edit.outcome.is_failure()).map(EditReport::failure);
         let fatal =

@@ -1,6 +1,6 @@
 //! Works through the edits in order, and gives each its outcome.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::action::Actions;
 use super::draft::{Body, Draft};
@@ -17,8 +17,11 @@ pub struct Planner<'a> {
     pub tree: &'a dyn Tree,
     /// This package's patches.
     pub patches: Vec<&'a Patch>,
-    /// The names of every package's patches.
+    /// The names of every package's patches that are taken, and that are retired.
     names: HashSet<&'a str>,
+    retired: HashSet<&'a str>,
+    /// Why each of the others is not taken.
+    passed_over: HashMap<&'a str, (Outcome, String)>,
     inserted: InsertedLines<'a>,
     pub files: BTreeMap<RelPath, Draft>,
     /// Bytes read and written so far.
@@ -31,16 +34,33 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(tree: &'a dyn Tree, all: &[&'a Patch]) -> Self {
+    /// `unfit` are the optional patches to leave out, and why.
+    pub fn new(
+        tree: &'a dyn Tree,
+        all: &[&'a Patch],
+        unfit: &HashMap<&str, String>,
+    ) -> Result<Self> {
+        let mut passed_over = HashMap::new();
+        for patch in all {
+            passed_over
+                .extend(order::exemption(patch, tree, unfit)?.map(|why| (patch.name(), why)));
+        }
+        let retired = passed_over.iter().filter(|(_, (outcome, _))| *outcome == Outcome::Obsolete);
         let patches: Vec<_> = all.iter().copied().filter(|p| p.package == tree.package()).collect();
         let ops = patches.iter().flat_map(|patch| &patch.edits).map(|edit| &edit.op);
         let inserted = InsertedLines::of(
             ops.filter_map(|op| if let Op::Text(op) = op { Some(op) } else { None }),
         );
-        Self {
+        Ok(Self {
             tree,
             patches,
-            names: all.iter().map(|patch| patch.name.as_str()).collect(),
+            names: all
+                .iter()
+                .map(|patch| patch.name())
+                .filter(|name| !passed_over.contains_key(name))
+                .collect(),
+            retired: retired.map(|(name, _)| *name).collect(),
+            passed_over,
             inserted,
             files: BTreeMap::new(),
             weight: 0,
@@ -48,10 +68,14 @@ impl<'a> Planner<'a> {
             edits: Vec::new(),
             missing: Vec::new(),
             explainer: Explainer::default(),
-        }
+        })
     }
 
-    pub fn run(mut self) -> Result<Plan> {
+    /// `watch` sees the files after each patch.
+    pub fn run(
+        mut self,
+        mut watch: impl FnMut(&PatchReport, &BTreeMap<RelPath, Draft>),
+    ) -> Result<Plan> {
         let (mut notes, mut diffs) = (Vec::new(), self.survey()?);
         for patch in self.patches.clone() {
             let objection = self.objection(patch);
@@ -72,6 +96,8 @@ impl<'a> Planner<'a> {
                 (report.outcome, report.reason, report.at) =
                     (outcome, Some(reason), patch.at.clone());
             }
+            report.upstream = patch.upstream.clone();
+            watch(&report, &self.files);
             self.finished.push(report);
         }
         moved::suggest_files(self.tree, &self.missing, &mut self.finished)?;
@@ -81,7 +107,10 @@ impl<'a> Planner<'a> {
     /// Why no edit of `patch` is to be tried, if there is a reason.
     pub(super) fn objection(&self, patch: &Patch) -> Option<(Outcome, String)> {
         let wrong_version = self.outside(&patch.versions).map(|why| (Outcome::WrongVersion, why));
-        wrong_version.or_else(|| order::objection(patch, &self.names))
+        let passed_over = self.passed_over.get(patch.name()).cloned();
+        passed_over
+            .or(wrong_version)
+            .or_else(|| order::objection(patch, &self.names, &self.retired))
     }
 
     /// Why the tree's version is not among `versions`, if it isn't.

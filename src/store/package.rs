@@ -1,7 +1,7 @@
 //! A package that may be patched: its folder, its saved state and its RECORD.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -12,6 +12,7 @@ use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
 use super::turn::Turn;
 use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version};
+use crate::patch::Patch;
 use crate::tree::{Content, Identity, Install, Record, Tree, hash_of};
 
 /// An install with its saved state.
@@ -139,6 +140,15 @@ impl Package {
     /// The recorded patches. Those of another version are not carried over to this one.
     pub fn applied(&self) -> &[Applied] {
         if self.was_upgraded() { &[] } else { &self.state.patches }
+    }
+
+    /// Those that were not passed over, to be planned alone: their ties held when they were applied.
+    pub fn taken_patches(&self) -> Result<Vec<Patch>> {
+        let taken = self.applied().iter().filter(|applied| !applied.report().is_passed_over());
+        let mut patches = taken.map(Applied::patch).collect::<Result<Vec<_>>>()?;
+        let names = HashSet::<String>::from_iter(patches.iter().map(|patch| patch.name.clone()));
+        patches.iter_mut().for_each(|patch| patch.requires.retain(|name| names.contains(name)));
+        Ok(patches)
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::{Error, RelPath, Result, Sha256, Version};
+use crate::base::{Error, RelPath, Result, Sha256, Version, is_default};
 use crate::diff::Blobs;
 use crate::patch::{Op, Patch};
 use crate::plan::{EditReport, Outcome, PatchReport};
@@ -84,6 +84,14 @@ pub struct Applied {
     /// The `index` line of each of its diffs' sections that has one, by the section's place.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     blobs: BTreeMap<usize, Blobs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    upstream: Option<String>,
+    /// Its `when-env` was off, and stays so until it is named again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    off: bool,
+    /// Why it was not taken, if it wasn't.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    passed_over: Option<(Outcome, String)>,
     edits: Vec<AppliedEdit>,
     /// Parsed only when it is planned: a run with nothing to do needs just the revision.
     patch: Box<RawValue>,
@@ -126,6 +134,9 @@ impl Applied {
             revision: report.revision,
             folder,
             blobs,
+            upstream: patch.upstream.clone(),
+            off: patch.is_off,
+            passed_over: report.reason.clone().map(|reason| (report.outcome, reason)),
             edits: edits.collect(),
             patch: serde_json::value::to_raw_value(patch).map_err(Error::refused)?,
         })
@@ -142,12 +153,17 @@ impl Applied {
         sections
             .enumerate()
             .for_each(|(index, section)| section.blobs = self.blobs.get(&index).cloned());
-        Ok(patch)
+        Ok(Patch { is_off: self.off, upstream: self.upstream.clone(), ..patch })
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.
     pub fn is(&self, patch: &Patch) -> bool {
         serde_json::to_string(patch).is_ok_and(|json| json == self.patch.get())
+    }
+
+    /// Whether recording `patch` would change nothing.
+    pub fn is_current(&self, patch: &Patch) -> bool {
+        self.is(patch) && (self.off, &self.upstream) == (patch.is_off, &patch.upstream)
     }
 
     /// The outcomes of the run that applied it.
@@ -156,7 +172,11 @@ impl Applied {
             let AppliedEdit { edit, id, hunk, file, outcome, reason, before, after } = saved;
             EditReport { edit, id, hunk, file, reason, before, after, ..EditReport::new(outcome) }
         });
-        PatchReport::new(&self.name, self.revision, edits.collect())
+        let mut report = PatchReport::new(&self.name, self.revision, edits.collect());
+        if let Some((outcome, reason)) = self.passed_over.clone() {
+            (report.outcome, report.reason) = (outcome, Some(reason));
+        }
+        PatchReport { upstream: self.upstream.clone(), ..report }
     }
 
     /// Files whose text decided an outcome, whether or not it was changed.

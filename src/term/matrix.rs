@@ -18,106 +18,135 @@ pub struct Merged<'a> {
     releases: Vec<String>,
 }
 
-/// A row for each release and a column for each patch, since there are usually more releases.
+/// A row for each patch, and a column for each run of releases on which every patch fares the same.
 pub struct Matrix<'a> {
     report: &'a Report,
-    patches: Vec<&'a str>,
-    /// The outcome that each word in a cell stands for.
+    /// The first report of each patch.
+    patches: Vec<&'a PatchReport>,
+    /// Every release has its own column, and every failure its line.
+    verbose: bool,
+    /// The outcome that each text in a cell stands for.
     words: HashMap<String, Outcome>,
 }
 
 impl<'a> Matrix<'a> {
-    pub fn new(report: &'a Report) -> Self {
+    pub fn new(report: &'a Report, verbose: bool) -> Self {
         let (mut seen, all) = (HashSet::new(), || report.packages.iter().flat_map(|p| &p.patches));
-        let patches = all().map(|patch| &*patch.name).filter(|name| seen.insert(*name)).collect();
-        let words = all().map(|patch| (Self::cell(patch), patch.outcome)).collect();
-        Self { report, patches, words }
+        let patches = all().filter(|patch| seen.insert(&patch.name)).collect();
+        let words = all().map(|patch| (cell(patch), patch.outcome)).collect();
+        Self { report, patches, verbose, words }
     }
 
-    fn cell(patch: &PatchReport) -> String {
-        match patch.warnings.len() as u64 {
-            count @ 1.. if !patch.outcome.is_failure() => {
-                format!("{}, {}", foreseen(patch.outcome), counted(count, "warning"))
-            }
-            _ => foreseen(patch.outcome),
+    /// The runs of releases in which `key` stays the same.
+    fn runs<K: PartialEq>(&self, key: impl Fn(&'a PackageReport) -> K) -> Vec<&'a [PackageReport]> {
+        let (mut runs, mut rest) = (Vec::new(), &self.report.packages[..]);
+        while let Some(first) = rest.first() {
+            let own = key(first);
+            let is_alike = |other: &&'a PackageReport| {
+                !self.verbose && other.package == first.package && key(other) == own
+            };
+            let run;
+            (run, rest) = rest.split_at(1 + rest[1..].iter().take_while(is_alike).count());
+            runs.push(run);
         }
-    }
-
-    fn patch<'p>(package: &'p PackageReport, name: &str) -> Option<&'p PatchReport> {
-        package.patches.iter().find(|patch| patch.name == name)
+        runs
     }
 
     fn table(&self, corner: &str) -> Table {
-        let mut table = Table::new(&[&[corner], &self.patches[..]].concat(), &[]);
-        for package in &self.report.packages {
-            let cells = self
-                .patches
-                .iter()
-                .map(|name| Self::patch(package, name).map(Self::cell).unwrap_or_default());
-            table.push(std::iter::once(package.title()).chain(cells));
+        let columns = self.runs(|release| Vec::from_iter(release.patches.iter().map(cell)));
+        let titles = Vec::from_iter(columns.iter().map(|run| title(run)));
+        let header = std::iter::once(corner).chain(titles.iter().map(String::as_str));
+        let mut table = Table::new(&Vec::from_iter(header), &[]);
+        for PatchReport { name, .. } in &self.patches {
+            let cells =
+                columns.iter().map(|run| report_of(name, &run[0]).map(cell).unwrap_or_default());
+            table.push(std::iter::once(name.clone()).chain(cells));
         }
+        let total = |run: &&[PackageReport]| {
+            let failed = run[0].patches.iter().filter(|patch| patch.outcome.is_failure()).count();
+            format!("{failed} of {} fail", run[0].patches.len())
+        };
+        table.push(std::iter::once("Total".into()).chain(columns.iter().map(total)));
         table
     }
 
     pub fn merged(&self) -> Vec<Merged<'a>> {
-        let merged = self.patches.iter().map(|&patch| {
-            let has_it = |package: &&PackageReport| {
-                Self::patch(package, patch)
-                    .is_some_and(|patch| patch.outcome == Outcome::AlreadyPresent)
-            };
-            Merged {
-                patch,
-                releases: self
-                    .report
-                    .packages
-                    .iter()
-                    .filter(has_it)
-                    .map(PackageReport::title)
-                    .collect(),
-            }
+        let merged = self.patches.iter().map(|patch| {
+            let releases =
+                self.report.packages.iter().filter(|release| is_merged(&patch.name, release));
+            Merged { patch: &patch.name, releases: releases.map(PackageReport::title).collect() }
         });
         merged.filter(|merged| !merged.releases.is_empty()).collect()
     }
 
-    /// The lines below the table.
+    /// What needs attention, for each run of releases of which the same is to be said.
     fn remarks(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for package in &self.report.packages {
-            let all = package
-                .failures()
-                .into_iter()
-                .chain(package.warnings())
-                .chain(package.notes.iter().cloned());
-            lines.extend(all.map(|line| format!("{}: {line}", package.title())));
+        for PatchReport { name, upstream, .. } in &self.patches {
+            let link = upstream.as_ref().map(|link| format!(" ({link})")).unwrap_or_default();
+            // Line numbers move from release to release, so the newest speaks for its run.
+            let key = |release| {
+                report_of(name, release).map(|patch| {
+                    (cell(patch), patch.edits.iter().position(|edit| edit.outcome.is_failure()))
+                })
+            };
+            for run in self.runs(key) {
+                let Some(patch) = run.last().and_then(|release| report_of(name, release)) else {
+                    continue;
+                };
+                let mut said = patch.failures();
+                said.extend(patch.warnings.iter().filter(|one| !one.fatal).map(|one| one.line()));
+                said.extend(patch.reason.clone().filter(|_| patch.outcome == Outcome::Skipped));
+                if said.len() > MOST_SAID && !self.verbose {
+                    let more = said.split_off(MOST_SAID).len();
+                    said.push(format!("and {more} more, which --verbose shows"));
+                }
+                lines.extend(
+                    said.iter().map(|line| format!("{}: {name}: {line}{link}", title(run))),
+                );
+            }
+            let merged = self.runs(|release| is_merged(name, release));
+            let merged = Vec::from_iter(
+                merged.into_iter().filter(|run| is_merged(name, &run[0])).map(title),
+            );
+            if !merged.is_empty() {
+                lines.push(format!(
+                    "{name} is merged upstream, and can be dropped for {}{link}",
+                    merged.join(", ")
+                ));
+            }
         }
-        for Merged { patch, releases } in self.merged() {
-            lines.push(format!(
-                "{patch} is merged upstream, and can be dropped for {}",
-                releases.join(", ")
-            ));
+        for run in self.runs(|release| (&release.problems, &release.notes)) {
+            lines.extend(
+                run[0]
+                    .problems
+                    .iter()
+                    .chain(&run[0].notes)
+                    .map(|line| format!("{}: {line}", title(run))),
+            );
         }
         lines.extend(self.report.notes.iter().cloned());
         lines
     }
 
+    /// The table comes last, where the eye rests.
     pub fn terminal(&self) -> String {
         let (table, remarks) = (self.table(""), self.remarks());
         let lines = table.lines(|cell| self.words.get(cell).copied().map_or(BOLD, style_of));
-        lines
-            .chain(remarks.iter().map(|line| printable_lines(line)))
+        remarks
+            .iter()
+            .map(|line| printable_lines(line))
+            .chain(lines)
             .map(|line| line + "\n")
             .collect()
     }
 
     pub fn markdown(&self) -> String {
-        let Table { header, rows, .. } = self.table("Release");
+        let Table { header, rows, .. } = self.table("Patch");
         let row = |cells: &Vec<String>| {
             let cells = cells.iter().map(|cell| {
-                let bold = if self.words.get(cell).copied().is_some_and(Outcome::is_failure) {
-                    "**"
-                } else {
-                    ""
-                };
+                let is_failure = self.words.get(cell).copied().is_some_and(Outcome::is_failure);
+                let bold = if is_failure { "**" } else { "" };
                 format!(" {bold}{}{bold} |", escaped(cell))
             });
             format!("|{}\n", String::from_iter(cells))
@@ -126,6 +155,37 @@ impl<'a> Matrix<'a> {
             self.remarks().iter().map(|line| format!("- {}\n", escaped(line))).collect();
         let (rule, rows) = ("---|".repeat(header.len()), String::from_iter(rows.iter().map(row)));
         format!("{}|{rule}\n{rows}\n{remarks}", row(&header))
+    }
+}
+
+/// Remarks on one patch in one run of releases.
+const MOST_SAID: usize = 3;
+
+fn cell(patch: &PatchReport) -> String {
+    match patch.warnings.len() as u64 {
+        count @ 1.. if !patch.outcome.is_failure() => {
+            format!("{}, {}", foreseen(patch.outcome), counted(count, "warning"))
+        }
+        _ => foreseen(patch.outcome),
+    }
+}
+
+fn report_of<'p>(name: &str, release: &'p PackageReport) -> Option<&'p PatchReport> {
+    release.patches.iter().find(|patch| patch.name == name)
+}
+
+fn is_merged(name: &str, release: &PackageReport) -> bool {
+    report_of(name, release)
+        .is_some_and(|patch| matches!(patch.outcome, Outcome::AlreadyPresent | Outcome::Obsolete))
+}
+
+/// Such as `vllm 0.30.0 to 0.35.0`.
+fn title(run: &[PackageReport]) -> String {
+    match run {
+        [first, .., PackageReport { version: Some(last), .. }] => {
+            format!("{} to {last}", first.title())
+        }
+        _ => run[0].title(),
     }
 }
 

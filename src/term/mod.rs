@@ -1,5 +1,6 @@
 //! What the user sees: the console, tables, reports and the JSON envelope.
 
+pub mod blame;
 pub mod console;
 pub mod matrix;
 pub mod output;

@@ -13,6 +13,7 @@ use crate::engine::Report;
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    pub verbose: bool,
 }
 
 /// Every JSON result has `ok`, which is true when the exit code is 0.
@@ -67,7 +68,9 @@ impl Output {
             diff: Option<std::borrow::Cow<'a, str>>,
         }
         let diff = (view == View::Diff).then(|| String::from_utf8_lossy(&report.diff));
-        match self.show(report.is_ok(), WithDiff { report, diff }, || print_report(report, view)) {
+        match self
+            .show(report.is_ok(), WithDiff { report, diff }, || self.print_report(report, view))
+        {
             // An exit code of 3 would say that the tree is as it was.
             Err(error) if view == View::Change && report.is_ok() => {
                 super::console::warning(format_args!("the work is done, but {error}"));
@@ -76,23 +79,23 @@ impl Output {
             result => result,
         }
     }
-}
 
-/// Failures and notes go to standard error, and the rest to standard output, unless that is for the
-/// diff.
-pub fn print_report(report: &Report, view: View) -> Result<()> {
-    if view == View::Diff {
-        eprint(report::overview(report, view));
-        print_diff(&report.diff)?;
-    } else {
-        print(report::overview(report, view))?;
+    /// Failures and notes go to standard error, and the rest to standard output, unless that is for the
+    /// diff.
+    pub fn print_report(self, report: &Report, view: View) -> Result<()> {
+        if view == View::Diff {
+            eprint(report::overview(report, view, self.verbose));
+            print_diff(&report.diff)?;
+        } else {
+            print(report::overview(report, view, self.verbose))?;
+        }
+        report::failures(report);
+        let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
+        notes.for_each(super::console::note);
+        match report::conclusion(report, view) {
+            conclusion if report.is_ok() && view != View::Diff => print(conclusion)?,
+            conclusion => eprint(conclusion),
+        }
+        Ok(())
     }
-    report::failures(report);
-    let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
-    notes.for_each(super::console::note);
-    match report::conclusion(report, view) {
-        conclusion if report.is_ok() && view != View::Diff => print(conclusion)?,
-        conclusion => eprint(conclusion),
-    }
-    Ok(())
 }

@@ -6,7 +6,9 @@ use std::fmt::Write;
 use anstyle::Style;
 use similar::DiffTag;
 
-use super::console::{self, BOLD, CYAN, GREEN, RED, YELLOW, eprint, paint, printable_lines};
+use super::console::{
+    self, BOLD, CYAN, GREEN, RED, YELLOW, eprint, paint, printable, printable_lines,
+};
 use super::table::counted;
 use crate::base::{Error, Location};
 use crate::edit::compare;
@@ -31,7 +33,7 @@ pub enum View {
 
 pub fn style_of(outcome: Outcome) -> Style {
     match outcome {
-        Outcome::AlreadyPresent | Outcome::Skipped => YELLOW,
+        Outcome::AlreadyPresent | Outcome::Obsolete | Outcome::Skipped => YELLOW,
         _ if outcome.is_failure() => RED,
         _ => GREEN,
     }
@@ -42,8 +44,8 @@ pub fn foreseen(outcome: Outcome) -> String {
     if outcome == Outcome::Applied { "fits".into() } else { outcome.to_string() }
 }
 
-/// Each package and its patches.
-pub fn overview(report: &Report, view: View) -> String {
+/// Each package, with a line for each patch, and below it the edits that need attention.
+pub fn overview(report: &Report, view: View, verbose: bool) -> String {
     let mut out = String::new();
     let is_real =
         matches!(view, View::Status | View::Verify) || (view == View::Change && report.is_ok());
@@ -52,12 +54,7 @@ pub fn overview(report: &Report, view: View) -> String {
     for package in &report.packages {
         _ = writeln!(out, "{} at {}", paint(BOLD, package.title()), package.root);
         for patch in &package.patches {
-            let mut counts = BTreeMap::new();
-            patch.edits.iter().for_each(|edit| *counts.entry(edit.outcome).or_insert(0) += 1);
-            let counts = counts.into_iter().rev().map(|(outcome, number)| match &*label(outcome) {
-                "fits" if number > 1 => format!("{number} fit"),
-                label => format!("{number} {label}"),
-            });
+            let counts = tally(patch.edits.iter().map(|edit| edit.outcome), label).into_iter();
             let warnings = patch.warnings.iter().filter(|warning| !warning.fatal).count();
             let counts = counts.chain((warnings > 0).then(|| counted(warnings as u64, "warning")));
             let detail = match view {
@@ -65,11 +62,15 @@ pub fn overview(report: &Report, view: View) -> String {
                 _ => counts.collect::<Vec<_>>().join(", "),
             };
             let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
-            _ = writeln!(out, "  {} {}{detail}", row(patch.outcome), patch.name);
+            let remarks =
+                patch.reason.iter().filter(|_| patch.is_passed_over()).chain(&patch.upstream);
+            let remarks: String = remarks.map(|text| format!(": {}", printable(text))).collect();
+            _ = writeln!(out, "  {} {}{detail}{remarks}", row(patch.outcome), patch.name);
             let is_shown = |edit: &&EditReport| match view {
-                View::Check => true,
+                _ if verbose => true,
                 View::Status | View::Verify => false,
-                View::Change | View::Diff | View::Lock => is_remarkable(edit),
+                _ if edit.outcome == Outcome::AlreadyPresent => patch.outcome != edit.outcome,
+                _ => is_remarkable(edit),
             };
             for edit in patch.edits.iter().filter(is_shown) {
                 _ = writeln!(
@@ -79,6 +80,13 @@ pub fn overview(report: &Report, view: View) -> String {
                     printable_lines(&edit_line(edit))
                 );
             }
+        }
+        if package.patches.len() > 1 {
+            _ = writeln!(
+                out,
+                "  In all: {}.",
+                tally(package.patches.iter().map(|patch| patch.outcome), label).join(", ")
+            );
         }
         for (file, state) in package
             .files
@@ -98,12 +106,26 @@ pub fn overview(report: &Report, view: View) -> String {
     out
 }
 
+/// Such as `3 fit` and `1 skipped`, worst first.
+fn tally(
+    outcomes: impl Iterator<Item = Outcome>,
+    label: impl Fn(Outcome) -> String,
+) -> Vec<String> {
+    let mut counts = BTreeMap::new();
+    outcomes.for_each(|outcome| *counts.entry(outcome).or_insert(0) += 1);
+    let words = |(outcome, number)| match &*label(outcome) {
+        "fits" if number > 1 => format!("{number} fit"),
+        label => format!("{number} {label}"),
+    };
+    counts.into_iter().rev().map(words).collect()
+}
+
 /// Whether an edit that did not fail did something else than was written. An edit for other
 /// releases is not remarkable.
 fn is_remarkable(edit: &EditReport) -> bool {
     let passed_over =
         edit.outcome == Outcome::Skipped && (edit.file.is_some() || edit.left_out.is_some());
-    passed_over || edit.outcome == Outcome::AlreadyPresent || edit.fuzz > 0
+    passed_over || edit.fuzz > 0
 }
 
 fn edit_line(edit: &EditReport) -> String {

@@ -6,12 +6,17 @@ It runs under the newest release's interpreter, in which a patch has added `toy_
 import json
 
 import torch
+from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
 from vllm.config import CompilationConfig, CompilationMode, VllmConfig, set_current_vllm_config
 from vllm.forward_context import set_forward_context
 from vllm.model_executor.models import ModelRegistry
 from vllm.model_executor.models.toy_model import Toy
 
 config = VllmConfig(compilation_config=CompilationConfig(mode=CompilationMode.VLLM_COMPILE))
+# The CPU platform turns these off, and they are what a GPU runs with.
+config.compilation_config.mode = CompilationMode.VLLM_COMPILE
+config.compilation_config.compile_sizes = []
+FixFunctionalizationPass.__call__ = lambda *_: None  # It looks up CUDA kernels.
 with set_current_vllm_config(config), set_forward_context({}, config):
     result = Toy(vllm_config=config)(torch.ones(4))
 info = ModelRegistry.models["LlamaForCausalLM"].inspect_model_cls()

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::{Capture, Captured};
 use crate::base::{Error, RelPath, Result};
 use crate::edit::{AnchoredChange, Kinship, Merge, Splice};
-use crate::patch::Patch;
 use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Content, Record, Tree, hash_of};
@@ -35,8 +34,7 @@ impl Capture<'_> {
         if !self.by_record {
             paths.extend(package.files()?.into_iter().chain(self.originals.files()?));
         }
-        let applied = package.applied().iter().map(|patch| patch.patch());
-        let applied: Vec<Patch> = applied.collect::<Result<_>>()?;
+        let applied = package.taken_patches()?;
         let patched = Plan::new(package, &Vec::from_iter(&applied))?;
 
         let mut differences = Vec::new();

@@ -14,7 +14,7 @@ use crate::check::Checks;
 use crate::engine::Run;
 use crate::patch::{DEFAULT_PACKAGE, Loader};
 use crate::plan::{Draft, Plan};
-use crate::store::{Applied, Package};
+use crate::store::Package;
 use crate::tree::{Tree, hash_of};
 use differences::Difference;
 
@@ -96,8 +96,7 @@ impl Capture<'_> {
             .problems
             .extend(differences.iter().filter(is_wrong).map(|file| line_ends(&file.path)));
 
-        let applied =
-            self.package.applied().iter().map(Applied::patch).collect::<Result<Vec<_>>>()?;
+        let applied = self.package.taken_patches()?;
         let here = Plan::new(self.package, &Vec::from_iter(applied.iter().chain([&patch])))?;
         let clash = here.patches.last().into_iter().flat_map(|own| own.failures()).next();
         captured

@@ -1,0 +1,65 @@
+//! quilt's `series` file: a patch on each line, with the options for a diff.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::base::{Error, Globs, InputFile, Location, Result};
+use crate::diff::DiffOptions;
+
+/// The name of the one that a folder stands for.
+pub const SERIES: &str = "series";
+
+pub struct Entry {
+    /// A built-in, or a path from the series' folder.
+    pub name: String,
+    /// `None` if the line gives none.
+    pub options: Option<DiffOptions>,
+    pub at: Location,
+}
+
+pub fn is_series(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == SERIES)
+        || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(SERIES))
+}
+
+/// A line's options add to `defaults`.
+pub fn read(file: &Arc<InputFile>, defaults: &DiffOptions) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for at in file.at_line(1).downwards() {
+        let blame = |message: String| Error::invalid(message).at(at.clone());
+        // A `#` inside a word is part of it.
+        let words = shlex::split(&at.text().replace(char::is_whitespace, " ").replace('\\', "/"));
+        let words = words.ok_or_else(|| blame("a quote in this line is not closed".into()))?;
+        let Some((name, rest)) = words.split_first() else { continue };
+        let options = (!rest.is_empty()).then(|| options(rest, defaults.clone())).transpose();
+        let options = options.map_err(|message| {
+            blame(message).advise("a line is a path, in quotes if it has a space, and then -pN, --fuzz N or --exclude GLOB")
+        })?;
+        entries.push(Entry { name: name.clone(), options, at });
+    }
+    Ok(entries)
+}
+
+fn options(words: &[String], mut options: DiffOptions) -> Result<DiffOptions, String> {
+    let mut words = words.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        let (flag, attached) = match word.strip_prefix("-p") {
+            Some(level) => ("-p", Some(level).filter(|level| !level.is_empty())),
+            None => word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value))),
+        };
+        let mut value =
+            || attached.or_else(|| words.next()).ok_or(format!("`{flag}` needs a value"));
+        let number =
+            |text: &str| text.parse().map_err(|_| format!("`{flag}` takes a number, not `{text}`"));
+        match flag {
+            "-p" => options.strip = Some(number(value()?)?),
+            "--fuzz" => options.fuzz = number(value()?)?,
+            "--exclude" => options.exclude.push(Globs::check(value()?.to_owned())?),
+            "-R" => {
+                return Err("a diff is not applied in reverse; make it the other way round".into());
+            }
+            _ => return Err(format!("`{word}` is no option of a series")),
+        }
+    }
+    Ok(options)
+}

@@ -1,0 +1,46 @@
+//! Lines under the names of those who wrote them.
+
+use super::console::{BOLD, CYAN, paint, printable, printable_lines};
+use crate::engine::{Blame, BlamedLine};
+use crate::plan::EditReport;
+
+pub fn lines(Blame { package, file, lines }: &Blame) -> String {
+    if lines.is_empty() {
+        return format!("No patch wrote a line of {package}/{file}.\n");
+    }
+    let runs = lines
+        .chunk_by(|above, below| above.line + 1 == below.line && author(above) == author(below));
+    let run = |run: &[BlamedLine]| {
+        let quote = |one: &BlamedLine| {
+            format!(
+                "{} {}\n",
+                paint(CYAN, format_args!("{:>5} |", one.line)),
+                printable_lines(&one.text)
+            )
+        };
+        let author = paint(BOLD, printable(&author(&run[0])));
+        format!(
+            "{package}/{file}:{}: {author}\n{}",
+            run[0].line,
+            String::from_iter(run.iter().map(quote))
+        )
+    };
+    runs.map(run).collect()
+}
+
+fn author(line: &BlamedLine) -> String {
+    match (&line.patch, line.original_line) {
+        (Some(patch), _) => {
+            let edit = line.edit.map(|edit| EditReport {
+                edit,
+                hunk: line.hunk,
+                id: line.id.clone(),
+                ..EditReport::default()
+            });
+            let parts = [Some(patch.clone()), edit.map(|edit| edit.title()), line.upstream.clone()];
+            Vec::from_iter(parts.into_iter().flatten()).join(", ")
+        }
+        (None, Some(number)) => format!("no patch; it is line {number} of the original"),
+        (None, None) => "edited by hand".into(),
+    }
+}
