@@ -97,7 +97,9 @@ def missing_module(path: str) -> Iterator[Site]:
 def missing_member(path: str) -> Iterator[Site]:
     name = re.sub(r"\W", "_", path)  # Another file's fault must not bind it.
     for node in vllm_imports(path):
-        yield functools.partial(spliced, path, node, f"{{}}; from {node.module} import {name}".format)
+        yield functools.partial(
+            spliced, path, node, f"{{}}; from {node.module} import {name}".format
+        )
 
 
 def late_import(path: str) -> Iterator[Site]:

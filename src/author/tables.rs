@@ -1,6 +1,6 @@
 //! Edits as the TOML tables that a person would write.
 
-use toml_edit::{Table, value};
+use toml_edit::{Table, Value, value};
 
 use super::anchors::AnchoredEdit;
 use crate::base::RelPath;
@@ -25,4 +25,10 @@ pub fn text_edit(file: &RelPath, AnchoredEdit { op, within }: &AnchoredEdit) -> 
     let keys = within.iter().map(|name| ("within", name)).chain(keys);
     let keys = keys.map(|(key, text)| (key, text.as_str()));
     table([("op", name), ("file", file.as_str())].into_iter().chain(keys))
+}
+
+/// Sets a value, and keeps the comment after it.
+pub fn replace(old: &mut Value, mut new: Value) {
+    *new.decor_mut() = old.decor().clone();
+    *old = new;
 }

@@ -54,6 +54,12 @@ impl RelPath {
         self.extension() == Some("py")
     }
 
+    /// Whether `patch`, `sed -i` or an editor may have left it beside a file.
+    pub fn is_backup(&self) -> bool {
+        [".orig", ".rej", ".bak", ".swp", ".swo", "~", "#"].iter().any(|end| self.0.ends_with(end))
+            || self.name().starts_with(".#")
+    }
+
     /// The folders that lead here, outermost first, without the package's own.
     pub fn folders(&self) -> impl DoubleEndedIterator<Item = RelPath> {
         self.0.match_indices('/').map(|(end, _)| Self(self.0[..end].to_owned()))

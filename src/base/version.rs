@@ -37,9 +37,18 @@ impl Version {
     }
 
     /// A bound that holds this version and not `other`, and then its opposite. They part at `other`.
-    pub fn bounds_against(&self, other: &Self) -> [String; 2] {
+    /// `None` if no bound tells the two apart.
+    pub fn bounds_against(&self, other: &Self) -> Option<[String; 2]> {
         let signs = if self < other { ["<", ">="] } else { [">", "<="] };
-        signs.map(|sign| format!("{sign}{}", other.beside(self)))
+        let is_known = !self.is_placeholder() && !other.is_placeholder();
+        // A bound with no suffix takes a nightly for its release, so one with a suffix must part them.
+        let (signs, bound) = match other.beside(self) {
+            bound if bound == self.base() && self < other => (["<=", ">"], self.public()),
+            bound if bound == self.base() => ([">=", "<"], self.public()),
+            bound => (signs, bound),
+        };
+        (is_known && self.public() != other.public())
+            .then(|| signs.map(|sign| format!("{sign}{bound}")))
     }
 }
 

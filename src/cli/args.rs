@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde::{Deserialize, Serialize};
 
 use crate::base::{Globs, Result, Version, package_name};
 use crate::check::{Fatal, Rigour};
@@ -46,7 +47,7 @@ impl Target {
 }
 
 /// How to take the diffs that are named directly.
-#[derive(Args)]
+#[derive(Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Diffs")]
 pub struct Diffs {
     /// Drop N leading components from a diff's paths [default: work it out]
@@ -85,7 +86,7 @@ impl Diffs {
 }
 
 /// How hard to look at what the patches make.
-#[derive(Args)]
+#[derive(Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Checks")]
 pub struct Checking {
     /// Fail on a warning, such as an import that does not resolve
@@ -100,6 +101,15 @@ pub struct Checking {
 }
 
 impl Checking {
+    /// The flags of both.
+    pub fn and(&self, other: &Self) -> Self {
+        Self {
+            strict: self.strict || other.strict,
+            types: self.types || other.types,
+            no_python_check: self.no_python_check || other.no_python_check,
+        }
+    }
+
     pub fn rigour(&self) -> Rigour {
         let fatal = if self.strict { Fatal::All } else { Fatal::None };
         Rigour { skip_python_check: self.no_python_check, types: self.types, fatal }

@@ -7,6 +7,7 @@ mod describe;
 mod install;
 mod preview;
 mod rebase;
+mod refresh;
 
 use std::process::ExitCode;
 
@@ -57,6 +58,7 @@ enum Command {
     List(describe::List),
     Lock(preview::WriteLock),
     Capture(capture::Capture),
+    Refresh(refresh::Refresh),
     Rebase(rebase::Rebase),
     #[command(flatten)]
     Measure(crate::measure::Command),
@@ -81,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::List(command) => command.run(output),
         Command::Lock(command) => command.run(output),
         Command::Capture(command) => command.run(output),
+        Command::Refresh(command) => command.run(output),
         Command::Rebase(command) => command.run(output),
         Command::Measure(command) => command.run(output),
         Command::Schema(command) => command.run(),

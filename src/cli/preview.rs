@@ -12,7 +12,7 @@ use crate::base::{Error, Result, write_whole};
 use crate::check::Checks;
 use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
-use crate::term::console::{print, print_bytes};
+use crate::term::console::{self, print, print_bytes};
 use crate::term::matrix::{Matrix, Merged};
 use crate::term::output::Output;
 use crate::term::report::View;
@@ -144,6 +144,7 @@ impl Check {
             if self.markdown {
                 return print_bytes(matrix.markdown().as_bytes());
             } else if !self.wheels.is_given() || report.packages.len() == 1 {
+                matrix.droppable().iter().for_each(console::note);
                 return output.print_report(&report, View::Check);
             }
             print(matrix.terminal())

@@ -4,6 +4,7 @@ mod layout;
 mod names;
 mod parse;
 mod prose;
+mod rewrite;
 mod write;
 
 use std::collections::HashSet;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use layout::{DiffPath, Layout, is_native};
 pub use parse::parse;
+pub use rewrite::SavedDiff;
 pub use write::{FileDiff, FileSide, write};
 
 use crate::base::{Location, git_blob_id, is_default};
@@ -113,6 +115,9 @@ pub struct Section {
     pub blobs: Option<Blobs>,
     #[serde(skip)]
     pub at: Option<Location>,
+    /// Its lines in the diff's file, from 0.
+    #[serde(skip)]
+    pub lines: std::ops::Range<usize>,
 }
 
 /// The start of git's hash of a file, before and after.

@@ -25,14 +25,17 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
     let mut parser = Parser { file, lines, next: 0, saved_on_windows };
     let (mut sections, mut mentions, mut commit_start) = (Vec::new(), Vec::new(), 0);
     while let Some(line) = parser.peek(0) {
+        let start = parser.next;
         if let Some(names) = line.strip_prefix("diff --git ") {
             let section = parser.git_section(names)?;
+            let section = Section { lines: start..parser.next, ..section };
             // A copy is of the file as it was before the commit, so it goes first.
             let place =
                 if section.kind == SectionKind::Copy { commit_start } else { sections.len() };
             sections.insert(place, section);
         } else if parser.at_file_names(0) {
-            sections.push(parser.section(parser.blank_section())?);
+            let section = parser.section(parser.blank_section())?;
+            sections.push(Section { lines: start..parser.next, ..section });
         } else if line.starts_with("diff --cc ") || line.starts_with("diff --combined ") {
             return Err(parser.error("this is the diff of a merge; take it against one parent"));
         } else if hunk_header(line).is_some() {
@@ -50,6 +53,7 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
                     from,
                     to,
                     kind: SectionKind::Binary,
+                    lines: start..start + 1,
                     ..parser.blank_section()
                 });
             } else if prose::starts_a_commit(line) {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use similar::{DiffOp, DiffTag};
 
+use crate::base::git_blob_id;
 use crate::edit::compare;
 use crate::tree::Content;
 
@@ -18,10 +19,6 @@ pub struct FileSide<'a> {
 }
 
 impl<'a> FileSide<'a> {
-    pub fn text(text: &'a str) -> Self {
-        Self { bytes: text.as_bytes().into(), executable: false }
-    }
-
     pub fn of(file: &'a Content) -> Self {
         Self { bytes: Cow::Borrowed(&file.bytes), executable: file.is_executable() }
     }
@@ -50,44 +47,67 @@ impl<'a> FileDiff<'a> {
         }
     }
 
-    fn git_header(&self) -> String {
+    fn git_header(&self, Style { roots: [from, to], has_evidence, .. }: &Style) -> String {
         let mode = |side: &FileSide| if side.executable { "100755" } else { "100644" };
-        let modes = match (self.before.as_ref().map(mode), self.after.as_ref().map(mode)) {
-            (None, Some(mode)) => format!("new file mode {mode}\n"),
-            (Some(mode), None) => format!("deleted file mode {mode}\n"),
-            (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
-            _ => String::new(),
-        };
-        format!("diff --git a/{0} b/{0}\n{modes}", self.path)
+        let (modes, same_mode) =
+            match (self.before.as_ref().map(mode), self.after.as_ref().map(mode)) {
+                (None, Some(mode)) => (format!("new file mode {mode}\n"), String::new()),
+                (Some(mode), None) => (format!("deleted file mode {mode}\n"), String::new()),
+                (Some(old), Some(new)) if old != new => {
+                    (format!("old mode {old}\nnew mode {new}\n"), String::new())
+                }
+                (mode, _) => (String::new(), format!(" {}", mode.unwrap_or_default())),
+            };
+        let mut header = format!("diff --git {from}{0} {to}{0}\n{modes}", self.path);
+        if *has_evidence {
+            let [old, new] = [&self.before, &self.after]
+                .map(|side| side.as_ref().map_or("0".repeat(40), |side| git_blob_id(&side.bytes)));
+            header.extend((old != new).then(|| format!("index {old:.10}..{new:.10}{same_mode}\n")));
+        }
+        header
     }
-}
 
-/// Git's own headers are written only if some file needs them. With them, `git apply` takes paths
-/// from the top of whatever repository holds the virtualenv, and silently skips every file.
-pub fn write<'a>(files: impl IntoIterator<Item = FileDiff<'a>>) -> Vec<u8> {
-    let files = Vec::from_iter(files);
-    let git_headers = files.iter().any(FileDiff::needs_git_header);
-    let mut out = Vec::new();
-    for file @ FileDiff { path, before, after } in &files {
-        if git_headers {
-            out.extend(file.git_header().bytes());
+    pub(super) fn write(&self, style: &Style, out: &mut Vec<u8>) {
+        let Self { path, before, after } = self;
+        if style.is_git || self.needs_git_header() {
+            out.extend(self.git_header(style).bytes());
         }
         let [old, new] =
             [before, after].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
         if old != new {
             let end = if path.contains(' ') { "\t" } else { "" };
-            for (sign, side, prefix) in [("---", before, 'a'), ("+++", after, 'b')] {
+            for ((sign, side), root) in
+                [("---", before), ("+++", after)].into_iter().zip(&style.roots)
+            {
                 let name =
-                    side.as_ref().map_or("/dev/null".into(), |_| format!("{prefix}/{path}{end}"));
+                    side.as_ref().map_or("/dev/null".into(), |_| format!("{root}{path}{end}"));
                 out.extend(format!("{sign} {name}\n").bytes());
             }
-            write_hunks(&mut out, old, new);
+            write_hunks(out, old, new, style.has_evidence);
         }
     }
+}
+
+/// How a file's diff is spelled.
+pub(super) struct Style {
+    /// What comes before the path on each side.
+    pub roots: [String; 2],
+    pub is_git: bool,
+    /// Hunks get git's headings, and git's header its hashes, which help to place them later.
+    pub has_evidence: bool,
+}
+
+/// Git's own headers are written only if some file needs them. With them, `git apply` takes paths
+/// from the top of whatever repository holds the virtualenv, and silently skips every file.
+pub fn write<'a>(files: impl IntoIterator<Item = FileDiff<'a>>) -> Vec<u8> {
+    let (files, mut out) = (Vec::from_iter(files), Vec::new());
+    let is_git = files.iter().any(FileDiff::needs_git_header);
+    let style = Style { roots: ["a/".into(), "b/".into()], is_git, has_evidence: false };
+    files.iter().for_each(|file| file.write(&style, &mut out));
     out
 }
 
-fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) {
+fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8], has_headings: bool) {
     let [old, new] =
         [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
     let mut added = 0_isize;
@@ -101,7 +121,12 @@ fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8]) {
             |start: usize, length: usize| format!("{},{length}", start + usize::from(length > 0));
         let (from, to) =
             (range(start, old_length), range(start.saturating_add_signed(added), new_length));
-        out.extend(format!("@@ -{from} +{to} @@\n").bytes());
+        let is_heading = |line: &&&[u8]| line[0].is_ascii_alphabetic() || line[0] == b'_';
+        let heading = has_headings.then(|| old[..start].iter().rfind(is_heading)).flatten();
+        let heading = heading
+            .map(|line| format!(" {:.80}", String::from_utf8_lossy(line)))
+            .unwrap_or_default();
+        out.extend(format!("@@ -{from} +{to} @@{}\n", heading.trim_end()).bytes());
         added += new_length as isize - old_length as isize;
         for op in &hunk {
             if op.tag() == DiffTag::Equal {

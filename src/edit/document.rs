@@ -89,6 +89,16 @@ impl Document {
         Cow::Owned(raw)
     }
 
+    /// The bytes of this file once its text is `text`.
+    pub fn raw_with(&self, text: &str) -> String {
+        if self.crlf.is_empty() {
+            return text.to_owned();
+        }
+        let mut edited = self.clone();
+        edited.splice(&Vec::from_iter(&Splice::between(self.text(), text)));
+        edited.raw().into_owned()
+    }
+
     /// Makes the splices, which are in order and apart. New lines end like the line they land on.
     pub fn splice(&mut self, splices: &[&Splice]) {
         if !self.crlf.is_empty() {

@@ -18,7 +18,10 @@ pub use anchor::{Alternative, InsertedLines, Pick, Side, TextOp, compile_regex};
 pub use decorate::import_above;
 pub use document::Document;
 pub use hunk::Hunk;
-pub use merge::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
+pub use merge::{
+    AnchoredChange, Change, Changes, Kinship, LineMerge, Merge, Merged, NoPlace, Statements,
+    has_markers, imports_for,
+};
 pub use nearest::nearest;
 pub use placement::{Placement, place_exactly, place_hunks};
 pub use scope::{first_word, statement_end};

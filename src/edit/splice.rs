@@ -109,6 +109,17 @@ impl Splice {
         splices.windows(2).all(|pair| !pair[0].overlaps(&pair[1])).then_some(splices)
     }
 
+    /// The same, for splices that may touch, which then become one. Equals keep their order.
+    pub fn joined(mut splices: Vec<Self>) -> Option<Vec<Self>> {
+        splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
+        let mut joined = Vec::<Self>::new();
+        for Self { range, text } in splices {
+            joined.last().is_none_or(|last| last.range.end <= range.start).then_some(())?;
+            Self::append(&mut joined, range, &text);
+        }
+        Some(joined)
+    }
+
     /// Restates replacements, which are in order and apart, as the lines that really change. Two
     /// patches conflict by those, so context that an anchor merely quotes must not count.
     pub fn of_lines<'a>(

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::rc::Rc;
 
 use serde::Serialize;
 
 use super::Environment;
 use crate::base::{Error, RelPath, Result};
 use crate::diff::{self, FileDiff};
-use crate::edit::{Document, kept_lines};
+use crate::edit::kept_lines;
 use crate::plan::{PatchReport, Plan, Step};
 use crate::store::Package;
-use crate::tree::{Content, Tree};
+use crate::tree::{Content, Tree, text_of};
 
 /// Where a line comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,21 +24,16 @@ pub enum Origin {
 }
 
 /// The origin of each line of a file, once `steps` have made it from `original`.
-pub fn origins(original: Option<&Content>, path: &RelPath, steps: &[Step]) -> Vec<Origin> {
+pub fn origins(original: &Option<Rc<Content>>, path: &RelPath, steps: &[Step]) -> Vec<Origin> {
     let mut origins = Vec::from_iter((0..text_of(original).count()).map(Origin::Original));
     for (index, sides) in
         steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.get(path)?)))
     {
-        let [before, after] = sides.each_ref().map(|file| text_of(file.as_deref()));
+        let [before, after] = sides.each_ref().map(text_of);
         let origin = |kept: Option<usize>| kept.map_or(Origin::Step(index), |line| origins[line]);
         origins = kept_lines(&before, &after).into_iter().map(origin).collect();
     }
     origins
-}
-
-/// Empty if there is no file, or it is not text.
-pub fn text_of(file: Option<&Content>) -> Document {
-    file.and_then(Content::document).unwrap_or_else(|| Document::new(""))
 }
 
 /// A file as it is on disk, line by line.
@@ -80,11 +76,8 @@ impl Environment {
         let disk = disk.ok_or_else(|| {
             Error::refused(format!("{} is not UTF-8 text", package.name_of(&path)))
         })?;
-        let origins = origins(original.as_deref(), &path, &steps);
-        let lines = kept_lines(&text_of(planned.as_deref()), &disk)
-            .into_iter()
-            .zip(disk.iter())
-            .enumerate();
+        let origins = origins(&original, &path, &steps);
+        let lines = kept_lines(&text_of(&planned), &disk).into_iter().zip(disk.iter()).enumerate();
         let lines = lines.map(|(index, (kept, text))| {
             let mut line = BlamedLine {
                 line: index + 1,

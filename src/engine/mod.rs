@@ -14,8 +14,9 @@ mod verify;
 
 use std::path::PathBuf;
 
-pub use blame::{Blame, BlamedLine};
+pub use blame::{Blame, BlamedLine, Origin, origins};
 pub use lock::Lock;
+pub(crate) use open::Opened;
 pub use releases::{Release, Releases};
 pub use report::{PackageReport, Report};
 pub use run::Run;

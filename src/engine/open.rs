@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use super::change::Mode;
-use super::{Environment, Lock, PackageReport, Report, Run, drift};
+use super::{Environment, Lock, PackageReport, Report, Request, Run, drift};
 use crate::base::{Error, Result};
 use crate::check::{Checks, Rigour};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
@@ -63,7 +63,22 @@ impl Environment {
 
     /// The packages of `patches`, to be read as they would be with no patch applied.
     pub(crate) fn read(&self, patches: &[Patch]) -> Result<Opened> {
-        let opened = self.open(patches, Mode::Check)?;
+        self.open_whole(patches, Mode::Check)
+    }
+
+    /// The same, for a caller that will go on to [`revise`](Self::revise) a patch.
+    pub(crate) fn hold(&self, patches: &[Patch]) -> Result<Opened> {
+        self.open_whole(patches, Mode::Write)
+    }
+
+    /// Applies one patch to packages that are held, or only tells what that would do.
+    pub(crate) fn revise(&self, opened: &mut Opened, patch: &Patch, write: bool) -> Result<Report> {
+        let mode = if write { Mode::Write } else { Mode::Check };
+        self.change_opened(opened, Request::Add(std::slice::from_ref(patch)), mode)
+    }
+
+    fn open_whole(&self, patches: &[Patch], mode: Mode) -> Result<Opened> {
+        let opened = self.open(patches, mode)?;
         let damage = opened.packages.iter().flat_map(drift::damage);
         match opened.report.failures().into_iter().chain(damage).next() {
             Some(problem) => Err(Error::refused(problem)),

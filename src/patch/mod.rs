@@ -13,7 +13,7 @@ mod select;
 mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,8 @@ use serde::{Deserialize, Serialize};
 pub use builtin::{DEFAULT_BUILTINS, builtin_names};
 pub use format::Manifest;
 pub use manifest::patch_name;
-pub use select::{Kind, Loader, Selection, Unsaved, is_manifest};
+pub use select::{Kind, Loader, Selection, Unsaved};
+pub use series::is_series;
 
 use crate::base::{InputFile, Location, RelPath, Sha256, Versions, is_default};
 use crate::diff::{Diff, Origin, Section};
@@ -119,6 +120,13 @@ impl Patch {
         let diff = self.edits.first()?.diff().filter(|diff| diff.origin == Origin::Argument)?;
         let folder = self.at.as_ref()?.file().parent()?.components();
         Some((diff, folder.filter(|part| *part != Component::CurDir).collect()))
+    }
+
+    /// The user's files that it was read from.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let sources =
+            self.edits.iter().flat_map(|edit| &edit.sources).filter(|_| self.path.is_some());
+        self.path.as_deref().into_iter().chain(sources.map(|source| Path::new(&source.name)))
     }
 
     /// What is worth saying about the folders that `patches` came from.

@@ -27,6 +27,19 @@ impl Patch {
         Loader::default().load(names)
     }
 
+    /// This patch as its files would give it, were `unsaved` written. It must come from a file.
+    pub(crate) fn reread(&self, unsaved: &Unsaved) -> Result<Self> {
+        let diff = self.as_plain_diff().map(|(diff, _)| diff.options.clone());
+        let kind = if diff.is_some() { Kind::Diff } else { Kind::Manifest };
+        let loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
+        let own = |(path, _): &(&PathBuf, _)| self.files().any(|own| own == *path);
+        let unsaved =
+            unsaved.iter().filter(own).map(|(path, bytes)| (path.clone(), bytes.clone())).collect();
+        let patch = Loader { unsaved, ..loader }
+            .file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
+        Ok(Self { is_off: self.is_off, ..patch })
+    }
+
     /// The built-ins that a bare `apply` takes: `cache-trace`, `precache-gate` and `step-timing`.
     pub fn builtins() -> Result<Vec<Self>> {
         Self::load(builtin::DEFAULT_BUILTINS)
@@ -291,10 +304,6 @@ impl Kind {
             _ => None,
         }
     }
-}
-
-pub fn is_manifest(path: &Path) -> bool {
-    Kind::of(path) == Some(Kind::Manifest)
 }
 
 fn not_a_patch(argument: &str) -> Error {

@@ -114,6 +114,16 @@ pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actio
     })
 }
 
+/// The files of the package that each section of `diff` is about.
+pub fn section_paths(edit: &Edit, diff: &Diff, tree: &dyn Tree) -> Result<Vec<Vec<RelPath>>> {
+    let actions = actions(edit, diff, tree)?.unwrap_or_default();
+    let mut paths = Vec::from_iter(
+        actions.iter().map(|(_, action)| action.paths().into_iter().cloned().collect()),
+    );
+    paths.resize(diff.sections.len(), Vec::new());
+    Ok(paths)
+}
+
 /// What `diff -r` finds in one tree only, because that tree was used.
 fn is_litter(name: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name);

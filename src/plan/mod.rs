@@ -20,6 +20,7 @@ mod warning;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+pub use action::section_paths;
 pub use draft::Draft;
 pub use order::in_order;
 pub use outcome::{Closest, EditReport, Outcome, PatchReport};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Plan;
 use super::planner::Planner;
 use crate::base::{RelPath, Result};
-use crate::patch::Patch;
+use crate::patch::{Edit, Patch};
 use crate::tree::{Content, Tree};
 
 /// A file before a change, and after. `None` where there is no file.
@@ -16,6 +16,18 @@ pub type Sides = [Option<Rc<Content>>; 2];
 pub type Step = BTreeMap<RelPath, Sides>;
 
 impl Plan {
+    /// What these edits make of a tree, as a patch with no conditions.
+    pub fn of_edits(tree: &dyn Tree, edits: &[Edit]) -> Result<Self> {
+        Self::new(tree, &[&Patch::new("edits", tree.package(), edits.to_vec())])
+    }
+
+    /// All that it changes, as one step.
+    pub fn step(&self) -> Step {
+        self.changed()
+            .map(|(path, draft)| (path.clone(), [draft.original.clone(), draft.content()]))
+            .collect()
+    }
+
     /// Also gives a step for each of the plan's patches, with those files that are `wanted`.
     pub fn stepwise(
         tree: &dyn Tree,

@@ -7,7 +7,7 @@ mod journal;
 mod originals;
 mod package;
 mod record_rows;
-mod sealed;
+pub mod sealed;
 mod state;
 mod transaction;
 mod turn;

@@ -13,7 +13,7 @@ use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
 use super::turn::Turn;
 use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version};
 use crate::patch::Patch;
-use crate::tree::{Content, Identity, Install, Record, Tree, hash_of};
+use crate::tree::{Content, Files, Identity, Install, Record, Tree, hash_of};
 
 /// An install with its saved state.
 pub struct Package {
@@ -34,6 +34,8 @@ pub struct Package {
     pub(super) is_in_record: bool,
     /// The hash that each file of `states` had when that was judged.
     pub(super) seen: HashMap<RelPath, Option<Sha256>>,
+    /// The originals of files that were edited by hand, and that no patch has changed yet.
+    pub adopted: Files,
     pub turn: Option<Turn>,
     pub(super) originals: Originals,
     /// Read on first use: a run with nothing to do needs only its end.
@@ -61,6 +63,7 @@ impl Package {
             reinstalled: false,
             is_in_record: false,
             seen: HashMap::new(),
+            adopted: Files::new(),
             turn: None,
             originals: Originals::default(),
             record: OnceCell::new(),

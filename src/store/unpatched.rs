@@ -16,6 +16,8 @@ impl Tree for Package {
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
         if let Some(source) = &self.source {
             return source.read(path);
+        } else if let Some(original) = self.adopted.get(path) {
+            return Ok(original.clone());
         } else if self.is_ours(path) {
             let saved = self.state.files[path].before.as_ref();
             return saved.map(|saved| self.originals.read(path, saved).map(Rc::new)).transpose();
@@ -26,6 +28,9 @@ impl Tree for Package {
     }
 
     fn size(&self, path: &RelPath) -> Option<u64> {
+        if let Some(original) = self.adopted.get(path) {
+            return Some(original.as_ref()?.bytes.len() as u64);
+        }
         match self.state.files.get(path).filter(|_| self.is_ours(path)) {
             Some(file) => Some(file.before.as_ref()?.size as u64),
             None => self.source().size(path),
@@ -54,6 +59,10 @@ impl Tree for Package {
         let saved =
             self.state.files.keys().filter(|path| self.is_ours(path) && self.originals.has(path));
         files.extend(saved.cloned());
-        Ok(files.into_iter().collect())
+        files.extend(self.adopted.keys().cloned());
+        Ok(files
+            .into_iter()
+            .filter(|path| self.adopted.get(path).is_none_or(Option::is_some))
+            .collect())
     }
 }

@@ -107,7 +107,11 @@ impl<'a> Update<'a> {
     /// Adds the change, if any, that makes a file its draft, or with no draft its original.
     fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&'a Draft>) -> Result<()> {
         let (before, original) = match draft {
-            Some(draft) if package.source.is_none() && !package.is_ours(path) => {
+            Some(draft)
+                if package.source.is_none()
+                    && !package.is_ours(path)
+                    && !package.adopted.contains_key(path) =>
+            {
                 (draft.original.clone(), draft.original.clone())
             }
             _ => (package.on_disk(path)?, package.read(path)?),

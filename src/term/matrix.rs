@@ -79,11 +79,29 @@ impl<'a> Matrix<'a> {
         merged.filter(|merged| !merged.releases.is_empty()).collect()
     }
 
+    /// A line for each patch that upstream has.
+    pub fn droppable(&self) -> Vec<String> {
+        let line = |patch: &&PatchReport| {
+            let runs = self.runs(|release| is_merged(&patch.name, release)).into_iter();
+            let runs =
+                Vec::from_iter(runs.filter(|run| is_merged(&patch.name, &run[0])).map(title));
+            (!runs.is_empty()).then(|| {
+                format!(
+                    "{} is merged upstream, and can be dropped for {}{}",
+                    patch.name,
+                    runs.join(", "),
+                    link(patch)
+                )
+            })
+        };
+        self.patches.iter().filter_map(line).collect()
+    }
+
     /// What needs attention, for each run of releases of which the same is to be said.
     fn remarks(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for PatchReport { name, upstream, .. } in &self.patches {
-            let link = upstream.as_ref().map(|link| format!(" ({link})")).unwrap_or_default();
+        for first in &self.patches {
+            let (name, link) = (&first.name, link(first));
             // Line numbers move from release to release, so the newest speaks for its run.
             let key = |release| {
                 report_of(name, release).map(|patch| {
@@ -105,17 +123,8 @@ impl<'a> Matrix<'a> {
                     said.iter().map(|line| format!("{}: {name}: {line}{link}", title(run))),
                 );
             }
-            let merged = self.runs(|release| is_merged(name, release));
-            let merged = Vec::from_iter(
-                merged.into_iter().filter(|run| is_merged(name, &run[0])).map(title),
-            );
-            if !merged.is_empty() {
-                lines.push(format!(
-                    "{name} is merged upstream, and can be dropped for {}{link}",
-                    merged.join(", ")
-                ));
-            }
         }
+        lines.extend(self.droppable());
         for run in self.runs(|release| (&release.problems, &release.notes)) {
             lines.extend(
                 run[0]
@@ -168,6 +177,10 @@ fn cell(patch: &PatchReport) -> String {
         }
         _ => foreseen(patch.outcome),
     }
+}
+
+fn link(patch: &PatchReport) -> String {
+    patch.upstream.as_ref().map(|link| format!(" ({link})")).unwrap_or_default()
 }
 
 fn report_of<'p>(name: &str, release: &'p PackageReport) -> Option<&'p PatchReport> {

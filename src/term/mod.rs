@@ -4,5 +4,6 @@ pub mod blame;
 pub mod console;
 pub mod matrix;
 pub mod output;
+pub mod rebase;
 pub mod report;
 pub mod table;

@@ -41,7 +41,9 @@ impl Table {
         lines().enumerate().map(move |(row, line)| {
             let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
                 let style = if row == 0 { Style::new().dimmed() } else { style(cell) };
-                let cell = if column < self.labels {
+                let cell = if column + 1 == line.len() && column < self.labels {
+                    cell.clone()
+                } else if column < self.labels {
                     format!("{cell:<width$}")
                 } else {
                     format!("{cell:>width$}")

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use install::Install;
-pub use layered::LayeredTree;
+pub use layered::{Files, LayeredTree};
 pub use locate::{SitePackages, other_vllm_on_path};
 pub use record::{Record, Row};
 pub use release::{ReleaseCache, Selector};
@@ -116,6 +116,17 @@ impl Content {
     pub fn is_executable(&self) -> bool {
         self.mode & 0o100 != 0
     }
+}
+
+/// A file's text, which is empty if there is no file or it is not text.
+pub fn text_of(content: &Option<Rc<Content>>) -> Document {
+    content.as_ref().and_then(|file| file.document()).unwrap_or_else(|| Document::new(""))
+}
+
+/// A file with this text, and with the mode and line ends of the one that it is `like`.
+pub fn with_text(like: &Option<Rc<Content>>, text: &str) -> Option<Rc<Content>> {
+    let mode = like.as_ref().map_or(0o644, |file| file.mode);
+    Some(Rc::new(Content::new(text_of(like).raw_with(text).into_bytes(), mode)))
 }
 
 /// The hash of a file that may not be there.

@@ -85,10 +85,10 @@ fn the_matrix_gives_reasons_and_what_can_be_dropped() {
         site.bare(&format!("check p_1.toml --release >=0.9 --offline {format}")).exits(1)
     };
     check("")
-        .says("vllm 0.9.0   file missing")
+        .says("p_1    file missing  fits         already present\n")
         .says("p_1 is merged upstream, and can be dropped for vllm 0.36.0");
     check("--markdown")
-        .says("| Release | p\\_1 |\n|---|---|\n| vllm 0.9.0 | **file missing** |\n| vllm 0.35.0 | fits |\n")
+        .says("| Patch | vllm 0.9.0 | vllm 0.35.0 | vllm 0.36.0 |\n|---|---|---|---|\n| p\\_1 | **file missing** | fits |")
         .says("there is no config.py");
     assert_eq!(
         check("--json").json()["merged"],

@@ -1,7 +1,9 @@
 //! The patching commands, run as a user runs them, on a small package of our own.
 
+mod blame;
 mod capture;
 mod commands;
+mod conditions;
 mod diagnostics;
 mod diff_formats;
 mod diff_paths;
@@ -15,11 +17,16 @@ mod lock;
 mod machines;
 mod manifests;
 mod merges;
+mod output;
 mod presence;
 mod properties;
 mod rebase;
+mod rebase_merges;
+mod rebase_stacks;
+mod refresh;
 mod released;
 mod sequences;
+mod series;
 mod sets;
 mod several;
 mod site;

@@ -47,7 +47,7 @@ fn a_look_alike_in_another_def_is_neither_changed_nor_taken_for_the_result() {
 fn a_hunk_follows_a_def_that_was_renamed() {
     let text = format!("import q\n\n\ndef advance(q):\n{}", body("q.check()", 5));
     let site = with_module(&text, &timeout_hunk("def step(q):"));
-    site.untouched("check p.diff", 0).says("offset +3");
+    site.untouched("check p.diff --verbose", 0).says("offset +3");
     site.ok("apply p.diff");
     assert_eq!(site.file("m.py"), text.replace("= 5", "= 60"));
 }

@@ -121,6 +121,14 @@ impl Site {
         self.write(&format!("{name}.toml"), format!("name = \"{name}\"\n{body}"));
     }
 
+    /// Writes at `path` git's diff of one file of the package, below `header`.
+    pub fn git_diff(&self, path: &str, header: &str, file: &str, old: &str, new: &str) {
+        self.write(&format!("sides/a/vllm/{file}"), old);
+        self.write(&format!("sides/b/vllm/{file}"), new);
+        let diff = self.shell("cd sides; git diff --no-index --no-prefix a b || true; rm -r a b");
+        self.write(path, format!("{header}{}", diff.stdout));
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         snapshot(&self.path("site"))
     }

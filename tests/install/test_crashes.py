@@ -45,8 +45,10 @@ class Stage:
             manifest(folder / name / "one.toml", edit, *edits)
             manifest(folder / name / "two.toml", edit, package="transformers")
             self.commands[name] = ["apply", folder / name]
+        # It drops the patch of one package, and takes another for the other.
+        self.commands["sync"] = ["sync", manifest(folder / "other.toml", add("b.py", ""))]
         self.trees = {"rollback": self.stock}
-        for name in ("apply", "revise"):
+        for name in ("apply", "revise", "sync"):
             self.trees[name] = self.copy(self.stock)
             self.tool(name, self.trees[name])
         self.wanted = {name: snapshot(tree) for name, tree in self.trees.items()}
@@ -124,12 +126,10 @@ def for_each(points, check):
         list(pool.map(named, points))
 
 
-RUNS = pytest.mark.parametrize(
-    ("name", "start"), [("apply", "rollback"), ("revise", "apply"), ("rollback", "apply")]
-)
+RUNS = [("apply", "rollback"), ("revise", "apply"), ("rollback", "apply")]
 
 
-@RUNS
+@pytest.mark.parametrize(("name", "start"), [*RUNS, ("sync", "apply")])
 def test_killed_anywhere(stage, name, start):
     def check(point):
         site, _ = stage.fail(name, stage.trees[start], point, KILL)
@@ -138,7 +138,7 @@ def test_killed_anywhere(stage, name, start):
     for_each(stage.points(name, stage.trees[start], reads=False), check)
 
 
-@RUNS
+@pytest.mark.parametrize(("name", "start"), RUNS)
 @pytest.mark.parametrize("fault", ERRORS)
 def test_an_error_anywhere(stage, name, start, fault):
     def check(point):
@@ -190,7 +190,7 @@ def test_the_recovery_is_killed_too(stage, which):
     for_each(points, check)
 
 
-@RUNS
+@pytest.mark.parametrize(("name", "start"), RUNS)
 def test_data_is_synced_before_a_rename_exposes_it(stage, name, start):
     unsynced, renames = set(), 0
     for _, call, arguments in stage.trace(name, stage.trees[start]):

@@ -93,6 +93,13 @@ def test_the_manuals_upgrade_gives_what_it_shows(tmp_path):
         assert not [line for line in shown.splitlines() if line != "…" and line not in said]
 
 
+def test_rebase_is_never_worse_than_git():
+    bench = [sys.executable, REPO / "benches/rebase_diffs.py", "--diffs=12", "--pairs=2", "--json"]
+    rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)
+    assert sum(row["ours"] for row in rows) >= sum(row["git"] for row in rows) > 3
+    assert sum(row["worse"] for row in rows) == 0
+
+
 def test_rebase_rescues_edits_and_misplaces_none():
     bench = [sys.executable, REPO / "benches/rebase.py", "--edits=60", "--json"]
     rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)

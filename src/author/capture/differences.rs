@@ -10,9 +10,6 @@ use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Content, Record, Tree, hash_of};
 
-/// The endings of what `patch`, `sed -i` and editors leave beside a file.
-const LITTER: &[&str] = &[".orig", ".rej", ".bak", ".swp", "~"];
-
 /// `None` where there is no file.
 type File = Option<Rc<Content>>;
 
@@ -63,7 +60,7 @@ impl Capture<'_> {
                 continue;
             }
             let vouched = listed.get(&path).map(|hash| hash.trim_end_matches('='));
-            if original.is_none() && LITTER.iter().any(|end| path.as_str().ends_with(end)) {
+            if original.is_none() && path.is_backup() {
                 captured.notes.push(format!("{name}/{path} looks like a backup, and is left out"));
             } else if is_binary {
                 captured.problems.push(cannot(&format_args!("{name}/{path} is not UTF-8 text")));

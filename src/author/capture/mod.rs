@@ -1,13 +1,13 @@
 //! `capture`: an edited install as a manifest.
 
 mod differences;
-mod edits;
 
 use std::path::Path;
 
 use serde::Serialize;
 use toml_edit::{ArrayOfTables, DocumentMut};
 
+use super::edits;
 use super::tables::table;
 use crate::base::{Case, Globs, RelPath, Result, limits};
 use crate::check::Checks;
@@ -58,8 +58,16 @@ impl Capture<'_> {
             ));
         }
         if captured.problems.is_empty() {
-            let edits: ArrayOfTables =
-                differences.iter().flat_map(|file| edits::of(file, self.package)).collect();
+            let edits: ArrayOfTables = differences
+                .iter()
+                .flat_map(|file| {
+                    edits::of(
+                        &file.path,
+                        &[file.original.clone(), file.edited.clone()],
+                        self.package,
+                    )
+                })
+                .collect();
             captured.edits = edits.len();
             captured.manifest = self.manifest(edits);
             self.prove(&differences, &mut captured)?;

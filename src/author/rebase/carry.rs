@@ -1,157 +1,135 @@
-//! Works out what a broken edit should do in the new release, and the ways to write that down.
+//! Works out what a patch or an edit should make of the new release's files.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::follow::{Conflict, FileChanges, MergedFile};
-use super::rewrite::Fix;
-use crate::author::anchors::{AnchoredEdit, anchorings};
+use super::follow::{Conflict, FileChanges, Followed};
 use crate::base::{RelPath, Result};
-use crate::diff::{self, FileDiff, FileSide};
-use crate::edit::{AnchoredChange, InsertedLines, Pick, Side, Splice, TextOp, import_above};
-use crate::patch::{Edit, Op};
-use crate::plan::{Draft, Plan};
-use crate::tree::{Tree, hash_of};
+use crate::edit::{Document, LineMerge, Splice};
+use crate::plan::{Sides, Step};
+use crate::tree::{Content, Files, LayeredTree, Tree, hash_of, text_of, with_text};
 
-/// Anchors to offer for one change. A longer one is needed if a shorter fits the old release too.
-const MOST_ANCHORS: usize = 24;
+/// The two releases, each with the patches so far.
+pub struct Trees<'a> {
+    pub old: LayeredTree<'a>,
+    pub new: LayeredTree<'a>,
+}
 
-/// An edit as it should turn out in the new release.
+/// The new release's files as they should be. One with a conflict has diff3 markers.
+#[derive(Default)]
 pub struct Carried {
-    /// The file, for an edit of one file.
-    pub path: Option<RelPath>,
-    /// The text of each file that changes; `None` where it is deleted.
-    pub wanted: BTreeMap<RelPath, Option<String>>,
-    /// Best first. Not every one need work.
-    pub fixes: Vec<Fix>,
+    pub files: Files,
+    pub conflicts: BTreeMap<RelPath, Conflict>,
 }
 
-/// `planned` is what `edit` does in the `old` release.
-pub fn carry(
-    edit: &Edit,
-    planned: &Plan,
-    old: &dyn Tree,
-    new: &dyn Tree,
-) -> Result<Result<Carried, Conflict>> {
-    let mut changed = planned.changed();
-    match (&edit.op, changed.next()) {
-        (_, None) => Ok(Err(Conflict::because("it changes nothing in the old release to go by"))),
-        (Op::Text(op), Some((path, draft))) => text_edit(edit, op, path, draft, old, new),
-        (_, Some(first)) => whole_files(std::iter::once(first).chain(changed), old, new),
+impl Carried {
+    pub fn of(step: &Step) -> Self {
+        Self {
+            files: step.iter().map(|(path, [_, after])| (path.clone(), after.clone())).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// What it changes in `tree`.
+    pub fn step(&self, tree: &dyn Tree) -> Result<Step> {
+        let mut step = Step::new();
+        for (path, file) in &self.files {
+            step.insert(path.clone(), [tree.read(path)?, file.clone()]);
+        }
+        step.retain(|_, [before, after]| summary(before) != summary(after));
+        Ok(step)
+    }
+
+    /// Adds what became of the changes to `base`, the old text of one file.
+    pub fn add(
+        &mut self,
+        Followed { home, files, left }: Followed,
+        base: &Document,
+        new: &dyn Tree,
+    ) -> Result<()> {
+        for (path, file) in files.into_iter().filter(|(_, file)| !file.merged.splices.is_empty()) {
+            self.files.insert(path.clone(), with_text(&new.read(&path)?, &file.after()));
+        }
+        if let Some((splices, conflict)) = left {
+            self.mark(&home, base.text(), &Splice::render(base.text(), &splices), conflict, new)?;
+        }
+        Ok(())
+    }
+
+    fn mark(
+        &mut self,
+        path: &RelPath,
+        base: &str,
+        ours: &str,
+        conflict: Conflict,
+        new: &dyn Tree,
+    ) -> Result<()> {
+        let theirs = self.files.get(path).cloned().map_or_else(|| new.read(path), Ok)?;
+        let marked = LineMerge::new(base, ours, text_of(&theirs).text()).marked([
+            "the patch",
+            "the old release",
+            "the new release",
+        ]);
+        self.files.insert(path.clone(), with_text(&theirs, &marked));
+        self.conflicts.entry(path.clone()).or_insert(conflict);
+        Ok(())
     }
 }
 
-fn text_edit(
-    edit: &Edit,
-    op: &TextOp,
-    path: &RelPath,
-    draft: &Draft,
-    old: &dyn Tree,
-    new: &dyn Tree,
-) -> Result<Result<Carried, Conflict>> {
-    // An import is not carried: it finds its own place in the new file.
-    let mut bare = op.clone();
-    let import = if let TextOp::Decorate { import, .. } = &mut bare { import.take() } else { None };
-    let base = draft.original_document().expect("a text edit changed it");
-    let fit = bare.fit(base, &edit.within, &InsertedLines::default()).expect("it was just planned");
-    let mut changes = Vec::new();
-    for splice in &fit.splices {
-        let lines = base.holding(&splice.range);
-        let quotes = match op {
-            TextOp::Insert { side: Side::After, .. } => 0..lines.end,
-            TextOp::Insert { .. } | TextOp::Decorate { .. } => lines.start..usize::MAX,
-            TextOp::Replace { .. } | TextOp::Regex { .. } => base.holding(&fit.anchor),
-        };
-        for part in Splice::between(&base.text()[splice.range.clone()], &splice.text) {
-            changes.push(AnchoredChange::new(
-                base,
-                part.moved(splice.range.start as isize),
-                &quotes,
-            ));
-        }
-    }
-    let home = edit.file.iter().find(|path| new.has(path)).unwrap_or(path);
-    Ok((FileChanges { path, base, changes }).follow(home, old, new)?.map(|mut file| {
-        let (fixes, splices) = (text_fixes(op, &file), &mut file.merged.splices);
-        let import = import.zip(splices.first());
-        let import =
-            import.and_then(|(line, first)| import_above(&file.before, first.range.start, &line));
-        splices.splice(0..0, import);
-        let wanted = (!splices.is_empty()).then(|| (file.path.clone(), Some(file.after())));
-        Carried { path: Some(file.path), wanted: wanted.into_iter().collect(), fixes }
-    }))
+pub fn summary(file: &Option<Rc<Content>>) -> Option<(crate::base::Sha256, bool)> {
+    file.as_ref().map(|file| (file.sha256, file.is_executable()))
 }
 
-fn text_fixes(op: &TextOp, file @ MergedFile { before, merged, .. }: &MergedFile) -> Vec<Fix> {
-    let (Some(first), Some(last)) = (merged.splices.first(), merged.splices.last()) else {
-        return merged.made.iter().cloned().map(Fix::Guard).collect();
-    };
-    let (after, below) = (file.after(), before.text().len() - last.range.end);
-    let range = first.range.start..last.range.end;
-    let whole = Splice { text: after[range.start..after.len() - below].to_owned(), range };
-    let is_insertion = |op: &TextOp| matches!(op, TextOp::Insert { .. });
-    let mut fixes = vec![Fix::Same];
-    match op {
-        TextOp::Decorate { .. } => {
-            fixes.extend(before.scope_of(&whole.range).map(|name| Fix::Target(name.to_owned())));
-        }
-        // An edit of every match must not turn into one of just those that the old release had.
-        TextOp::Replace { pick: Pick::All | Pick::Count(_), .. }
-        | TextOp::Regex { pick: Pick::Count(_), .. } => {}
-        _ => {
-            let is_alike = |found: &AnchoredEdit| is_insertion(op) || !is_insertion(&found.op);
-            let found = anchorings(before, &whole).filter(is_alike).take(MOST_ANCHORS);
-            let mut found: Vec<_> = found.collect();
-            // The new anchor is also tried on releases that nobody has checked it on.
-            found.sort_by_key(|found| {
-                (found.within.is_none(), is_insertion(op) != is_insertion(&found.op))
-            });
-            fixes.extend(found.into_iter().map(Fix::Text));
-        }
-    }
-    fixes
+/// Whether two steps leave the same files.
+pub fn is_same(step: &Step, other: &Step) -> bool {
+    let result = |(path, [_, after]): (&RelPath, &Sides)| (path.clone(), summary(after));
+    step.iter().map(result).eq(other.iter().map(result))
 }
 
-/// A diff or a whole-file edit becomes a diff.
-fn whole_files<'a>(
-    files: impl Iterator<Item = (&'a RelPath, &'a Draft)>,
-    old: &dyn Tree,
-    new: &dyn Tree,
-) -> Result<Result<Carried, Conflict>> {
-    let mut texts = BTreeMap::new();
-    for (path, draft) in files {
-        let later = Draft::new(new.read(path)?);
-        let owned = |draft: &Draft| draft.text().map(str::to_owned);
-        let (path, sides) = match (draft.original_document(), draft.text()) {
-            _ if later.sha256() == draft.sha256() => continue,
-            _ if later.sha256() == hash_of(&draft.original) => {
-                (path.clone(), [owned(&later), owned(draft)])
-            }
-            (Some(base), Some(ours)) => {
-                let changes = AnchoredChange::between(base, ours);
-                match (FileChanges { path, base, changes }).follow(path, old, new)? {
-                    Ok(file) => {
-                        (file.path.clone(), [file.before.text().into(), file.after()].map(Some))
-                    }
-                    Err(conflict) => return Ok(Err(conflict)),
+impl Trees<'_> {
+    /// Carries all that `step` does to the old release.
+    pub fn carry(&self, step: &Step) -> Result<Carried> {
+        let mut carried = Carried::default();
+        for (path, [before, after]) in step {
+            // Code from two files may have moved to one.
+            let mut new = LayeredTree::new(&self.new);
+            new.files = carried.files.clone();
+            let (later, [base, ours]) = (new.read(path)?, [before, after].map(text_of));
+            let is_text = |file: &Option<Rc<Content>>| {
+                file.as_ref().is_some_and(|file| file.document().is_some())
+            };
+            if hash_of(&later) == hash_of(before) || hash_of(&later) == hash_of(after) {
+                carried.files.insert(path.clone(), after.clone());
+            } else if is_text(before) && is_text(after) {
+                let changes = FileChanges {
+                    path,
+                    base: &base,
+                    ours: ours.text(),
+                    quotes: 0..usize::MAX,
+                    old: &self.old,
+                    new: &new,
+                };
+                let followed = changes.follow(path)?;
+                let home = followed.home.clone();
+                carried.add(followed, &base, &new)?;
+                let [was, mode] = [before, after].map(|file| file.as_ref().map(|file| file.mode));
+                let file = carried.files.get(&home).cloned().map_or_else(|| new.read(&home), Ok)?;
+                if let Some((file, mode)) = file
+                    .zip(mode)
+                    .filter(|_| was.map(|was| was & 0o100) != mode.map(|mode| mode & 0o100))
+                {
+                    carried
+                        .files
+                        .insert(home, Some(Rc::new(Content::new(file.bytes.clone(), mode))));
                 }
+            } else {
+                let reason = match before {
+                    None => format!("it adds {path}, and upstream has added another"),
+                    Some(_) => format!("it deletes {path}, and upstream has changed that file"),
+                };
+                carried.mark(path, base.text(), ours.text(), Conflict::because(reason), &new)?;
             }
-            _ => {
-                let reason =
-                    format!("it adds or deletes {path}, and upstream has changed that file");
-                return Ok(Err(Conflict::because(reason)));
-            }
-        };
-        if texts.insert(path.clone(), sides).is_some() {
-            return Ok(Err(Conflict::because(format!("two of its files have become {path}"))));
         }
+        Ok(carried)
     }
-    texts.retain(|_, [before, after]| before != after);
-    let diff = diff::write(texts.iter().map(|(path, sides)| {
-        let [before, after] = sides.each_ref().map(|text| text.as_deref().map(FileSide::text));
-        FileDiff { path: new.name_of(path), before, after }
-    }));
-    let diff = String::from_utf8_lossy(&diff).into_owned();
-    let fixes = vec![if texts.is_empty() { Fix::Needless } else { Fix::Diff(diff) }];
-    let wanted = texts.into_iter().map(|(path, [_, after])| (path, after)).collect();
-    Ok(Ok(Carried { path: None, wanted, fixes }))
 }

@@ -3,7 +3,7 @@
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
 use crate::author::anchors::AnchoredEdit;
-use crate::author::tables::{table, text_edit};
+use crate::author::tables::{replace, table, text_edit};
 use crate::base::RelPath;
 use crate::edit::TextOp;
 
@@ -28,7 +28,8 @@ pub enum Position {
     Last,
     /// At their start, for a release in which the earlier entries still find something.
     First,
-    /// In an edit of its own, with `versions` to tell the two apart.
+    /// In an edit of its own, with `versions` to tell the two apart. Where none can, in place of the
+    /// old one.
     Apart,
 }
 
@@ -38,7 +39,7 @@ pub struct Rewrite<'a> {
     pub position: Position,
     pub file: Option<&'a RelPath>,
     /// Version bounds that hold the old release and not the new, and the other way round.
-    pub bounds: &'a [String; 2],
+    pub bounds: Option<&'a [String; 2]>,
 }
 
 impl Rewrite<'_> {
@@ -50,9 +51,12 @@ impl Rewrite<'_> {
         let mut edits: Vec<_> = edits.into_iter().collect();
         let edit = edits.get_mut(index)?;
         if self.position == Position::Apart {
-            let twin = self.twin(edit);
-            narrow(edit, &self.bounds[0]);
-            edits.splice(index + 1..index + 1, twin);
+            let mut twin = self.twin(edit);
+            match self.bounds {
+                Some([old, _]) => narrow(edit, old),
+                None => twin.iter_mut().for_each(|twin| *twin.decor_mut() = edit.decor().clone()),
+            }
+            edits.splice(index + usize::from(self.bounds.is_some())..=index, twin);
         } else {
             self.extend(edit)?;
         }
@@ -162,7 +166,7 @@ impl Rewrite<'_> {
         for key in ["id", "versions", "required", "already-contains", "must-contain"] {
             twin.extend(edit.get(key).map(|item| (key, bare(item))));
         }
-        narrow(&mut twin, &self.bounds[1]);
+        self.bounds.into_iter().for_each(|[_, new]| narrow(&mut twin, new));
         let is_short = |key: &str| ["op", "id", "versions"].contains(&key);
         twin.sort_values_by(|a, _, b, _| is_short(b).cmp(&is_short(a)));
         Some(twin)
@@ -179,10 +183,4 @@ fn narrow(edit: &mut Table, bound: &str) {
         Some(old) => replace(old, format!("{},{bound}", old.as_str().unwrap_or_default()).into()),
         None => edit["versions"] = value(bound),
     }
-}
-
-/// Sets a value, and keeps the comment after it.
-pub fn replace(old: &mut Value, mut new: Value) {
-    *new.decor_mut() = old.decor().clone();
-    *old = new;
 }

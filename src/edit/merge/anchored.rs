@@ -1,12 +1,11 @@
-//! The three-way merge: carries changes from the text that they were made for to a later one.
+//! Places a change by the lines that it rests on.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use similar::TextDiff;
 
-use super::document::Document;
-use super::splice::Splice;
+use crate::edit::{Document, Splice};
 
 /// Characters in lines that stand once in both texts, which a common run needs in order to count
 /// as the same code: in a def of the same name, and anywhere else.
@@ -44,6 +43,7 @@ pub enum NoPlace {
 }
 
 /// The changes, as made to the later text.
+#[derive(Default)]
 pub struct Merged {
     /// Those that it lacks, in order and apart.
     pub splices: Vec<Splice>,
@@ -88,19 +88,24 @@ impl Merge<'_> {
         let edits = (self.kinship == Kinship::Edited)
             .then(|| Splice::between(self.base.text(), self.later.text()));
         let (mut splices, mut made) = (Vec::new(), None);
-        for change @ AnchoredChange { splice, anchor } in changes {
+        for change @ AnchoredChange { splice, .. } in changes {
             let carried = if let Some(edits) = &edits {
                 past(edits, splice)
             } else if let Some(text) = self.made_already(splice) {
                 made = Some(text.to_owned());
                 continue;
             } else {
-                self.by_anchor(splice, anchor).or_else(|why| self.by_one_side(change).ok_or(why))
+                self.place(change)
             };
             splices.push(carried.map_err(|why| (change, why))?);
         }
         let splices = Splice::in_order(splices).ok_or_else(|| (&changes[0], NoPlace::Rewritten))?;
         Ok(Merged { splices, made })
+    }
+
+    pub(super) fn place(&self, change: &AnchoredChange) -> Result<Splice, NoPlace> {
+        self.by_anchor(&change.splice, &change.anchor)
+            .or_else(|why| self.by_one_side(change).ok_or(why))
     }
 
     /// The line at which these lines of the base start in the later text.
@@ -178,7 +183,7 @@ impl Merge<'_> {
     }
 
     /// The lines of the later text that show it to have the change already, if it has.
-    fn made_already(&self, splice: &Splice) -> Option<&str> {
+    pub(super) fn made_already(&self, splice: &Splice) -> Option<&str> {
         let (base, new) = (self.base.text(), &splice.text);
         if base.contains(new.trim()) || !self.later.text().contains(new.lines().next()?.trim()) {
             return None;
@@ -212,7 +217,7 @@ fn region(text: &Document, name: Option<&str>) -> Vec<usize> {
     text.outline().named(name).flat_map(|scope| text.holding(&scope.range)).collect()
 }
 
-fn indent(line: &str) -> usize {
+pub(super) fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 

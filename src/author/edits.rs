@@ -2,12 +2,11 @@
 
 use toml_edit::{Table, value};
 
-use super::differences::Difference;
-use crate::author::anchors::{AnchoredEdit, anchorings};
-use crate::author::tables::{table, text_edit};
+use super::anchors::{AnchoredEdit, anchorings};
+use super::tables::{table, text_edit};
 use crate::base::{RelPath, git_blob_id};
 use crate::edit::{Document, InsertedLines, Splice};
-use crate::plan::Draft;
+use crate::plan::{Draft, Sides};
 use crate::tree::Tree;
 
 /// Anchors to try for a change that no guard can show, such as a deletion at the end of a file.
@@ -15,7 +14,7 @@ const MOST_ANCHORS: usize = 12;
 /// The most lines on each side of a change that its guard quotes.
 const MOST_QUOTED: usize = 12;
 
-pub fn of(Difference { path, original, edited }: &Difference, install: &dyn Tree) -> Vec<Table> {
+pub fn of(path: &RelPath, [original, edited]: &Sides, install: &dyn Tree) -> Vec<Table> {
     let [old, new] = [original, edited].map(|file| Draft::new(file.clone()));
     let (file, text) = (("file", path.as_str()), ("text", new.text().unwrap_or_default()));
     let Some(original) = original else { return vec![table([("op", "add-file"), file, text])] };
