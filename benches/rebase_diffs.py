@@ -4,7 +4,7 @@
 A diff is a real change: one to three neighbouring hunks of what upstream did to a file on the way
 to some release, undone. It is taken to a later release that it does not fit. Where git merges
 cleanly, ours must be git's bytes. Any other rescue is judged with Python's own tokenizer and `ast`:
-it must add and remove the words that the diff does, in defs of the same names. What fails is printed.
+it must add and remove the words that the diff does, in defs of the same names. What fails is shown.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def cases(history: History, rng: random.Random, distance: int, pairs: int) -> It
 
 
 def words(text: str) -> collections.Counter[tuple[str, str]]:
-    """Each name, number and string of a module, with the name of the def that it is in."""
+    """Each word of a module but for its comments, with the name of the def that it is in."""
     owners: dict[int, str] = {}
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
@@ -68,9 +68,10 @@ def words(text: str) -> collections.Counter[tuple[str, str]]:
     kinds = (tokenize.NAME, tokenize.NUMBER, tokenize.STRING)
     tokens = tokenize.generate_tokens(io.StringIO(text).readline)
     return collections.Counter(
-        (owners.get(token.start[0], ""), re.sub(r"[\s'\"]", "", token.string))
+        (owners.get(token.start[0], ""), word)
         for token in tokens
         if token.type in kinds
+        for word in re.findall(r"\w+", token.string)
     )
 
 

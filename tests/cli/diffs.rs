@@ -69,7 +69,7 @@ fn an_offset_is_normal_and_fuzz_is_asked_for() {
     let hunk = "@@ -40,3 +40,3 @@\n     def poll(self, wait):\n-        time.sleep(timeout)\n+        time.sleep(0)\n";
     let hunk = hunk.replace("@@\n", "@@\n \n");
     let site = with_diff(&section("vllm/core/engine.py", &hunk.replace("wait", "timeout")));
-    site.untouched("check p.diff", 0).says("offset -28");
+    site.untouched("check p.diff --verbose", 0).says("offset -28");
     site.write("p.diff", section("vllm/core/engine.py", &hunk));
     site.untouched("apply p.diff", 1).says("p.diff:4").says("the closest is core/engine.py:12");
     site.ok("apply p.diff --fuzz 2").says("with fuzz 2");

@@ -106,7 +106,7 @@ fn what_would_be_a_guess_is_a_conflict() {
         (("   budget)", "   budget, 1)"), ("   budget)", "   budget, 2)")),
         (("=True)", "=True, a=1)"), ("=True)", "=True, a=2)")),
         (("=True)", "=False)"), ("enable_caching=True", "other=True")),
-        (("=True)", "=True, a=1)"), ("make_manager", "build_pool")),
+        (("append(request)", "append(request, a=1)"), ("running.append", "queue.push")),
         (
             ("= []\n", "= []\n        self.a = 1\n"),
             ("= []\n", "= []\n        self.waiting = None\n"),

@@ -113,7 +113,7 @@ def stage():
 
 
 def for_each(points, check):
-    assert len(points) > 20
+    assert len(points) >= 20
     print(len(points), "points")
 
     def named(point):

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from harness import NEWEST, REPO, VPATCH_BIN
-from install_rig import release, run, snapshot, tool, unpack
+from install_rig import manifest, release, run, snapshot, tool, unpack
 
 
 def diff_between(folder, old, new, *flags):
@@ -85,12 +85,27 @@ def test_a_releases_scheduler_and_engine_are_captured(scratch):
 
 def test_the_manuals_upgrade_gives_what_it_shows(tmp_path):
     page = (REPO / "docs/upgrading.md").read_text()
-    (tmp_path / "log-preemptions.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
+    (tmp_path / "patches").mkdir()
+    for path, text in re.findall(r"^# (patches/\S+)\n(.*?)```", page, re.S | re.M):
+        (tmp_path / path).write_text(text)
     steps = re.findall(r"^\$ vllm-patch (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
     assert len(steps) == 4
     for (command, shown), code in zip(steps, [1, 0, 0, 0]):
         said = tool(*command.split(), cwd=tmp_path, code=code).said
         assert not [line for line in shown.splitlines() if line != "…" and line not in said]
+
+
+def test_the_manuals_warning_is_what_check_says(tmp_path):
+    command, *shown = re.search(
+        r"\$ vllm-patch (.*?)```", (REPO / "docs/checks.md").read_text(), re.S
+    )[1].splitlines()
+    edit = {
+        "op": "insert-before",
+        "file": "v1/core/sched/scheduler.py",
+        "anchor": "import itertools\n",
+    }
+    manifest(tmp_path / "round-up.toml", {**edit, "text": "from vllm.utils import cdiv\n"})
+    assert "\n".join(shown) in tool(*command.split(), cwd=tmp_path, code=1).stderr
 
 
 def test_rebase_is_never_worse_than_git():

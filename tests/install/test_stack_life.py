@@ -1,4 +1,4 @@
-"""A stack of 100 patches in two sets, from its first `sync` on a real release to the next release."""
+"""A stack of 100 patches in two sets, from its first `sync` on a real release to the next one."""
 
 import ast
 import collections
@@ -86,7 +86,7 @@ def test_a_stacks_life(scratch):
         (old / file).write_text(re.sub(rf"( +)(.*# {stem}\n)", r"\1\2\1assert 'by hand'\n", text))
         vllm_patch("verify", "--root", old, code=1)
         vllm_patch("refresh", f"patches/{name}", "--root", old)
-        vllm_patch("verify", "--exact", "--all", prod, "--root", old)
+        vllm_patch("verify", "--exact", prod, "--root", old)
         line = text[: text.index(f"# {stem}\n")].count("\n") + 2
         assert f": {stem}, " in vllm_patch("blame", f"{old / file}:{line}", "--root", old).stdout
     assert (

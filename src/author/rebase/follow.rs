@@ -70,7 +70,7 @@ impl FileChanges<'_> {
     /// `home` is the file that the patch would open in the new release.
     pub fn follow(&self, home: &RelPath) -> Result<Followed> {
         let mut followed = self.to(home.clone())?;
-        if followed.left.is_some()
+        if (followed.left.is_some() || !self.new.has(home))
             && let Some(renamed) = self.renamed(home)?
         {
             followed = self.to(renamed)?;

@@ -34,11 +34,13 @@ impl Refresh<'_> {
         }
         paths.extend(package.states.keys().filter(|path| package.has_drifted(path)).cloned());
         let mut edited = Files::new();
-        // A cached release has no libraries to compare with.
-        for path in paths
-            .into_iter()
-            .filter(|path| !self.exclude.has_file_of(&name, path) && path.extension() != Some("so"))
-        {
+        for path in paths.into_iter().filter(|path| !self.exclude.has_file_of(&name, path)) {
+            // Neither a cached release nor a slimmed image has the libraries, and a build adds its own.
+            if path.extension() == Some("so")
+                && !(listed.contains_key(&path) && package.install.has(&path))
+            {
+                continue;
+            }
             let (file, shown) = (package.on_disk(&path)?, package.name_of(&path));
             let cannot = |why: &str| {
                 Error::refused(format!("{shown} {why}")).advise("leave it out with --exclude")
@@ -56,7 +58,9 @@ impl Refresh<'_> {
                 let is_new = record.is_some() && !listed.contains_key(&path);
                 let original = if is_new { None } else { releases.trees()[0].read(&path)? };
                 let vouched = listed.get(&path).map(|hash| hash.trim_end_matches('='));
-                if record.is_some()
+                if hash_of(&original) == hash_of(&file) {
+                    continue;
+                } else if record.is_some()
                     && vouched != hash_of(&original).map(|hash| hash.for_record()).as_deref()
                 {
                     let error = Error::refused(format!(
@@ -66,8 +70,6 @@ impl Refresh<'_> {
                     return Err(
                         error.advise("name the wheel or folder that it came from with --against")
                     );
-                } else if hash_of(&original) == hash_of(&file) {
-                    continue;
                 } else if original.is_none() && path.is_backup() {
                     notes.push(format!("{shown} looks like a backup, and is left out"));
                     continue;

@@ -132,7 +132,8 @@ pub fn imports_for(code: &str, ours: &Statements, later: &Statements) -> Option<
     }
     let (used, known, mut text) = (words(code), words(later.file.text()), String::new());
     for index in (0..ours.count()).filter(|&index| {
-        ["import", "from"].contains(&first_word(ours.text_of(&(index..index + 1))))
+        let statement = ours.text_of(&(index..index + 1));
+        ["import", "from"].contains(&first_word(statement)) && !code.contains(statement)
     }) {
         let line = spelled(&ours.tokens(index), Form::Flat).replace(" . ", ".");
         let Some((module, names)) =
