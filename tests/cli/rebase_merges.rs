@@ -209,3 +209,28 @@ fn where_git_merges_cleanly_the_bytes_are_gits() {
     }
     assert!(clean > 30, "{clean}");
 }
+
+#[test]
+fn an_import_that_loses_its_last_name_goes() {
+    let theirs =
+        [("CacheConfig, ModelConfig\n", "CacheConfig\nfrom vllm.models import ModelConfig\n")];
+    merges(&[("CacheConfig, ", "")], &theirs, &[("from vllm.config import CacheConfig\n", "")]);
+}
+
+#[test]
+fn no_statement_is_left_in_a_def_that_it_was_never_meant_for() {
+    let one_def = edited(BASE, &[("\n    def schedule(self):\n", "")]);
+    let between = edited(
+        BASE,
+        &[
+            ("    def schedule", "    def idle(self):\n        pass\n\n    def schedule"),
+            ("= []", "= list()"),
+        ],
+    );
+    assert_eq!(carried(BASE, &one_def, &[("s.py", &between)]), None);
+    let unguarded =
+        "def f(a):\n    first(a)\n    if a.is_causal:\n        second(a)\n    third(a)\n";
+    let ours = edited(unguarded, &[("    if a.is_causal:\n        second", "    second")]);
+    let theirs = edited(unguarded, &[("    third", "        fourth(a)\n    third")]);
+    assert_eq!(carried(unguarded, &ours, &[("s.py", &theirs)]), None);
+}

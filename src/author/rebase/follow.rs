@@ -140,6 +140,14 @@ impl FileChanges<'_> {
             let all = imports_for(code, &ours, file).into_iter().chain(own.iter().cloned());
             *own = Splice::joined(all.collect()).unwrap_or_else(|| own.clone());
         }
+        let is_torn = |file: &MergedFile| !changes.keep_blocks(&file.before, &file.after());
+        if let Some((path, _)) = files.iter().find(|(_, file)| is_torn(file)) {
+            let reason =
+                format!("upstream has new statements in a block of {path} that it changes");
+            let parts = Vec::from_iter(changes.all().into_iter().flat_map(|change| change.parts));
+            conflict = conflict.or_else(|| Some(self.conflict(reason, &parts[0], &later.file)));
+            (files, left) = (BTreeMap::new(), parts.into_iter().map(|part| part.splice).collect());
+        }
         match clean {
             Some(none)
                 if conflict.is_some()

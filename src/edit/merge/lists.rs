@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::anchored::indent;
 use super::statements::{Form, Statements, spelled};
-use crate::edit::Token;
+use crate::edit::{Token, tokens};
 
 /// Lists within lists are merged no deeper than this.
 const DEEPEST: usize = 16;
@@ -42,9 +42,11 @@ pub fn merge(statements: [(&Statements, usize); 3]) -> Option<String> {
     let (own, whole) =
         (sides[2].span()?, statements[2].0.span(&(statements[2].1..statements[2].1 + 1)));
     let text = if sides[2].tokens[0] == "from" { imports(&sides)? } else { code(&sides, 0)? };
-    let text =
-        [&sides[2].source[whole.start..own.start], &text, &sides[2].source[own.end..whole.end]]
-            .concat();
+    let (margin, end) = (whole.start..own.start, own.end..whole.end);
+    let text = match &*text {
+        "" => text,
+        _ => [&sides[2].source[margin], &text, &sides[2].source[end]].concat(),
+    };
     // A comment of ours that found no place, or one that we took away, is not passed over.
     let has_all = |text: &str, but: &str, wanted: bool, merged: &str| {
         let comments = text.lines().filter_map(|line| Some(line[line.find("# ")?..].trim_end()));
@@ -113,7 +115,7 @@ fn code(sides: &[Code; 3], depth: usize) -> Option<String> {
     Some(merged + &source[done..sides[2].span()?.end])
 }
 
-/// `from … import …`, with parentheses or without.
+/// `from … import …`, with parentheses or without. It is empty if no name is left.
 fn imports(sides: &[Code; 3]) -> Option<String> {
     let list = |side: &Code<'_>| {
         let names = &side.tokens[side.tokens.iter().position(|token| *token == "import")? + 1..];
@@ -129,14 +131,11 @@ fn imports(sides: &[Code; 3]) -> Option<String> {
         // With no parentheses there is no place for a comment.
         lists[1].items.iter_mut().for_each(|item| (item.comment, item.lead) = ("", String::new()));
     }
-    Some(
-        [
-            &source[whole.start..spans[2].start],
-            &items(lists, |_| true, DEEPEST)?,
-            &source[spans[2].end..whole.end],
-        ]
-        .concat(),
-    )
+    let names = items(lists, |_| true, DEEPEST)?;
+    if tokens(&names, 0..names.len()).next().is_none() {
+        return Some(String::new());
+    }
+    Some([&source[whole.start..spans[2].start], &names, &source[spans[2].end..whole.end]].concat())
 }
 
 /// `is_free` tells an item whose meaning does not depend on its place.
@@ -246,7 +245,7 @@ impl<'a> List<'a> {
     }
 
     fn new(source: &'a str, span: Range<usize>) -> Self {
-        let tokens = Vec::from_iter(crate::edit::tokens(source, span.clone()));
+        let tokens = Vec::from_iter(tokens(source, span.clone()));
         // The commas of a comprehension part no items.
         let is_one = tokens.iter().any(|token| *token == "for");
         let groups = Vec::from_iter(

@@ -5,6 +5,7 @@
 //! order among its like does not matter.
 
 mod anchored;
+mod blocks;
 mod free;
 mod lines;
 mod lists;
