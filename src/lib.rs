@@ -22,6 +22,7 @@ mod cli;
 mod diff;
 mod edit;
 mod engine;
+mod launch;
 mod measure;
 mod patch;
 mod plan;

@@ -1,8 +1,9 @@
 //! Reading and writing the files that users name.
 
+use std::env;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -18,6 +19,14 @@ pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
+}
+
+/// Where the tool keeps what it can make again. `None` for a user with no home.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache =
+        || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    variable("VPATCH_CACHE_DIR").or_else(|| Some(user_cache()?.join("vllm-patch")))
 }
 
 /// Opens a file that the user named. One that is not there is a usage error, not an I/O failure.

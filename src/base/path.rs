@@ -10,6 +10,8 @@ use super::error::Error;
 
 /// Names in a package's top folder that start with this belong to the tool.
 pub const RESERVED: &str = ".vllm-patch";
+/// The folder that marks an overlay, and holds all of it but its links to packages.
+pub const OVERLAY: &str = ".vllm-patch-overlay";
 
 /// A path below a package's folder, checked wherever it comes from: a manifest, a diff, saved
 /// state, a journal or RECORD.

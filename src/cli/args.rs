@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Globs, Result, Version, package_name};
 use crate::check::{Fatal, Rigour};
 use crate::diff::DiffOptions;
-use crate::engine::{Environment, Lock};
+use crate::engine::{Environment, Lock, OverlayFolder};
 use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, patch_name};
 
 /// Which install to work on.
@@ -21,6 +21,9 @@ pub struct Target {
     /// The interpreter that serves [default: the active virtualenv's, else python3]
     #[arg(long, value_name = "EXE")]
     pub python: Option<PathBuf>,
+    /// Only read the install, and keep the patched package in DIR, to go on PYTHONPATH
+    #[arg(long, value_name = "DIR")]
+    overlay: Option<PathBuf>,
     /// The package, where no manifest names one [default: vllm]
     #[arg(long, value_name = "NAME", value_parser = package_name)]
     pub package: Option<String>,
@@ -34,6 +37,7 @@ impl Target {
         Environment {
             root: self.root.clone(),
             python: self.python.clone(),
+            overlay: self.overlay.clone().map(OverlayFolder::Named),
             package: self.package.clone(),
             assumed_version: self.assume_version.clone(),
             ..Environment::default()

@@ -34,6 +34,9 @@ Examples:
   vllm-patch sync cache-trace fix.toml --dry-run"
 )]
 pub struct Sync {
+    /// Work in the overlay that `run` would. This is for `vllm_patch.activate`
+    #[arg(long, hide = true)]
+    private_overlay: bool,
     #[command(flatten)]
     change: Change,
 }
@@ -73,7 +76,10 @@ impl Apply {
 
 impl Sync {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let (patches, environment) = self.change.prepare()?;
+        let (patches, mut environment) = self.change.prepare()?;
+        if self.private_overlay {
+            environment = environment.beside_install(None);
+        }
         output.report(&environment.sync(&patches, self.change.dry_run)?, self.change.view())
     }
 }

@@ -8,6 +8,7 @@ mod install;
 mod preview;
 mod rebase;
 mod refresh;
+mod run;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,7 @@ use crate::term::output::Output;
 Examples:
   vllm-patch diff                      Preview the three built-in patches
   vllm-patch apply cache-trace fix.toml
+  vllm-patch run fix.toml -- vllm serve MODEL
   vllm-patch verify
   vllm-patch rollback
 
@@ -48,6 +50,7 @@ struct Cli {
 enum Command {
     Apply(install::Apply),
     Sync(install::Sync),
+    Run(run::Run),
     Diff(preview::Diff),
     Check(preview::Check),
     Status(install::ShowStatus),
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Apply(command) => command.run(output),
         Command::Sync(command) => command.run(output),
+        Command::Run(command) => command.run(output),
         Command::Blame(command) => command.run(output),
         Command::Show(command) => command.run(output),
         Command::Diff(command) => command.run(output),

@@ -14,7 +14,7 @@ use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::term::console::{self, print, print_bytes};
 use crate::term::matrix::{Matrix, Merged};
-use crate::term::output::Output;
+use crate::term::output::{Output, Summary};
 use crate::term::report::View;
 use crate::tree::Selector;
 
@@ -23,10 +23,10 @@ use crate::tree::Selector;
 #[command(next_help_heading = "With nothing installed")]
 struct Wheels {
     /// Use this wheel (repeatable)
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["root", "assume_version"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["root", "overlay", "assume_version"])]
     wheel: Vec<PathBuf>,
     /// Use this release, fetched with pip: a version, a range like '>=0.30', or latest (repeatable)
-    #[arg(long, value_name = "VERSION", conflicts_with_all = ["root", "assume_version"])]
+    #[arg(long, value_name = "VERSION", conflicts_with_all = ["root", "overlay", "assume_version"])]
     release: Vec<Selector>,
     /// Use only releases that are cached
     #[arg(long)]
@@ -127,7 +127,7 @@ impl Check {
         #[derive(Serialize)]
         struct WithMerged<'a> {
             #[serde(flatten)]
-            report: &'a Report,
+            report: Summary<'a>,
             merged: Vec<Merged<'a>>,
         }
         let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
@@ -140,15 +140,19 @@ impl Check {
             lock => Environment { lock, ..self.planning.environment() }.check(&patches)?,
         };
         let matrix = Matrix::new(&report, output.verbose);
-        output.show(report.is_ok(), WithMerged { report: &report, merged: matrix.merged() }, || {
-            if self.markdown {
-                return print_bytes(matrix.markdown().as_bytes());
-            } else if !self.wheels.is_given() || report.packages.len() == 1 {
-                matrix.droppable().iter().for_each(console::note);
-                return output.print_report(&report, View::Check);
-            }
-            print(matrix.terminal())
-        })
+        output.show(
+            report.is_ok(),
+            WithMerged { report: Summary::of(&report), merged: matrix.merged() },
+            || {
+                if self.markdown {
+                    return print_bytes(matrix.markdown().as_bytes());
+                } else if !self.wheels.is_given() || report.packages.len() == 1 {
+                    matrix.droppable().iter().for_each(console::note);
+                    return output.print_report(&report, View::Check);
+                }
+                print(matrix.terminal())
+            },
+        )
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::Write;
 
 use super::caches::stale_caches;
 use super::open::Opened;
+use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::set::{PatchSet, Request};
@@ -38,9 +39,17 @@ impl Environment {
         request: Request,
         mode: Mode,
     ) -> Result<Report> {
+        let mut report = self.change_packages(opened, request, mode)?;
+        if let Some(layer) = opened.layer.as_mut().filter(|_| report.is_ok()) {
+            layer.finish(self, request, mode, &mut report)?;
+        }
+        Ok(report)
+    }
+
+    fn change_packages(&self, opened: &mut Opened, request: Request, mode: Mode) -> Result<Report> {
         let mut report = std::mem::take(&mut opened.report);
-        let (packages, set) =
-            (&opened.packages, PatchSet::new(request, opened.applied().collect()));
+        let (packages, set) = (&opened.packages, PatchSet::new(request, opened.applied()));
+        let is_carried = opened.layer.as_ref().is_some_and(|layer| layer.carried.is_some());
         if !report.is_ok() {
             return Ok(report);
         }
@@ -57,7 +66,8 @@ impl Environment {
         if !report.is_ok() {
             return Ok(report);
         } else if self.lock.is_none()
-            && !self.wants_warnings(mode)
+            && !is_carried
+            && !self.wants_warnings(opened, request, mode)
             && packages.iter().all(Package::is_settled)
             && set.is_applied()
         {
@@ -100,7 +110,9 @@ impl Environment {
                 .filter(|name| *name != package.package());
             // A run that adds no patch does not forget that another package has lost its own.
             let companions = match request {
-                Request::Add(_) if set.has_same_names() => package.state.companions.clone(),
+                Request::Add(_) if set.has_same_names() && !is_carried => {
+                    package.state.companions.clone()
+                }
                 _ => BTreeSet::from_iter(others.cloned()),
             };
             let update = Update::new(package, plan, &patches, companions)?;
@@ -129,9 +141,18 @@ impl Environment {
     }
 
     /// Whether patches that are applied already are to be checked again. Warnings are not saved.
-    fn wants_warnings(&self, mode: Mode) -> bool {
+    fn wants_warnings(&self, opened: &Opened, request: Request, mode: Mode) -> bool {
+        let was_checked = |layer: &Layer| layer.overlay.was_checked(self.key_of(request.added()));
         match mode {
-            Mode::Write => self.rigour.types || self.rigour.fatal != Fatal::None,
+            Mode::Write if self.rigour.types => true,
+            Mode::Write => match self.rigour.fatal {
+                Fatal::None => false,
+                Fatal::AtLoad => !opened
+                    .layer
+                    .as_ref()
+                    .is_some_and(|layer| layer.is_ready() && was_checked(layer)),
+                Fatal::All => true,
+            },
             Mode::Compare => false,
             Mode::Check | Mode::Preview => true,
         }
@@ -156,6 +177,7 @@ impl Environment {
                 ));
             }
         }
+        report.problems.extend(Layer::objection(package, plan));
         if report.problems.is_empty() {
             report.notes = drift::changes(package);
         }
@@ -184,6 +206,12 @@ impl Environment {
                 report
                     .notes
                     .push(format!("no file needs a change, but that cannot be recorded: {error}"));
+            }
+            Err(error) if error.case == Case::Denied && report.overlay.is_none() => {
+                let advice = error.advice.clone().unwrap_or_default();
+                return Err(error.advise(format!(
+                    "{advice}; or leave the install as it is, with --overlay or `run`"
+                )));
             }
             notes => report.notes.extend(notes?),
         }

@@ -8,7 +8,7 @@ pub fn changes(package: &Package) -> Vec<String> {
     let name = package.package();
     if package.was_upgraded() {
         let patches: Vec<_> = package.state.patches.iter().map(|patch| &*patch.name).collect();
-        let [from, to] = [package.state.version.as_ref(), package.source().version()]
+        let [from, to] = [package.state.version.as_ref(), package.install.version()]
             .map(|version| version.map_or("no version".into(), Version::to_string));
         let undone = patches.join(", ");
         return vec![format!(

@@ -6,6 +6,7 @@ mod change;
 mod drift;
 mod lock;
 mod open;
+mod overlay;
 mod releases;
 mod report;
 mod run;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 pub use blame::{Blame, BlamedLine, Origin, origins};
 pub use lock::Lock;
 pub(crate) use open::Opened;
+pub use overlay::OverlayFolder;
 pub use releases::{Release, Releases};
 pub use report::{PackageReport, Report};
 pub use run::Run;
@@ -34,6 +36,7 @@ pub use set::Request;
 pub struct Environment {
     pub(crate) root: Option<PathBuf>,
     pub(crate) python: Option<PathBuf>,
+    pub(crate) overlay: Option<OverlayFolder>,
     /// The package to work on where no patch names one.
     pub(crate) package: Option<String>,
     pub(crate) assumed_version: Option<Version>,
@@ -58,6 +61,12 @@ impl Environment {
     #[must_use]
     pub fn python(self, interpreter: impl Into<PathBuf>) -> Self {
         Self { python: Some(interpreter.into()), ..self }
+    }
+
+    /// Only reads the install, and keeps the patched packages in this folder, to go on `PYTHONPATH`.
+    #[must_use]
+    pub fn overlay(self, folder: impl Into<PathBuf>) -> Self {
+        Self { overlay: Some(OverlayFolder::Named(folder.into())), ..self }
     }
 
     /// Whether changed Python files are compiled and checked for undefined names. They are by

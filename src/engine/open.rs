@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use super::change::Mode;
-use super::{Environment, Lock, PackageReport, Report, Request, Run, drift};
+use super::overlay::Layer;
+use super::{Environment, Lock, OverlayFolder, PackageReport, Report, Request, Run, drift};
 use crate::base::{Error, Result};
 use crate::check::{Checks, Rigour};
 use crate::patch::{DEFAULT_PACKAGE, Patch};
-use crate::store::{self, Applied, Package, Turn};
+use crate::store::{self, Applied, Overlay, Package, Turn};
 use crate::tree::{Install, SitePackages, Tree, other_vllm_on_path};
 
 impl Environment {
@@ -20,8 +21,13 @@ impl Environment {
         let needed: BTreeSet<_> = named.chain(self.lock.iter().flat_map(Lock::packages)).collect();
         let wanted =
             if needed.is_empty() { BTreeSet::from([DEFAULT_PACKAGE]) } else { needed.clone() };
-        let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &wanted)?;
-        let mut notes = leave_out_copies(&mut site.installs, &wanted);
+        let overlaid = match &self.overlay {
+            Some(OverlayFolder::Named(folder)) => Overlay::peek(folder)?,
+            _ => Vec::new(),
+        };
+        let sought = wanted.iter().copied().chain(overlaid.iter().map(String::as_str)).collect();
+        let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &sought)?;
+        let mut notes = leave_out_copies(&mut site.installs, &sought);
         let is_absent =
             |name: &&&str| !site.installs.iter().any(|install| install.package() == **name);
         if let Some(absent) =
@@ -30,35 +36,45 @@ impl Environment {
             return Err(site.lacks(absent));
         }
 
-        // Every run takes its turns in the order of the packages' names.
-        let turns = site.installs.iter().map(|install| Turn::wait(install, mode == Mode::Write));
-        let (turns, mut interrupted) = (turns.collect::<Result<Vec<_>>>()?, Vec::new());
-        for install in &site.installs {
-            notes.extend(other_vllm_on_path(install));
-            if store::is_interrupted(install)? {
-                let problem =
-                    "a run was interrupted here; `apply` or `rollback` will put that right".into();
-                interrupted
-                    .push(PackageReport { problems: vec![problem], ..PackageReport::new(install) });
+        // Every run takes its turns in the order of the packages' names, and an overlay's last.
+        let folder = self.overlay.clone().or(site.overlay.map(OverlayFolder::Named));
+        let (sources, writes) = (site.installs, mode == Mode::Write);
+        let turn = |install: &Install| Turn::wait(install.location(), writes && folder.is_none());
+        let turns = sources.iter().map(turn).collect::<Result<Vec<_>>>()?;
+        notes.extend(sources.iter().filter_map(other_vllm_on_path));
+        let mut report = Report { notes, ..Report::default() };
+        recover(&sources, writes && folder.is_none(), &mut report)?;
+
+        let open = |install: Install| {
+            let is_wanted = wanted.contains(install.package());
+            Package::open(install, self.assumed_version.clone().filter(|_| is_wanted))
+        };
+        let (mut packages, mut layer) = (Vec::new(), None);
+        // Saved state may be half written while a run is interrupted.
+        match folder {
+            _ if !report.is_ok() => {}
+            None => packages = sources.into_iter().map(open).collect::<Result<_>>()?,
+            Some(folder) => {
+                let mut own = Layer::open(self, &folder, &sources, patches, mode)?;
+                let is_unknown = |name: &String| {
+                    !sought.contains(&**name) && sources.iter().all(|one| one.package() != name)
+                };
+                if own.overlay.packages.iter().any(is_unknown) {
+                    // Another run has added a package meanwhile.
+                    let overlay = Some(OverlayFolder::Named(own.overlay.folder.clone()));
+                    drop((own, turns));
+                    return Self { overlay, ..self.clone() }.open(patches, mode);
+                }
+                report.overlay = Some(own.overlay.folder.clone());
+                recover(&own.overlay.copies(&sources), writes, &mut report)?;
+                if report.is_ok() {
+                    packages = own.packages(sources, mode, open)?;
+                }
+                layer = Some(own);
             }
         }
-        if !interrupted.is_empty() && mode == Mode::Write {
-            interrupted.clear();
-            notes.push("recovered from a run that was interrupted".into());
-            notes.extend(store::recover(&site.installs)?);
-        }
-        // Saved state may be half written while a run is interrupted.
-        let installs = site.installs.into_iter().filter(|_| interrupted.is_empty());
-        let packages = installs.zip(turns).map(|(install, turn)| {
-            let assumed =
-                self.assumed_version.clone().filter(|_| wanted.contains(install.package()));
-            let mut package = Package::open(install, None, assumed)?;
-            package.turn = Some(turn);
-            Ok(package)
-        });
-        let packages = packages.collect::<Result<_>>()?;
-        let report = Report { packages: interrupted, notes, ..Report::default() };
-        Ok(Opened { packages, python: site.python, report })
+        packages.iter_mut().zip(turns).for_each(|(package, turn)| package.turn = Some(turn));
+        Ok(Opened { packages, python: site.python, layer, report })
     }
 
     /// The packages of `patches`, to be read as they would be with no patch applied.
@@ -80,7 +96,8 @@ impl Environment {
     fn open_whole(&self, patches: &[Patch], mode: Mode) -> Result<Opened> {
         let opened = self.open(patches, mode)?;
         let damage = opened.packages.iter().flat_map(drift::damage);
-        match opened.report.failures().into_iter().chain(damage).next() {
+        let unready = opened.layer.iter().filter_map(Layer::problem);
+        match opened.report.failures().into_iter().chain(damage).chain(unready).next() {
             Some(problem) => Err(Error::refused(problem)),
             None => Ok(opened),
         }
@@ -99,16 +116,20 @@ pub(crate) struct Opened {
     /// Empty if a run was interrupted, which `report` then tells.
     pub packages: Vec<Package>,
     pub python: PathBuf,
+    pub(super) layer: Option<Layer>,
     pub(super) report: Report,
 }
 
 impl Opened {
-    pub(super) fn applied(&self) -> impl Iterator<Item = &Applied> {
-        self.packages.iter().flat_map(Package::applied)
+    pub(super) fn applied(&self) -> Vec<&Applied> {
+        match self.layer.as_ref().and_then(|layer| layer.carried.as_ref()) {
+            Some(carried) => carried.iter().collect(),
+            None => self.packages.iter().flat_map(Package::applied).collect(),
+        }
     }
 
     pub(super) fn is_applied(&self, name: &str) -> bool {
-        self.applied().any(|patch| patch.name == name)
+        self.applied().iter().any(|patch| patch.name == name)
     }
 
     /// A line for each of `names` that is not applied.
@@ -125,6 +146,25 @@ impl Opened {
         let trees = self.packages.iter().filter(is_needed).map(|package| package as &dyn Tree);
         Run::new(trees, patches, &Checks::new(&self.python, rigour))
     }
+}
+
+/// Ends a run that was interrupted, if this one `writes`. Otherwise that is a problem for `report`.
+fn recover(installs: &[Install], writes: bool, report: &mut Report) -> Result<()> {
+    for install in installs {
+        if !store::is_interrupted(install)? {
+            continue;
+        } else if writes {
+            report.notes.push("recovered from a run that was interrupted".into());
+            report.notes.extend(store::recover(installs)?);
+            break;
+        }
+        let problem =
+            "a run was interrupted here; `apply` or `rollback` will put that right".into();
+        report
+            .packages
+            .push(PackageReport { problems: vec![problem], ..PackageReport::new(install) });
+    }
+    Ok(())
 }
 
 /// Drops the folders that were found only because they hold saved state, where that state is another

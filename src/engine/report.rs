@@ -1,5 +1,7 @@
 //! The result of a command, which is also its `--json` output.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use crate::base::{RelPath, Sha256, Version};
@@ -14,6 +16,8 @@ pub struct Report {
     pub(crate) changed: bool,
     pub(crate) packages: Vec<PackageReport>,
     pub(crate) notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) overlay: Option<PathBuf>,
     #[serde(skip)]
     pub(crate) diff: Vec<u8>,
 }
@@ -52,6 +56,9 @@ pub struct PackageReport {
     pub version: Option<Version>,
     /// The package's folder, or the wheel.
     pub root: String,
+    /// For a package in an overlay, the folder of the install.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<String>,
     pub patches: Vec<PatchReport>,
     pub files: Vec<FileReport>,
     /// Failures that are no patch's.
@@ -65,6 +72,7 @@ impl PackageReport {
             package: tree.package().to_owned(),
             version: tree.version().cloned(),
             root: tree.location().display().to_string(),
+            install: tree.beneath().map(|folder| folder.display().to_string()),
             patches: Vec::new(),
             files: Vec::new(),
             problems: Vec::new(),

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::change::Mode;
+use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
 use super::set::Request;
-use super::{Environment, drift};
+use super::{Environment, Opened, drift};
 use crate::base::Result;
 use crate::plan::Outcome;
 use crate::store::Package;
@@ -15,8 +16,8 @@ impl Environment {
     /// What is recorded, and the state of each touched file. What `verify` would fail on is a note.
     pub(crate) fn status(&self) -> Result<Report> {
         let opened = self.open(&[], Mode::Check)?;
-        let mut report = opened.report;
-        report.packages.extend(opened.packages.iter().map(recorded));
+        let (packages, mut report) = (opened.recorded(), opened.report);
+        report.packages.extend(packages);
         for package in &mut report.packages {
             package.notes.append(&mut package.problems);
         }
@@ -33,11 +34,11 @@ impl Environment {
     ) -> Result<Report> {
         let mut opened = self.open(request.added(), Mode::Check)?;
         let is_exact = matches!(request, Request::Exactly(_));
-        let mut packages: Vec<_> = opened.packages.iter().map(recorded).collect();
+        let mut packages = opened.recorded();
         if packages.is_empty() {
             return Ok(opened.report);
         }
-        let mut notes = opened.report.notes.clone();
+        let (mut notes, overlay) = (opened.report.notes.clone(), opened.report.overlay.clone());
         if packages.iter().all(PackageReport::is_ok) {
             // It verifies if applying it again would do nothing.
             let again = self.change_opened(&mut opened, request, Mode::Compare)?;
@@ -58,7 +59,8 @@ impl Environment {
             && request.added().is_empty()
             && names.is_empty()
             && self.lock.is_none()
-            && !all;
+            && !all
+            && opened.layer.as_ref().is_none_or(Layer::is_ready);
         if expects_nothing && !opened.packages.iter().any(Package::has_state) {
             problems.push(
                 "no patch is applied: none ever was, or the package was reinstalled or rolled back"
@@ -71,7 +73,17 @@ impl Environment {
                 report.problems.push(format!("{} {what}", package.name_of(&path)));
             }
         }
-        Ok(Report { packages, notes, ..Report::default() })
+        Ok(Report { packages, notes, overlay, ..Report::default() })
+    }
+}
+
+impl Opened {
+    fn recorded(&self) -> Vec<PackageReport> {
+        let mut packages = Vec::from_iter(self.packages.iter().map(recorded));
+        if let Some(first) = packages.first_mut() {
+            first.problems.extend(self.layer.as_ref().and_then(Layer::problem));
+        }
+        packages
     }
 }
 

@@ -24,9 +24,12 @@ pub fn of<'a>(
             continue;
         }
         for entry in if_exists(fs_err::read_dir(folder))?.into_iter().flatten() {
-            let name = entry?.file_name().to_string_lossy().into_owned();
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // An overlay's link may have outlived the install's bytecode.
             if name.ends_with(".pyc")
                 && name.split_once('.').is_some_and(|(stem, _)| stems.contains(stem))
+                && entry.path().exists()
             {
                 found.extend(RelPath::parse(&format!("{cache}/{name}")));
             }

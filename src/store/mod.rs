@@ -5,6 +5,7 @@ mod bytecode;
 mod drift;
 mod journal;
 mod originals;
+mod overlay;
 mod package;
 mod record_rows;
 pub mod sealed;
@@ -16,6 +17,7 @@ mod update;
 
 pub use drift::FileState;
 pub use journal::{is_interrupted, recover};
+pub use overlay::{Overlay, private_folder};
 pub use package::{Package, copied_from};
 pub use state::Applied;
 pub use transaction::commit;

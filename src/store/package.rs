@@ -2,7 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::drift::FileState;
@@ -19,10 +19,9 @@ use crate::tree::{Content, Files, Identity, Install, Record, Tree, hash_of};
 pub struct Package {
     /// With the version that the package is taken for.
     pub(super) identity: Identity,
-    /// Where patched files and saved state go.
     pub install: Install,
-    /// Where the originals are, if that is not `install` itself. It is only read.
-    pub(super) source: Option<Install>,
+    /// For a copy in an overlay, the folder that it is a copy of.
+    pub(super) beneath: Option<PathBuf>,
     pub state: State,
     /// Given by the user, in place of the version that the package states.
     pub(super) assumed_version: Option<Version>,
@@ -45,11 +44,7 @@ pub struct Package {
 }
 
 impl Package {
-    pub fn open(
-        install: Install,
-        source: Option<Install>,
-        assumed_version: Option<Version>,
-    ) -> Result<Self> {
+    pub fn open(install: Install, assumed_version: Option<Version>) -> Result<Self> {
         let state_path = install.location().join(STATE_FILE);
         let saved =
             if install.has_real_folder(RESERVED)? { sealed::read(&state_path)? } else { None };
@@ -57,7 +52,7 @@ impl Package {
             state: saved.unwrap_or_default(),
             identity: install.identity().clone(),
             install,
-            source,
+            beneath: None,
             assumed_version,
             states: BTreeMap::new(),
             reinstalled: false,
@@ -98,9 +93,10 @@ impl Package {
         Ok(self.record.get().and_then(Option::as_ref))
     }
 
-    /// The install that the originals come from.
-    pub fn source(&self) -> &Install {
-        self.source.as_ref().unwrap_or(&self.install)
+    /// Makes it go by the path that Python finds it at in an overlay.
+    pub fn seen_at(mut self, location: PathBuf, beneath: PathBuf) -> Self {
+        (self.identity.location, self.beneath) = (location, Some(beneath));
+        self
     }
 
     /// The file as it is now, patched or not.
@@ -121,12 +117,12 @@ impl Package {
     }
 
     pub fn was_upgraded(&self) -> bool {
-        self.has_state() && !self.source().has_version(self.state.version.as_ref())
+        self.has_state() && !self.install.has_version(self.state.version.as_ref())
     }
 
     /// The package's own version. The recorded spelling stands, however the package was found.
     pub(super) fn stated_version(&self) -> Option<&Version> {
-        self.state.version.as_ref().filter(|_| !self.was_upgraded()).or(self.source().version())
+        self.state.version.as_ref().filter(|_| !self.was_upgraded()).or(self.install.version())
     }
 
     /// The rows of RECORD as the installer left them, ready for those of `paths` to be changed.

@@ -1,12 +1,11 @@
-//! Runs on one package take turns.
+//! Runs on one package, or one overlay, take turns.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::base::{Case, Error, Result};
-use crate::tree::{Install, Tree};
 
 const MARKER: &str = ".vllm-patch-lock";
 /// How long to wait for a marker to go. Unlike a lock, it outlives a run that is killed.
@@ -21,10 +20,10 @@ pub struct Turn {
 impl Turn {
     /// The lock is on the folder itself, so it needs no file and no right to write. Where the file
     /// system has no locks, as Lustre and NFS may not, a writer makes a marker folder instead.
-    pub fn wait(install: &Install, writes: bool) -> Result<Self> {
-        let folder = fs_err::File::open(install.location())?;
+    pub fn wait(path: &Path, writes: bool) -> Result<Self> {
+        let folder = fs_err::File::open(path)?;
         let is_locked = if writes { folder.lock() } else { folder.lock_shared() }.is_ok();
-        let (marker, start) = (install.location().join(MARKER), Instant::now());
+        let (marker, start) = (path.join(MARKER), Instant::now());
         if is_locked || !writes {
             return Ok(Self { _locked: folder, marker: None });
         }

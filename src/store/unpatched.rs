@@ -1,7 +1,7 @@
 //! A [`Package`] as a [`Tree`]: it reads as it would with no patch applied.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::package::Package;
@@ -13,10 +13,12 @@ impl Tree for Package {
         &self.identity
     }
 
+    fn beneath(&self) -> Option<&Path> {
+        self.beneath.as_deref()
+    }
+
     fn read(&self, path: &RelPath) -> Result<Option<Rc<Content>>> {
-        if let Some(source) = &self.source {
-            return source.read(path);
-        } else if let Some(original) = self.adopted.get(path) {
+        if let Some(original) = self.adopted.get(path) {
             return Ok(original.clone());
         } else if self.is_ours(path) {
             let saved = self.state.files[path].before.as_ref();
@@ -33,16 +35,16 @@ impl Tree for Package {
         }
         match self.state.files.get(path).filter(|_| self.is_ours(path)) {
             Some(file) => Some(file.before.as_ref()?.size as u64),
-            None => self.source().size(path),
+            None => self.install.size(path),
         }
     }
 
     fn has_folder(&self, path: &RelPath) -> bool {
-        self.source().has_folder(path)
+        self.install.has_folder(path)
     }
 
     fn other_package(&self, name: &str) -> Option<PathBuf> {
-        self.source().other_package(name)
+        self.install.other_package(name)
     }
 
     fn installed(&self) -> Result<Vec<RelPath>> {
@@ -51,9 +53,6 @@ impl Tree for Package {
     }
 
     fn files(&self) -> Result<Vec<RelPath>> {
-        if let Some(source) = &self.source {
-            return source.files();
-        }
         let mut files: BTreeSet<_> =
             self.install.files()?.into_iter().filter(|path| !self.is_ours(path)).collect();
         let saved =

@@ -107,19 +107,13 @@ impl<'a> Update<'a> {
     /// Adds the change, if any, that makes a file its draft, or with no draft its original.
     fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&'a Draft>) -> Result<()> {
         let (before, original) = match draft {
-            Some(draft)
-                if package.source.is_none()
-                    && !package.is_ours(path)
-                    && !package.adopted.contains_key(path) =>
-            {
+            Some(draft) if !package.is_ours(path) && !package.adopted.contains_key(path) => {
                 (draft.original.clone(), draft.original.clone())
             }
             _ => (package.on_disk(path)?, package.read(path)?),
         };
         let content = match draft {
             Some(draft) => draft.bytes().zip(draft.sha256()),
-            // Another source has the original still, so no copy is left.
-            None if package.source.is_some() => None,
             None => original.as_ref().map(|file| (file.bytes.clone().into(), file.sha256)),
         };
         let mut after = content.map(|(bytes, sha256)| {
@@ -279,35 +273,5 @@ impl<'a> Update<'a> {
             _ => 3,
         });
         steps
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::patch::Loader;
-
-    #[test]
-    fn another_source_is_only_read() -> Result<()> {
-        let scratch = tempfile::tempdir()?;
-        let [source, destination] = ["source/p", "destination/p"].map(|at| scratch.path().join(at));
-        [&source, &destination].into_iter().try_for_each(fs_err::create_dir_all)?;
-        fs_err::write(source.join("a.py"), "a = 1\n")?;
-        let manifest = "name = 'n'\npackage = 'p'\n\
-            edit = [{ op = 'replace-once', file = 'a.py', old = '1', new = '2' }]";
-        let patch = Loader::default().manifest("n.toml".as_ref(), manifest.into())?;
-        let make = |patches: &[&Patch]| -> Result<bool> {
-            let [from, to] = [&source, &destination].map(|folder| Install::open("p", folder, None));
-            let package = Package::open(to?, Some(from?), None)?;
-            let plan = Plan::new(&package, patches)?;
-            let update = Update::new(&package, &plan, patches, BTreeSet::new())?;
-            crate::store::commit(&[&update]).map(|_| !update.is_empty())
-        };
-        assert!(make(&[&patch])? && !make(&[&patch])?);
-        assert_eq!(fs_err::read_to_string(destination.join("a.py"))?, "a = 2\n");
-        assert_eq!(fs_err::read_to_string(source.join("a.py"))?, "a = 1\n");
-        assert!(make(&[])?);
-        assert_eq!([source.read_dir()?.count(), destination.read_dir()?.count()], [1, 0]);
-        Ok(())
     }
 }

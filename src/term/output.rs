@@ -27,8 +27,27 @@ struct Envelope<'a, T> {
 }
 
 impl<T: Serialize> Envelope<'_, T> {
+    fn text(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self).map_err(Error::io)? + "\n")
+    }
+
     fn print(&self) -> Result<()> {
-        print_bytes((serde_json::to_string_pretty(self).map_err(Error::io)? + "\n").as_bytes())
+        print_bytes(self.text()?.as_bytes())
+    }
+}
+
+/// A report, with its failures and warnings as lines of text.
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    failures: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Summary<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        Self { report, failures: report.failures(), warnings: report.warnings() }
     }
 }
 
@@ -63,14 +82,14 @@ impl Output {
         #[derive(Serialize)]
         struct WithDiff<'a> {
             #[serde(flatten)]
-            report: &'a Report,
+            report: Summary<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             diff: Option<std::borrow::Cow<'a, str>>,
         }
         let diff = (view == View::Diff).then(|| String::from_utf8_lossy(&report.diff));
-        match self
-            .show(report.is_ok(), WithDiff { report, diff }, || self.print_report(report, view))
-        {
+        match self.show(report.is_ok(), WithDiff { report: Summary::of(report), diff }, || {
+            self.print_report(report, view)
+        }) {
             // An exit code of 3 would say that the tree is as it was.
             Err(error) if view == View::Change && report.is_ok() => {
                 super::console::warning(format_args!("the work is done, but {error}"));
@@ -78,6 +97,25 @@ impl Output {
             }
             result => result,
         }
+    }
+
+    /// Shows a report on standard error, since standard output is for the command that follows. In
+    /// JSON, one that stops the command goes where any other does.
+    pub fn prelude(self, report: &Report) -> Result<ExitCode> {
+        if self.json && report.is_ok() {
+            eprint(Envelope { ok: true, error: None, body: Summary::of(report) }.text()?);
+            return Ok(ExitCode::SUCCESS);
+        }
+        self.show(report.is_ok(), Summary::of(report), || {
+            eprint(report::overview(report, View::Change, self.verbose));
+            report::remarks(report);
+            eprint(if report.is_ok() {
+                String::new()
+            } else {
+                report::conclusion(report, View::Change)
+            });
+            Ok(())
+        })
     }
 
     /// Failures and notes go to standard error, and the rest to standard output, unless that is for the
@@ -89,9 +127,7 @@ impl Output {
         } else {
             print(report::overview(report, view, self.verbose))?;
         }
-        report::failures(report);
-        let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
-        notes.for_each(super::console::note);
+        report::remarks(report);
         match report::conclusion(report, view) {
             conclusion if report.is_ok() && view != View::Diff => print(conclusion)?,
             conclusion => eprint(conclusion),

@@ -52,7 +52,8 @@ pub fn overview(report: &Report, view: View, verbose: bool) -> String {
     let label = |outcome: Outcome| if is_real { outcome.to_string() } else { foreseen(outcome) };
     let row = |outcome| paint(style_of(outcome), format_args!("{:<17}", label(outcome)));
     for package in &report.packages {
-        _ = writeln!(out, "{} at {}", paint(BOLD, package.title()), package.root);
+        let beneath = String::from_iter(package.install.iter().map(|at| format!(", over {at}")));
+        _ = writeln!(out, "{} at {}{beneath}", paint(BOLD, package.title()), package.root);
         for patch in &package.patches {
             let counts = tally(patch.edits.iter().map(|edit| edit.outcome), label).into_iter();
             let warnings = patch.warnings.iter().filter(|warning| !warning.fatal).count();
@@ -150,6 +151,13 @@ pub fn failures(report: &Report) {
     }
 }
 
+/// Prints those, and then the notes.
+pub fn remarks(report: &Report) {
+    failures(report);
+    let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
+    notes.for_each(console::note);
+}
+
 pub fn conclusion(report: &Report, view: View) -> String {
     let files =
         counted(report.packages.iter().map(|package| package.files.len() as u64).sum(), "file");
@@ -164,6 +172,9 @@ pub fn conclusion(report: &Report, view: View) -> String {
         View::Status if has_patches => String::new(),
         View::Status => "No patch is applied.\n".into(),
         _ if !report.changed => "Nothing to do.\n".into(),
+        View::Change if is_only_recorded && report.overlay.is_some() => {
+            "The overlay is ready.\n".into()
+        }
         View::Change if is_only_recorded => "Only the record changed: no file needed to.\n".into(),
         View::Change => format!("Changed {files}.\n"),
         View::Diff | View::Check => format!("Would change {files}.\n"),

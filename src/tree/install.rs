@@ -36,6 +36,14 @@ impl Install {
         Ok(Self { identity, dist_info, sharers })
     }
 
+    /// Its copy in the folder `site`, which has one of its dist-info too.
+    pub fn copy_in(&self, site: &Path) -> Self {
+        let dist_info =
+            self.dist_info.as_deref().and_then(Path::file_name).map(|name| site.join(name));
+        let identity = Identity { location: site.join(self.package()), ..self.identity.clone() };
+        Self { identity, dist_info, sharers: self.sharers.clone() }
+    }
+
     /// Whether it has this version. With no dist-info, a build's tag or the whole version may be
     /// known when it is found one way, and not when it is found another.
     pub fn has_version(&self, version: Option<&Version>) -> bool {

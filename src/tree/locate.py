@@ -1,8 +1,9 @@
 """Prints where this interpreter would import packages from, importing none of them.
 
 Arguments: the name prefix of vllm-patch's own folders, then the packages wanted. Packages that
-hold such a folder are printed too. Each is three fields, each after a NUL: its name, its folder
-(for a single module, its file), and the dist-info of an editable install of it.
+hold such a folder are printed too. Each is four fields, each after a NUL: its name, its folder
+(for a single module, its file), the dist-info of an editable install of it, and the overlay that
+takes its place.
 """
 
 import sys
@@ -65,12 +66,16 @@ def main(prefix: str, wanted: "list[str]") -> None:
                 projects[project] = path
                 names.add(name.split("-")[0])
                 names.update(read(os.path.join(path, "top_level.txt")).split())
-    for name in sorted(filter(str.isidentifier, names)):
-        folder = folder_of(name)
-        if folder and (name in wanted or is_patched(folder, prefix)):
+    serving = {name: folder_of(name) for name in sorted(filter(str.isidentifier, names))}
+    overlays = [site for site in sys.path if os.path.isdir(f"{site}/{prefix}-overlay")]
+    sys.path[:] = [site for site in sys.path if site not in overlays]
+    for name, served in serving.items():
+        folder = folder_of(name) if overlays else served
+        if name in wanted or any(at and is_patched(at, prefix) for at in (served, folder)):
             real = os.path.realpath(folder)
             owners = [info for root, info in projects.items() if real.startswith(root + os.sep)]
-            fields = [name, os.path.abspath(folder), owners[0] if owners else ""]
+            overlay = "" if served == folder else os.path.abspath(os.path.dirname(served))
+            fields = [name, folder and os.path.abspath(folder), "".join(owners[:1]), overlay]
             sys.stdout.buffer.write(b"".join(b"\0" + os.fsencode(field) for field in fields))
 
 

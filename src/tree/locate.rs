@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Install, Tree};
-use crate::base::{Error, RESERVED, Result, package_name};
+use crate::base::{Error, OVERLAY, RESERVED, Result, package_name};
 
 /// Where packages were looked for, and those that were found.
 pub struct SitePackages {
@@ -18,6 +18,43 @@ pub struct SitePackages {
     pub python: PathBuf,
     /// Such as `in /opt/site-packages`, for messages.
     pub searched: String,
+    /// The overlay that the interpreter has on its path.
+    pub overlay: Option<PathBuf>,
+}
+
+/// Where an interpreter finds a package.
+pub struct Sighting {
+    pub name: String,
+    /// With no overlay on its path.
+    pub place: Option<PathBuf>,
+    editable: Option<PathBuf>,
+    /// The overlay that it imports the package from.
+    pub overlay: Option<PathBuf>,
+}
+
+impl Sighting {
+    /// Asks the interpreter that `command` starts for `wanted`, and for all that have patches.
+    pub fn ask(mut command: Command, wanted: &BTreeSet<&str>) -> Result<Vec<Self>> {
+        let python = command.get_program().display().to_string();
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::invalid(format!("cannot ask {python} where its packages are: {cause}"))
+                .advise("name the interpreter with --python, or the folder with --root")
+        };
+        command.args(["-B", "-c", include_str!("locate.py"), RESERVED]).args(wanted);
+        let output = command.output().map_err(|error| failed(&error))?;
+        if !output.status.success() {
+            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        // Before the first field is whatever `sitecustomize` printed.
+        let fields: Vec<_> =
+            output.stdout.split(|&byte| byte == 0).skip(1).map(OsStr::from_bytes).collect();
+        let sighting = |&[name, place, editable, overlay]: &[&OsStr; 4]| {
+            let [place, editable, overlay] =
+                [place, editable, overlay].map(|path| (!path.is_empty()).then(|| path.into()));
+            Self { name: name.to_string_lossy().into(), place, editable, overlay }
+        };
+        Ok(fields.as_chunks().0.iter().map(sighting).collect())
+    }
 }
 
 impl SitePackages {
@@ -31,10 +68,7 @@ impl SitePackages {
         if let Some(root) = root {
             return Self::in_folder(root, python, wanted);
         }
-        let active = env::var_os("VIRTUAL_ENV").filter(|venv| !venv.is_empty());
-        let chosen =
-            python.map(Path::to_owned).or(active.map(|venv| Path::new(&venv).join("bin/python")));
-        if let Some(python) = chosen {
+        if let Some(python) = python.map(Path::to_owned).or_else(active_python) {
             return Self::ask(python, wanted);
         }
         let Some(own) = own_bin() else { return Self::ask("python3".into(), wanted) };
@@ -63,6 +97,10 @@ impl SitePackages {
         let is_package = root.join("__init__.py").exists()
             || (wanted.contains(name) && !root.join(name).is_dir());
         let site = root.parent().filter(|_| is_package).unwrap_or(&root);
+        if site.join(OVERLAY).is_dir() || site.iter().any(|part| part == OVERLAY) {
+            let error = Error::invalid(format!("{} is an overlay, not an install", site.display()));
+            return Err(error.advise("name it with --overlay, and its install with --root"));
+        }
 
         let mut names: BTreeSet<String> = wanted.iter().map(|&name| name.to_owned()).collect();
         for entry in fs_err::read_dir(site)? {
@@ -84,32 +122,21 @@ impl SitePackages {
                 .or_else(|| python_of(site))
                 .unwrap_or("python3".into()),
             searched: format!("in {}", site.display()),
+            overlay: None,
         })
     }
 
     fn ask(python: PathBuf, wanted: &BTreeSet<&str>) -> Result<Self> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::invalid(format!(
-                "cannot ask {} where its packages are: {cause}",
-                python.display()
-            ))
-            .advise("name the interpreter with --python, or the folder with --root")
-        };
-        let mut command = Command::new(&python);
-        command.args(["-B", "-c", include_str!("locate.py"), RESERVED]).args(wanted);
-        let output = command.output().map_err(|error| failed(&error))?;
-        if !output.status.success() {
-            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        // Before the first field is whatever `sitecustomize` printed.
-        let fields: Vec<_> =
-            output.stdout.split(|&byte| byte == 0).skip(1).map(OsStr::from_bytes).collect();
-        let installs = fields.as_chunks().0.iter().map(|&[name, folder, editable]| {
-            let editable = Some(Path::new(editable)).filter(|_| !editable.is_empty());
-            open(&name.to_string_lossy(), Path::new(folder), editable)
+        let found = Sighting::ask(Command::new(&python), wanted)?;
+        let installs = found.iter().filter_map(|Sighting { name, place, editable, .. }| {
+            Some(open(name, place.as_ref()?, editable.as_deref()))
         });
-        let searched = format!("for {}", python.display());
-        Ok(Self { installs: installs.collect::<Result<_>>()?, python, searched })
+        Ok(Self {
+            installs: installs.collect::<Result<_>>()?,
+            searched: format!("for {}", python.display()),
+            overlay: found.into_iter().find_map(|package| package.overlay),
+            python,
+        })
     }
 
     /// The error for a package that is not here.
@@ -136,6 +163,12 @@ fn python_of(site: &Path) -> Option<PathBuf> {
     [bin.join(name), bin.join("python")].into_iter().find(|python| python.is_file())
 }
 
+/// The interpreter of the active virtualenv.
+pub fn active_python() -> Option<PathBuf> {
+    let venv = env::var_os("VIRTUAL_ENV").filter(|venv| !venv.is_empty())?;
+    Some(Path::new(&venv).join("bin/python"))
+}
+
 /// The folder of this program, if that is in a virtualenv.
 fn own_bin() -> Option<PathBuf> {
     let program = env::current_exe().ok()?;
@@ -144,7 +177,7 @@ fn own_bin() -> Option<PathBuf> {
 }
 
 /// Each program of this name on PATH, in order.
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+pub fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
     folders.into_iter().map(move |folder| folder.join(name)).filter(|program| program.is_file())
 }

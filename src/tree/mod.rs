@@ -4,6 +4,7 @@
 mod distribution;
 mod install;
 mod layered;
+mod listing;
 mod locate;
 mod record;
 mod release;
@@ -14,7 +15,8 @@ use std::rc::Rc;
 
 pub use install::Install;
 pub use layered::{Files, LayeredTree};
-pub use locate::{SitePackages, other_vllm_on_path};
+pub use listing::{Listing, names_below};
+pub use locate::{Sighting, SitePackages, active_python, on_path, other_vllm_on_path};
 pub use record::{Record, Row};
 pub use release::{ReleaseCache, Selector};
 pub use wheel::Wheel;
@@ -46,6 +48,11 @@ pub trait Tree {
 
     fn location(&self) -> &Path {
         &self.identity().location
+    }
+
+    /// For a package in an overlay, the folder of the install.
+    fn beneath(&self) -> Option<&Path> {
+        None
     }
 
     /// A file's path from the folder above the package, such as `vllm/config.py`.

@@ -10,7 +10,7 @@ use zip::{ZipArchive, ZipWriter};
 
 use super::Wheel;
 use super::wheel::unreadable;
-use crate::base::{Error, Result, Version, Versions, if_exists, limits};
+use crate::base::{Error, Result, Version, Versions, cache_folder, if_exists, limits};
 
 /// The releases that `--release` names.
 #[derive(Clone, Debug)]
@@ -44,15 +44,9 @@ pub struct ReleaseCache<'a> {
 
 impl ReleaseCache<'_> {
     fn folder() -> Result<PathBuf> {
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let user_cache =
-            || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        (variable("VPATCH_CACHE_DIR").or_else(|| Some(user_cache()?.join("vllm-patch"))))
-            .map(|folder| folder.join("releases"))
-            .ok_or_else(|| {
-                Error::invalid("there is no home folder for a cache; set VPATCH_CACHE_DIR")
-            })
+        cache_folder().map(|folder| folder.join("releases")).ok_or_else(|| {
+            Error::invalid("there is no home folder for a cache; set VPATCH_CACHE_DIR")
+        })
     }
 
     /// The versions that `selector` stands for, oldest first. If the index is out of reach, they

@@ -1,0 +1,48 @@
+//! `run`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::args::{Locked, Planning};
+use crate::base::Result;
+use crate::engine::Environment;
+use crate::launch::{Launch, exec};
+use crate::term::output::Output;
+
+/// Run a command with exactly these patches in force, and leave the install as it is
+#[derive(Args)]
+#[command(
+    mut_arg("patches", |patches| patches.required(true).help("A series file, or any PATCH that `apply` takes")),
+    mut_arg("overlay", |overlay| overlay.help("Keep the patched package in DIR [default: a folder of your own for these patches]")),
+    mut_arg("python", |python| python.help("The interpreter that serves [default: the active virtualenv's, else the command's]")),
+    after_help = "\
+Examples:
+  vllm-patch run cache-trace fix.toml -- vllm serve Qwen/Qwen3-8B
+  vllm-patch run /patches --overlay /overlay --strict -- vllm serve Qwen/Qwen3-8B"
+)]
+pub struct Run {
+    /// Overwrite the overlay's patched files that were edited since, after saving copies
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    locked: Locked,
+    #[command(flatten)]
+    planning: Planning,
+    /// The program and its arguments
+    #[arg(last = true, required = true, help_heading = None)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(&self, output: Output) -> Result<ExitCode> {
+        let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
+        let launch = Launch::new(&self.command)?;
+        let environment = Environment { force: self.force, lock, ..self.planning.environment() };
+        let report = environment.beside_install(launch.python()).sync(&patches, false)?;
+        let command = report.is_ok().then(|| launch.prepare(&report)).transpose()?;
+        let status = output.prelude(&report)?;
+        command.map_or(Ok(status), |command| Err(exec(command)))
+    }
+}

@@ -1,0 +1,163 @@
+//! Puts an overlay between a run and the installs.
+
+use std::path::{Path, PathBuf};
+
+use super::change::Mode;
+use super::{Environment, Report, Request};
+use crate::base::{Result, Sha256};
+use crate::patch::Patch;
+use crate::plan::{Outcome, Plan};
+use crate::store::{self, Applied, Overlay, Package};
+use crate::tree::{Install, Listing, Tree, active_python};
+
+/// Where an overlay is.
+#[derive(Clone, Debug)]
+pub enum OverlayFolder {
+    Named(PathBuf),
+    /// One of the user's own for these installs and these patches.
+    Private,
+}
+
+/// An overlay, and what a run must know of the installs beneath it.
+pub struct Layer {
+    pub overlay: Overlay,
+    listings: Vec<Listing>,
+    /// The patches that it had, if it is out of date. They are planned again on what is installed now.
+    pub carried: Option<Vec<Applied>>,
+    /// The packages that it lacks.
+    lacking: Vec<String>,
+    /// The names of the patches that the installs have themselves.
+    beneath: Vec<String>,
+}
+
+impl Layer {
+    /// `sources` must be locked for reading.
+    pub fn open(
+        environment: &Environment,
+        folder: &OverlayFolder,
+        sources: &[Install],
+        patches: &[Patch],
+        mode: Mode,
+    ) -> Result<Self> {
+        let listings = sources.iter().map(Listing::of).collect::<Result<Vec<_>>>()?;
+        let folder = match folder {
+            OverlayFolder::Named(folder) => folder.clone(),
+            OverlayFolder::Private => {
+                let installs = Vec::from_iter(listings.iter().map(|one| one.fingerprint));
+                store::private_folder(Sha256::of(format!(
+                    "{installs:?} {}",
+                    environment.key_of(patches)
+                )))?
+            }
+        };
+        let overlay = Overlay::open(&folder, sources, mode == Mode::Write)?;
+        let mut beneath = Vec::new();
+        for source in sources {
+            beneath.extend(Overlay::patches_beneath(source)?.into_iter().map(|patch| patch.name));
+        }
+        Ok(Self { overlay, listings, carried: None, lacking: Vec::new(), beneath })
+    }
+
+    /// The package to work on for each of `sources`: its copy, or where there is none to read, itself.
+    pub fn packages(
+        &mut self,
+        sources: Vec<Install>,
+        mode: Mode,
+        open: impl Fn(Install) -> Result<Package>,
+    ) -> Result<Vec<Package>> {
+        self.carried = self.overlay.compare(&sources, &self.listings)?;
+        let mut packages = Vec::new();
+        for (source, listing) in sources.into_iter().zip(&self.listings) {
+            let (name, beneath) = (source.package().to_owned(), source.location().to_owned());
+            let has_it = self.overlay.has(&name);
+            let install = match has_it || mode == Mode::Write {
+                true => self.overlay.copy_of(&source, listing)?,
+                false => source,
+            };
+            packages.push(open(install)?.seen_at(self.overlay.folder.join(&name), beneath));
+            self.lacking.extend((!has_it).then_some(name));
+        }
+        Ok(packages)
+    }
+
+    /// Why the overlay cannot serve as it is.
+    pub fn problem(&self) -> Option<String> {
+        let folder = self.overlay.folder.display();
+        match (&self.overlay.staleness, self.lacking.first()) {
+            (Some(why), _) => Some(format!(
+                "the overlay {folder} is out of date: {why}; `run`, `sync` or `apply` builds it anew"
+            )),
+            (None, lacking) => Some(format!("{folder} holds no overlay of {}", lacking?)),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.lacking.is_empty()
+    }
+
+    /// Ends a run that went well. One that writes has committed its transaction.
+    pub fn finish(
+        &mut self,
+        environment: &Environment,
+        request: Request,
+        mode: Mode,
+        report: &mut Report,
+    ) -> Result<()> {
+        let removes = matches!(request, Request::Remove(_));
+        report.changed |= !self.is_ready() && (!removes || self.carried.is_some());
+        let patches = report.packages.iter().flat_map(|package| &package.patches);
+        let kept = Vec::from_iter(
+            patches.filter(|patch| patch.outcome != Outcome::RolledBack).map(|patch| &patch.name),
+        );
+        let hidden = self.beneath.iter().filter(|name| !kept.contains(name));
+        report.notes.extend(hidden.map(|name| {
+            format!("`{name}` is applied to the install, and is not in force in this overlay")
+        }));
+        if let Some(why) = &self.overlay.staleness {
+            let verb = if mode == Mode::Write { "was" } else { "would be" };
+            report.notes.push(format!("the overlay {verb} built anew: {why}"));
+        }
+        if mode != Mode::Write {
+            return Ok(());
+        } else if !self.is_ready() {
+            report.notes.extend(self.overlay.publish()?);
+        }
+        match request {
+            Request::Remove(_) => report.notes.extend(self.overlay.remove_if_unpatched()?),
+            Request::Exactly(patches) => self.overlay.set_checked(environment.key_of(patches)),
+            Request::Add(_) => {}
+        }
+        Ok(())
+    }
+
+    /// What a patch cannot do in an overlay.
+    pub fn objection(package: &Package, plan: &Plan) -> Option<String> {
+        let is_namespace =
+            package.beneath().is_some() && !package.install.location().join("__init__.py").exists();
+        let (path, _) =
+            plan.changed().find(|(_, draft)| is_namespace && draft.sha256().is_none())?;
+        Some(format!(
+            "{} cannot be deleted in an overlay: Python would find the install's, since {} has no __init__.py",
+            package.name_of(path),
+            package.package()
+        ))
+    }
+}
+
+impl Environment {
+    /// Makes sure of an overlay. `python` is the interpreter to go by where none is chosen.
+    pub(crate) fn beside_install(self, python: Option<&Path>) -> Self {
+        let is_chosen = self.root.is_some() || active_python().is_some();
+        let python = self.python.or(python.filter(|_| !is_chosen).map(Path::to_owned));
+        Self { python, overlay: self.overlay.or(Some(OverlayFolder::Private)), ..self }
+    }
+
+    /// The same for equal sets of patches.
+    pub(super) fn key_of(&self, patches: &[Patch]) -> Sha256 {
+        let patches = Vec::from_iter(patches.iter().map(|patch| (patch.revision(), patch.is_off)));
+        Sha256::of(format!(
+            "{patches:?} {:?}",
+            self.assumed_version.as_ref().map(ToString::to_string)
+        ))
+    }
+}
