@@ -15,6 +15,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,7 @@ from binary import REPO, vllm_patch
 from upstream import RELEASES, History
 
 sys.path.insert(0, str(REPO / "tests/live"))
-from harness import NEWEST, overlay
+from harness import NEWEST
 from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
@@ -79,7 +80,9 @@ def main() -> None:
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     with tempfile.TemporaryDirectory(dir=venv.root.parent) as folder:
         work, site = Path(folder), Path(folder, "site")
-        overlay.build(venv, [], site)
+        # Hard links are safe, since the tool never writes in place.
+        for source in [venv.site_packages / "vllm", *venv.site_packages.glob("vllm-*.dist-info")]:
+            shutil.copytree(source, site / source.name, copy_function=os.link)
         diffs = changes(History(work / "git"), random.Random(options.seed), options.back)
         env = {**os.environ, **ENV, **recipe.env, "PYTHONPATH": f"{site}{os.pathsep}{recipe.shim}"}
         command = [venv.python, Path(__file__).with_name("importer.py")]

@@ -14,9 +14,13 @@ use crate::term::output::Output;
 /// Run a command with exactly these patches in force, and leave the install as it is
 #[derive(Args)]
 #[command(
-    mut_arg("patches", |patches| patches.required(true).help("A series file, or any PATCH that `apply` takes")),
-    mut_arg("overlay", |overlay| overlay.help("Keep the patched package in DIR [default: a folder of your own for these patches]")),
-    mut_arg("python", |python| python.help("The interpreter that serves [default: the active virtualenv's, else the command's]")),
+    // `mut_arg` would move the patches behind the command.
+    mut_args(|arg| match arg.get_id().as_str() {
+        "patches" => arg.required(true).help("A series file, or any PATCH that `apply` takes"),
+        "overlay" => arg.help("Keep the patched package in DIR [default: a folder of your own for these patches]"),
+        "python" => arg.help("The interpreter that serves [default: the active virtualenv's, else the command's]"),
+        _ => arg,
+    }),
     after_help = "\
 Examples:
   vllm-patch run cache-trace fix.toml -- vllm serve Qwen/Qwen3-8B

@@ -31,7 +31,7 @@ pub struct Releases<'a> {
 }
 
 impl<'a> Releases<'a> {
-    /// `python` is the interpreter whose pip does the fetching.
+    /// `python` is the interpreter whose pip, or else uv, does the fetching.
     pub fn new(python: &'a Path, offline: bool) -> Self {
         Self { cache: ReleaseCache { python, offline }, trees: Vec::new(), notes: Vec::new() }
     }

@@ -3,6 +3,7 @@
 
 mod distribution;
 mod install;
+mod installer;
 mod layered;
 mod listing;
 mod locate;

@@ -1,15 +1,17 @@
-//! Published releases, fetched with the user's own pip and kept in a cache.
+//! Published releases, kept in a cache.
 
-use std::env;
-use std::io::{BufReader, BufWriter};
+use std::io::{self, BufReader, BufWriter};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::str::FromStr;
 
+use walkdir::WalkDir;
+use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use super::Wheel;
+use super::installer::Installer;
 use super::wheel::unreadable;
+use super::{Tree, Wheel};
 use crate::base::{Error, Result, Version, Versions, cache_folder, if_exists, limits};
 
 /// The releases that `--release` names.
@@ -37,7 +39,7 @@ impl FromStr for Selector {
 /// Wheels by version, less their compiled libraries: no patch reads those, and they are most of
 /// the size.
 pub struct ReleaseCache<'a> {
-    /// The interpreter whose pip, with its index and credentials, does the fetching.
+    /// The interpreter whose [`Installer`] does the fetching.
     pub python: &'a Path,
     pub offline: bool,
 }
@@ -60,7 +62,9 @@ impl ReleaseCache<'_> {
         if let Selector::Exact(version) = selector {
             return Ok(vec![version.clone()]);
         }
-        let mut versions = match self.published(package) {
+        let installer = self.installer(format!("list the releases of {package}"));
+        let latest = matches!(selector, Selector::Latest);
+        let mut versions = match installer.and_then(|one| one.versions(package, latest)) {
             Ok(published) => published,
             Err(error) => {
                 let cached = self.cached(package)?;
@@ -82,7 +86,7 @@ impl ReleaseCache<'_> {
         Ok(versions)
     }
 
-    /// Opens a release, fetching it first if need be. pip shows its progress on standard error.
+    /// Opens a release, fetching it first if need be.
     pub fn open(&self, package: &str, version: &Version) -> Result<Wheel> {
         // `0.35` and `0.35.0` are one release.
         let known = self.cached(package)?.into_iter().find(|known| known == version);
@@ -108,78 +112,54 @@ impl ReleaseCache<'_> {
         Ok(versions)
     }
 
-    /// The releases that have a wheel, without candidates and development builds.
-    fn published(&self, package: &str) -> Result<Vec<Version>> {
-        let what = format!("list the releases of {package}");
-        let mut pip = self.pip(&["index", "versions", "-vv", package], &what)?;
-        let output = pip.output().map_err(|error| self.failed(&what, &error))?;
-        let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-        let listed = stdout.lines().find_map(|line| line.strip_prefix("Available versions: "));
-        let cause = stderr.lines().find(|line| line.starts_with("ERROR")).or(stderr.lines().last());
-        let listed =
-            listed.ok_or_else(|| self.failed(&what, &cause.unwrap_or("it printed nothing")))?;
-        // The list has source distributions too. pip names the files that it found for each version.
-        let found = stdout.lines().filter(|line| line.trim_start().starts_with("Found link "));
-        let wheels = found.filter(|line| line.contains(".whl"));
-        let wheels =
-            Vec::from_iter(wheels.filter_map(|line| line.rsplit(' ').next()?.parse().ok()));
-        let versions = listed.split(", ").filter_map(|version| version.parse::<Version>().ok());
-        let has_wheel = |version: &Version| wheels.is_empty() || wheels.contains(version);
-        Ok(versions.filter(|version| !version.is_preview() && has_wheel(version)).collect())
+    fn installer(&self, task: String) -> Result<Installer<'_>> {
+        if self.offline {
+            return Err(Error::invalid(format!("cannot {task} with --offline")));
+        }
+        Installer::find(self.python, task)
     }
 
     fn fetch(&self, package: &str, version: &Version, destination: &Path) -> Result<()> {
-        let what = format!("fetch a wheel of {package} {version}");
-        // pip's own cache would keep a second, whole copy.
-        let mut pip = self.pip(
-            &["download", "--no-deps", "--no-cache-dir", &format!("{package}=={version}")],
-            &what,
-        )?;
+        let installer = self.installer(format!("fetch a wheel of {package} {version}"))?;
         fs_err::create_dir_all(Self::folder()?)?;
         let scratch = tempfile::Builder::new().prefix(".download-").tempdir_in(Self::folder()?)?;
-        pip.arg("--dest").arg(scratch.path()).stdout(Stdio::from(std::io::stderr()));
-        let status = pip.status().map_err(|error| self.failed(&what, &error))?;
-        let wheel =
-            fs_err::read_dir(scratch.path())?.next().transpose()?.filter(|_| status.success());
-        let wheel = wheel.ok_or_else(|| self.failed(&what, &"see pip's message above"))?.path();
+        let fetched = installer.download(package, version, scratch.path())?;
         let slim = scratch.path().join("slim");
-        copy_without_libraries(&wheel, &slim).map_err(|error| match error {
+        copy_without_libraries(&fetched, &slim).map_err(|error| match error {
             zip::result::ZipError::Io(error) => error.into(),
-            error => unreadable(&wheel, &error),
+            error => unreadable(&fetched, &error),
         })?;
+        // A project's overrides make uv take another version than it was asked for.
+        let got = Wheel::open(&slim, package)?.and_then(|wheel| wheel.version().cloned());
+        if let Some(other) = got.filter(|got| got.public() != version.public()) {
+            return Err(installer.failed(format_args!("its settings gave {other} instead")));
+        }
         Ok(fs_err::rename(slim, destination)?)
-    }
-
-    /// Wheels only, since building a source distribution runs its code. They are for the
-    /// platforms that vLLM is published for, whichever machine does the checking.
-    fn pip(&self, arguments: &[&str], what: &str) -> Result<Command> {
-        if self.offline {
-            return Err(Error::invalid(format!("cannot {what} with --offline")));
-        }
-        let mut pip = Command::new(self.python);
-        pip.args(["-m", "pip", "--disable-pip-version-check"]).args(arguments);
-        pip.args(["--only-binary=:all:", "--ignore-requires-python"]).stdin(Stdio::null());
-        let tags = (17..=40).rev().map(|minor| format!("manylinux_2_{minor}"));
-        for tag in tags.chain(["manylinux2014".into(), "manylinux1".into(), "linux".into()]) {
-            pip.args([env::consts::ARCH, "x86_64"].map(|arch| format!("--platform={tag}_{arch}")));
-        }
-        Ok(pip)
-    }
-
-    fn failed(&self, what: &str, cause: &dyn std::fmt::Display) -> Error {
-        Error::io(format!("`{} -m pip` could not {what}: {cause}", self.python.display()))
-            .advise("name an interpreter that has pip with --python, or a wheel with --wheel")
     }
 }
 
-fn copy_without_libraries(wheel: &Path, destination: &Path) -> zip::result::ZipResult<()> {
-    let mut archive = ZipArchive::new(BufReader::new(fs_err::File::open(wheel)?))?;
+/// Makes a wheel of another, or of a folder.
+fn copy_without_libraries(source: &Path, destination: &Path) -> zip::result::ZipResult<()> {
+    let is_wanted = |name: &[u8], size| !name.ends_with(b".so") && size <= limits::FILE as u64;
     let mut writer = ZipWriter::new(BufWriter::new(fs_err::File::create(destination)?));
-    for index in 0..archive.len() {
-        let file = archive.by_index_raw(index)?;
-        if !file.name_raw().ends_with(b".so") && file.size() <= limits::FILE as u64 {
-            writer.raw_copy_file(file)?;
+    if source.is_dir() {
+        for entry in WalkDir::new(source).sort_by_file_name() {
+            let path = entry.map_err(io::Error::from)?.into_path();
+            let name = path.strip_prefix(source).unwrap_or(&path).to_string_lossy();
+            let file = fs_err::metadata(&path)?;
+            if file.is_file() && is_wanted(name.as_bytes(), file.len()) {
+                writer
+                    .start_file(name, SimpleFileOptions::default().unix_permissions(file.mode()))?;
+                io::copy(&mut fs_err::File::open(&path)?, &mut writer)?;
+            }
+        }
+    } else {
+        let mut archive = ZipArchive::new(BufReader::new(fs_err::File::open(source)?))?;
+        for index in 0..archive.len() {
+            let file = archive.by_index_raw(index)?;
+            if is_wanted(file.name_raw(), file.size()) {
+                writer.raw_copy_file(file)?;
+            }
         }
     }
     Ok(writer.finish()?.into_inner().map_err(|error| error.into_error())?.sync_all()?)

@@ -105,6 +105,14 @@ def unpack(wheel, folder):
     return folder
 
 
+def python_package(folder):
+    """`vllm_patch` and the binary, as `pip install --target` lays them out."""
+    shutil.copytree(REPO / "python/vllm_patch", folder / "vllm_patch")
+    (folder / "bin").mkdir()
+    (folder / "bin/vllm-patch").symlink_to(VPATCH_BIN)
+    return folder
+
+
 @functools.lru_cache(maxsize=None)
 def release(version=NEWEST):
     """A real release's wheel, less its compiled libraries, from the tool's own cache."""

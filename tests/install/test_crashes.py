@@ -4,7 +4,6 @@ import collections
 import os
 import re
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -21,10 +20,7 @@ from install_rig import (
     tool,
     unpack,
 )
-
-CALLS = "/^(open|write|fsync|fdatasync|rename|link|symlink|unlink|mkdir|rmdir|f?chmod)"
-KILL, ERRORS = "signal=KILL", ["error=ENOSPC", "error=EIO"]
-TRACE_LINE = re.compile(r"^(\d+) +(\w+)\((.*?)(?:\) += | <unfinished)", re.MULTILINE)
+from kill_points import CALLS, ERRORS, KILL, TRACE_LINE, for_each
 
 
 class Stage:
@@ -110,20 +106,6 @@ class Stage:
 def stage():
     with tempfile.TemporaryDirectory(dir=MEMORY) as at:
         yield Stage(Path(at))
-
-
-def for_each(points, check):
-    assert len(points) >= 20
-    print(len(points), "points")
-
-    def named(point):
-        try:
-            check(point)
-        except AssertionError as error:
-            raise AssertionError(f"at {point}") from error
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(named, points))
 
 
 RUNS = [("apply", "rollback"), ("revise", "apply"), ("rollback", "apply")]

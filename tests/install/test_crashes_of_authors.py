@@ -1,6 +1,5 @@
 """`refresh` and `rebase` are killed at each system call that writes, and then run again."""
 
-import collections
 import difflib
 import re
 import tempfile
@@ -8,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import VPATCH_BIN
-from install_rig import MEMORY, UNSHARE, build_wheel, manifest, replace, run, snapshot, tool, unpack
-from test_crashes import CALLS, KILL, TRACE_LINE, for_each
+from install_rig import MEMORY, build_wheel, manifest, replace, run, snapshot, tool, unpack
+from kill_points import in_place, kill_everywhere
 
 QUICK = "--no-python-check"
 
@@ -25,39 +24,6 @@ def without_debris(stage):
     return {
         path: file for path, file in snapshot(stage).items() if not re.search(r"\.tmp\w{6}$", path)
     }
-
-
-def kill_everywhere(stage, command, check):
-    """Calls `check` with a copy of `stage` in which `command` was killed, for each point."""
-
-    def traced(*flags):
-        copy = Path(tempfile.mkdtemp(dir=stage.parent), "stage")
-        run("cp", "-a", stage, copy)
-        # A workdir remembers where its rebase began, so each copy stands in for the stage.
-        line = ["strace", "-fqy", "-o", copy.parent / "log", *flags, VPATCH_BIN, *command]
-        in_place(copy, stage, *line, code=None)
-        return copy, (copy.parent / "log").read_text()
-
-    counts, points = collections.Counter(), []
-    calls = TRACE_LINE.findall(traced("-e", f"trace={CALLS}")[1])
-    for thread, call, arguments in (one for one in calls if one[0] == calls[0][0]):
-        counts[thread, call] += 1
-        if str(stage) in arguments and (not call.startswith("open") or "O_CREAT" in arguments):
-            points.append((call, counts[thread, call]))
-
-    def kill(point):
-        copy, log = traced(
-            "-e", f"trace={point[0]}", "-e", "inject={}:{KILL}:when={}".format(*point, KILL=KILL)
-        )
-        assert "killed by SIGKILL" in log
-        check(copy)
-
-    for_each(points, kill)
-
-
-def in_place(copy, stage, *command, code=0):
-    script = 'mount --bind "$0" "$1" && cd "$1" && shift && exec "$@"'
-    return run(*UNSHARE, "sh", "-c", script, copy, stage, *command, code=code)
 
 
 def finished(stage, command):

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CACHE, NEWEST, VPATCH_BIN, overlay
+from harness import NEWEST, overlay
 from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
@@ -35,8 +35,7 @@ OLD, NEW = {"factor": 2, "supports_pp": True}, {"factor": 3, "supports_pp": Fals
 def starts(work, *patches):
     """What runs with a patch's old revision, and then with its new one."""
     venv, recipe, results = Venv(NEWEST), RECIPES[NEWEST], []
-    with tempfile.TemporaryDirectory(prefix="overlay-", dir=CACHE) as folder:
-        overlay.build(venv, patches, Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
         for revision in (OLD, NEW):
             interface = {
                 "op": "decorate",
@@ -50,7 +49,7 @@ def starts(work, *patches):
             # No function of this module is traced, so vLLM's own check does not look at it.
             factor = add("model_executor/models/toy_constants.py", f"FACTOR = {revision['factor']}")
             patch = manifest(work / "toy.toml", toy, factor, interface)
-            subprocess.run([VPATCH_BIN, "apply", patch, "--root", folder], check=True)
+            overlay.build(venv, [*patches, patch], Path(folder))
             settings = {
                 "PYTHONPATH": f"{folder}{os.pathsep}{recipe.shim}",
                 "VLLM_CACHE_ROOT": str(work / "cache"),

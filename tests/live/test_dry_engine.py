@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import CACHE, NEWEST, overlay
+from harness import NEWEST, overlay
 from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
@@ -18,7 +18,7 @@ from recorded import digest, hashes
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
     work, venv, recipe = tmp_path_factory.mktemp("dry"), Venv(NEWEST), RECIPES[NEWEST]
-    with tempfile.TemporaryDirectory(prefix="overlay-", dir=CACHE) as folder:
+    with tempfile.TemporaryDirectory() as folder:
         overlay.build(venv, ["step-timing", "cache-trace"], Path(folder))
         settings = {
             "PYTHONPATH": f"{folder}{os.pathsep}{recipe.shim}",

@@ -41,10 +41,27 @@ def patches(venv, *command, **env):
     run(*command, "verify", "cache-trace", "precache-gate", "step-timing", env=env, cwd=venv.root)
 
 
+FROM_PYTHON = """
+import importlib.util, vllm_patch
+assert vllm_patch.rollback().changed
+assert len(vllm_patch.apply(strict=True).outcomes) == 3
+assert vllm_patch.verify("step-timing").ok
+overlay = vllm_patch.activate("cache-trace").overlay
+assert importlib.util.find_spec("vllm").origin == overlay + "/vllm/__init__.py"
+"""
+
+
+def patches_from_the_shell_and_from_python(venv):
+    patches(venv, venv.root / "bin/vllm-patch")
+    run(venv.python, "-c", FROM_PYTHON, env={"VPATCH_CACHE_DIR": venv.root}, cwd=venv.root)
+    run(venv.python, "-m", "vllm_patch", "verify", "cache-trace", cwd=venv.root)
+    assert (venv.site / "vllm_patch/py.typed").exists()
+
+
 def test_the_wheel_finds_the_vllm_of_a_venv_that_is_not_active(our_wheel, serving):
     assert "manylinux_2_5_" in our_wheel.name
     serving.pip("install", our_wheel)
-    patches(serving, serving.root / "bin/vllm-patch")
+    patches_from_the_shell_and_from_python(serving)
     assert list(serving.site.glob("vllm_patch-*.dist-info/licenses/LICENSE"))
     serving.uv("install", f"{our_wheel}[types]")
     on_path = {"PATH": serving.root / "bin"}
@@ -57,11 +74,16 @@ def test_uvx_finds_the_vllm_on_path(our_wheel, serving, tmp_path):
     patches(serving, *uvx, PATH=path, UV_CACHE_DIR=tmp_path / "uv")
 
 
-@pytest.mark.full
-def test_pip_install_from_git(serving, unbuilt):
+def test_pip_install_from_git(serving):
+    """In the profile of the other tests, whose dependencies are compiled already."""
     pip = [sys.executable, "-m", "pip", "--python", serving.python]
-    run(*PLAIN_CARGO, *pip, "install", f"git+{REPO.as_uri()}")
-    patches(serving, serving.root / "bin/vllm-patch")
+    env = {"MATURIN_PEP517_ARGS": "--profile=dev", "CARGO_TARGET_DIR": REPO / "target"}
+    static = ["sh", "-ec", '. scripts/static-env; exec "$@"', "sh"]
+    try:
+        run(*static, *pip, "install", f"git+{REPO.as_uri()}", env=env, cwd=REPO)
+    finally:
+        (REPO / "src/lib.rs").touch()  # or cargo would take the clone's build for the checkout's
+    patches_from_the_shell_and_from_python(serving)
 
 
 @pytest.mark.full

@@ -1,12 +1,12 @@
 """A test run's servers. It runs one at a time, and a machine runs at most two."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import locks, overlay
-from .paths import CACHE, REPO
+from .paths import REPO
 from .server import Server
 from .venvs import Venv
 
@@ -42,18 +42,21 @@ class Lab(ExitStack):
         env: Mapping[str, str] | None = None,
         patches: Sequence[str] = overlay.ALL_PATCHES,
         wait: bool = True,
+        within: Callable[[Path], Sequence[str]] | None = None,
     ) -> Iterator[Server]:
-        """A server of the caller's own. Write each flag as `--name=value`."""
+        """A server of the caller's own. Write each flag as `--name=value`.
+
+        `within` is given the server's folder, and returns a command to start it with.
+        """
         self._stop_shared()  # two runs that each held a slot and wanted another would deadlock
         venv = Venv(release)
-        with (
-            # Beside the venv, because hard links cannot cross file systems.
-            tempfile.TemporaryDirectory(prefix="overlay-", dir=CACHE) as folder,
-            locks.hold("server", SERVERS_PER_MACHINE),
-        ):
-            overlay.build(venv, patches, Path(folder))
+        with locks.hold("server", SERVERS_PER_MACHINE):
             work = Path(tempfile.mkdtemp(prefix=f"vllm-{release}-", dir=self._work))
-            server = Server(venv, Path(folder), work, flags, env or {})
+            site, launcher = venv.site_packages, list(within(work)) if within else []
+            if patches:
+                site = work / "overlay"
+                launcher += overlay.launcher(venv, patches, site)
+            server = Server(venv, launcher, site, work, flags, env or {})
             try:
                 if wait:
                     server.wait_ready()

@@ -1,7 +1,5 @@
-"""A throw-away copy of a venv's vLLM, to patch and put first on PYTHONPATH."""
+"""An overlay of a venv's vLLM, which stays as it was installed."""
 
-import os
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +10,17 @@ from .venvs import Venv
 ALL_PATCHES = sorted(manifest.stem for manifest in REPO.glob("manifests/*.toml"))
 
 
-def build(venv: Venv, patches: Sequence[str], folder: Path) -> None:
-    """Fills `folder` with hard links, which is safe since the tool never writes in place."""
-    for source in [venv.site_packages / "vllm", *venv.site_packages.glob("vllm-*.dist-info")]:
-        shutil.copytree(source, folder / source.name, copy_function=os.link)
-    if patches:
-        manifests = [REPO / "manifests" / f"{patch}.toml" for patch in patches]
-        subprocess.run([VPATCH_BIN, "apply", "--root", folder, *manifests], check=True)
+def build(venv: Venv, patches: Sequence[str | Path], folder: Path) -> None:
+    """Makes `folder` fit for PYTHONPATH."""
+    subprocess.run([VPATCH_BIN, "sync", *_arguments(venv, patches, folder)], check=True)
+
+
+def launcher(venv: Venv, patches: Sequence[str | Path], folder: Path) -> list[str]:
+    """The words to put before a command that is to run with `patches`."""
+    return [str(VPATCH_BIN), "run", *_arguments(venv, patches, folder), "--"]
+
+
+def _arguments(venv: Venv, patches: Sequence[str | Path], folder: Path) -> list[str]:
+    """A built-in is read from the checkout, so that a change to it needs no build."""
+    paths = [REPO / f"manifests/{one}.toml" if one in ALL_PATCHES else one for one in patches]
+    return [*map(str, paths), f"--python={venv.python}", f"--overlay={folder}"]

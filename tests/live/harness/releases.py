@@ -54,7 +54,7 @@ RECIPES = {
     "0.11.0": _v1("transformers<5", VLLM_CPU_OMP_THREADS_BIND="all"),
     "0.19.1": _v1("transformers<5", CPUSHIM_STREAMS="1"),
     "0.26.0": _v1(VLLM_USE_V2_MODEL_RUNNER="0"),
-    "0.35.0": _v1("smg-grpc-servicer"),
+    "0.35.0": _v1("smg-grpc-servicer", "ray"),
 }
 LIVE_RELEASES = list(RECIPES)
 OLDEST, NEWEST = LIVE_RELEASES[0], LIVE_RELEASES[-1]

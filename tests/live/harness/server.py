@@ -63,9 +63,15 @@ class Server:
     """
 
     def __init__(
-        self, venv: Venv, overlay: Path, work: Path, flags: Sequence[str], env: Mapping[str, str]
+        self,
+        venv: Venv,
+        launcher: Sequence[str],
+        site: Path,
+        work: Path,
+        flags: Sequence[str],
+        env: Mapping[str, str],
     ) -> None:
-        self.release, self.overlay, self.work = venv.release, overlay, work
+        self.release, self.site, self.work = venv.release, site, work
         self.port = _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         #: Each status that `/v1/models` went through while `wait_ready` watched it.
@@ -74,12 +80,12 @@ class Server:
         recipe = RECIPES[venv.release]
         command = [str(venv.python), "-m", recipe.module, "serve", MODEL, f"--port={self.port}"]
         paths = {
-            "PYTHONPATH": f"{overlay}{os.pathsep}{recipe.shim}",
+            "PYTHONPATH": str(recipe.shim),
             "VLLM_CACHE_ROOT": str(venv.root / "vllm-cache"),
         }
         with open(work / "server.log", "wb") as log:
             self.process = subprocess.Popen(
-                [*command, *FLAGS, *recipe.flags, *flags],
+                [*launcher, *command, *FLAGS, *recipe.flags, *flags],
                 env={**os.environ, **ENV, **recipe.env, **paths, **env},
                 cwd=work,
                 stdin=subprocess.DEVNULL,
@@ -145,7 +151,7 @@ class Server:
         raise TimeoutError(f"still waiting after {timeout_s} s\n{self.log()[-6000:]}")
 
     def wait_ready(self) -> None:
-        """Waits for a 200 from `/v1/models`, and checks that it is the overlay that serves."""
+        """Waits for a 200 from `/v1/models`, and checks that the vLLM in `site` serves."""
 
         def ready() -> bool:
             status = self.get("/v1/models").status
@@ -155,7 +161,7 @@ class Server:
 
         self.wait_until(ready)
         loaded = set(re.findall(r"cpushim: vLLM is (\S+)", self.log()))
-        assert loaded == {str(self.overlay / "vllm/__init__.py")}, loaded
+        assert loaded == {str(self.site / "vllm/__init__.py")}, loaded
 
     def stop(self) -> None:
         """Sends SIGTERM as an orchestrator would, then kills whatever is left of the group."""

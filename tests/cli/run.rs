@@ -1,0 +1,108 @@
+//! `run`: a command with an overlay in force.
+
+use crate::overlay::{BLOCK_SIZE, site_with};
+use crate::site::*;
+
+/// A site whose package is on PYTHONPATH, with `bin/show.py`, which prints BLOCK_SIZE.
+fn site() -> Site {
+    let site = site_with(&[]);
+    site.write("bin/show.py", format!("#!/usr/bin/env python3\n{BLOCK_SIZE}\n"));
+    site.shell("chmod +x bin/show.py").exits(0);
+    site
+}
+
+fn shell(site: &Site, script: &str) -> Run {
+    site.shell(&format!("export PYTHONPATH=$PWD/site PYTHONDONTWRITEBYTECODE=1; {script}"))
+}
+
+#[test]
+fn the_streams_the_exit_code_and_the_process_are_the_commands_own() {
+    let site = site();
+    let before = site.snapshot();
+    let run = shell(&site, "$0 run double.toml -- bin/show.py").exits(0).says("applied");
+    assert_eq!((run.stdout.as_str(), site.snapshot()), ("32\n", before));
+    assert_eq!(shell(&site, "echo in | $0 run double.toml --json -- cat").exits(0).stdout, "in\n");
+    shell(&site, "$0 run double.toml -- sh -c 'exit 42'").exits(42);
+    let pids = shell(&site, "echo $$; exec $0 run double.toml -- sh -c 'echo $$'").exits(0).stdout;
+    assert_eq!(pids.lines().next(), pids.lines().nth(1));
+    let masks = "grep -E '^Sig(Ign|Blk)' /proc/self/status";
+    let through = shell(&site, &format!("$0 run double.toml -- {masks}")).exits(0);
+    assert_eq!(through.stdout, shell(&site, masks).stdout);
+}
+
+#[test]
+fn two_sets_run_side_by_side_and_children_inherit_theirs() {
+    let site = site();
+    site.manifest("eight", &replace("config.py", "16", "8"));
+    let inner = "$0 run eight.toml -- bin/show.py; sh -c bin/show.py";
+    let run = shell(&site, &format!("$0 run double.toml -- sh -c '{inner}' $0")).exits(0);
+    assert_eq!(run.stdout, "8\n32\n");
+    assert_eq!(
+        shell(&site, "stat -c %a cache/overlays; ls cache/overlays | wc -l").stdout,
+        "700\n2\n"
+    );
+}
+
+#[test]
+fn it_follows_a_change_of_the_install_and_then_writes_nothing() {
+    let site = site();
+    let line = "$0 run double.toml --overlay over -- python3 -c 'import vllm.config as c; print(c.BLOCK_SIZE, c.MAX_SEQS)'";
+    assert_eq!(shell(&site, line).exits(0).stdout, "32 256\n");
+    site.edit("config.py", "256", "1024");
+    assert_eq!(shell(&site, line).exits(0).says("built anew").stdout, "32 1024\n");
+    let times = "find over -printf '%p %i %C@\n' | sort";
+    let before = site.shell(times).stdout;
+    shell(&site, line).exits(0);
+    assert_eq!(site.shell(times).stdout, before);
+}
+
+#[test]
+fn a_patch_that_would_not_run_stops_the_command() {
+    let site = site();
+    site.manifest("missing", &replace("config.py", "nowhere", ""));
+    site.manifest("broken", &replace("core/engine.py", "import time", "import time, vllm.gone"));
+    site.ok("apply broken.toml --overlay over").says("warning");
+    for (patch, cause) in [("missing.toml", "anchor"), ("broken.toml --overlay over", "vllm.gone")]
+    {
+        let run = shell(&site, &format!("$0 run {patch} -- echo started")).exits(1).says(cause);
+        assert_eq!(run.stdout, "");
+    }
+    shell(&site, "$0 run double.toml -- no-such-command").exits(2).says("is not found");
+    shell(&site, "$0 run double.toml").exits(2);
+}
+
+#[test]
+fn a_command_that_would_not_import_the_overlay_is_refused() {
+    let site = site();
+    site.install("elsewhere/vllm", "0.35.0", FILES);
+    site.write("bin/isolated", "#!/usr/bin/env -S python3 -sI\n");
+    for (command, cause) in [
+        ("-- python3 -I bin/show.py", "-I ignores PYTHONPATH"),
+        ("-- python3 -W ignore -BE bin/show.py", "-E ignores PYTHONPATH"),
+        ("-- bin/isolated", "-I ignores PYTHONPATH"),
+        ("-- env -i bin/show.py", "takes it off PYTHONPATH"),
+        ("-- env A=1 PYTHONPATH=site bin/show.py", "takes it off PYTHONPATH"),
+        ("--root elsewhere -- bin/show.py", "belongs to another install"),
+        ("-- python3 elsewhere/main.py", "elsewhere/vllm/__init__.py first"),
+    ] {
+        site.write("elsewhere/main.py", BLOCK_SIZE);
+        let run = shell(&site, &format!("$0 run double.toml {command}")).exits(1);
+        assert_eq!(run.says("would not import the overlay").says(cause).stdout, "");
+    }
+    for command in ["python3 -Wignore::ImportWarning bin/show.py -I", "env A=1 bin/show.py"] {
+        assert_eq!(
+            shell(&site, &format!("$0 run double.toml -- {command}")).exits(0).stdout,
+            "32\n"
+        );
+    }
+}
+
+#[test]
+fn a_private_folder_that_others_can_write_to_is_not_used() {
+    let site = site();
+    site.shell("mkdir -p cache; mkdir -m 777 cache/overlays").exits(0);
+    let line = "$0 run double.toml -- printenv PYTHONPATH";
+    shell(&site, line).exits(0).says("/vllm-patch-");
+    shell(&site, &format!("chmod 777 vllm-patch-*; {line}")).exits(3).says("not this user's alone");
+    assert_eq!(site.shell("ls cache/overlays").stdout, "");
+}

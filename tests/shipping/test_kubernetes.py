@@ -1,0 +1,79 @@
+"""The Kubernetes examples: their schema, and their commands in the layout that a pod would have."""
+
+import os
+
+import pytest
+import yaml
+from harness import REPO
+from image_rig import start
+from install_rig import run
+
+EXAMPLES = REPO / "examples/kubernetes"
+IMAGES = {
+    "vllm/vllm-openai:v0.35.0": "base",
+    "registry.example.com/vllm-patch": "vllm-patch",
+    "registry.example.com/vllm-patch:init": "init",
+}
+
+
+def test_they_pass_a_schema_checker():
+    files = sorted(EXAMPLES.iterdir())
+    assert run("kubernetes-validate", "--strict", *files).stdout.count(" passed ") == len(files)
+
+
+def project(folder, data):
+    """Writes a ConfigMap as the kubelet does: each key is a link, by way of `..data`."""
+    stamped = folder / "..2026_01_01_00_00_00.1"
+    stamped.mkdir()
+    (folder / "..data").symlink_to(stamped.name)
+    for name, text in data.items():
+        (stamped / name).write_text(text)
+        (folder / name).symlink_to(f"..data/{name}")
+
+
+@pytest.mark.parametrize(
+    ("example", "has_series"), [("init-container", True), ("image-volume", False)]
+)
+def test_the_pod_starts_patched(buildah, tmp_path, example, has_series):
+    pod = yaml.safe_load((EXAMPLES / f"{example}.yaml").read_text())["spec"]["template"]["spec"]
+    config_map = yaml.safe_load((EXAMPLES / "patches.yaml").read_text())
+    if not has_series:
+        del config_map["data"]["series"]
+    buildah.build_text("init", "FROM base\nCOPY --from=vllm-patch /vllm-patch /\n")
+    volumes = {}
+    for volume in pod["volumes"]:
+        folder = volumes[volume["name"]] = tmp_path / volume["name"]
+        folder.mkdir()
+        if "image" in volume:
+            volumes[volume["name"]], _ = buildah.files(IMAGES[volume["image"]["reference"]])
+        elif "configMap" in volume:
+            assert volume["configMap"]["name"] == config_map["metadata"]["name"]
+            project(folder, config_map["data"])
+        else:
+            os.chown(folder, 0, pod["securityContext"]["fsGroup"])
+            folder.chmod(0o2777)
+
+    def run_container(container):
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+        mounts = [
+            (volumes[mount["name"]], mount["mountPath"], "ro" if mount.get("readOnly") else "rw")
+            for mount in container["volumeMounts"]
+        ]
+        return start(
+            buildah.files(IMAGES[container["image"]])[0],
+            *container["command"],
+            *container.get("args", []),
+            user="{runAsUser}:{runAsGroup}".format(**pod["securityContext"]),
+            mounts=mounts,
+            env={one["name"]: one["value"] for one in container.get("env", [])},
+        )
+
+    for container in pod.get("initContainers", []):
+        run_container(container)
+    (server,) = pod["containers"]
+    started = "started: vllm serve Qwen/Qwen3-8B as 65534, from /overlay/vllm, with 15 minutes\n"
+    for outcome in ["applied", "unchanged"]:  # a restart finds the overlay there
+        done = run_container(server)
+        assert done.stdout == started
+        assert done.stderr.count(f"  {outcome}  ") == (3 if has_series else 1), done.stderr
+        assert "note:" not in done.stderr
