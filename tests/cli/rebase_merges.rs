@@ -234,3 +234,11 @@ fn no_statement_is_left_in_a_def_that_it_was_never_meant_for() {
     let theirs = edited(unguarded, &[("    third", "        fourth(a)\n    third")]);
     assert_eq!(carried(unguarded, &ours, &[("s.py", &theirs)]), None);
 }
+
+#[test]
+fn a_keyword_that_upstream_dropped_does_not_come_back_under_its_new_name() {
+    let base = "build(\n    lengths=lengths,\n    _on_cpu=on_cpu,\n    longest=longest,\n)\n";
+    let ours = edited(base, &[("_on_cpu=", "on_cpu=")]);
+    let theirs = edited(base, &[("    _on_cpu=on_cpu,\n", "")]);
+    assert_eq!(carried(base, &ours, &[("s.py", &theirs)]), None);
+}

@@ -163,6 +163,7 @@ fn items(
     {
         return None;
     }
+    let adds = ours.items.iter().any(|item| base.find(&item.id()).is_none());
     for item in &base.items {
         match (ours.find(&item.id()), theirs.find(&item.id())) {
             (Some(own), _) if ours.items[own].code.flat() == item.code.flat() => {}
@@ -174,7 +175,8 @@ fn items(
             (None, Some(index)) if theirs.items[index].code.flat() == item.code.flat() => {
                 drop(theirs.items.remove(index))
             }
-            (None, None) => {}
+            // What we add may be our new name for what they took away.
+            (None, None) if !adds => {}
             _ => return None,
         }
     }
