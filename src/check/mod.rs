@@ -10,7 +10,7 @@ mod types;
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::base::{RelPath, Result, Sha256};
+use crate::base::{RelPath, Result, Sha256, parallel};
 use crate::patch::Patch;
 use crate::plan::{Fault, Plan};
 use crate::tree::Tree;
@@ -62,12 +62,38 @@ impl<'a> Checks<'a> {
             Vec::from_iter(patches.iter().copied().filter(|patch| patch.package == tree.package()))
         };
         let patches = Vec::from_iter(trees.iter().map(own));
-        for (index, mut faults) in self.python_faults(plans)?.into_iter().enumerate() {
-            homes::find(&mut faults, &Modules::before_and_after(trees[index], &plans[index])[1])?;
-            faults.iter().for_each(|fault| plans[index].fail(fault, &patches[index]));
+        let warnings = |plans: &[Plan]| -> Result<Vec<_>> {
+            let patched = (0..trees.len()).filter(|&one| self.imports && !patches[one].is_empty());
+            patched.map(|index| Ok((index, self.warnings(index, trees, plans)?))).collect()
+        };
+        let (places, files) = self.to_compile(plans);
+        let python = self.python;
+        let compile = || python.map(|python| python::findings(python, &files)).transpose();
+        let (found, findings) = parallel::join(|| warnings(plans), compile);
+        let (findings, mut found) = (findings?.unwrap_or_default(), found?);
+
+        let mut faults = vec![Vec::new(); plans.len()];
+        for python::Finding { file, is_in_original, line, name, message } in findings {
+            let (index, path) = &places[file];
+            match self.python.filter(|_| is_in_original).map(Path::display) {
+                Some(python) => plans[*index].notes.push(format!(
+                    "{path} was not checked: {python} cannot compile its original either"
+                )),
+                None => faults[*index]
+                    .push(Fault { sought: name, ..Fault::new(None, path, line, message) }),
+            }
         }
-        for index in (0..trees.len()).filter(|&index| self.imports && !patches[index].is_empty()) {
-            for fault in self.warnings(index, trees, plans)? {
+        if faults.iter().any(|faults| !faults.is_empty()) {
+            for (index, mut faults) in faults.into_iter().enumerate() {
+                let [_, after] = Modules::before_and_after(trees[index], &plans[index]);
+                homes::find(&mut faults, &after)?;
+                faults.iter().for_each(|fault| plans[index].fail(fault, &patches[index]));
+            }
+            // A file that has failed is no fair test of those that import it.
+            found = warnings(plans)?;
+        }
+        for (index, faults) in found {
+            for fault in faults {
                 let least = if fault.breaks_at_load { Fatal::AtLoad } else { Fatal::All };
                 plans[index].warn(fault, &patches[index], self.fatal >= least);
             }
@@ -75,37 +101,25 @@ impl<'a> Checks<'a> {
         Ok(())
     }
 
-    /// The faults of each plan, from one run of Python.
-    fn python_faults(&self, plans: &mut [Plan]) -> Result<Vec<Vec<Fault>>> {
-        let Some(python) = self.python else { return Ok(Vec::new()) };
-        let (mut places, mut drafts) = (Vec::new(), Vec::new());
-        for (index, plan) in plans.iter().enumerate() {
+    /// The files for one run of Python, and the plan and path of each.
+    fn to_compile<'p>(
+        &self,
+        plans: &'p [Plan],
+    ) -> (Vec<(usize, RelPath)>, Vec<python::Revised<'p>>) {
+        let (mut places, mut files) = (Vec::new(), Vec::new());
+        for (index, plan) in plans.iter().enumerate().filter(|_| self.python.is_some()) {
             let failed = plan.failed_files();
             for (path, draft) in
                 plan.changed().filter(|(path, _)| path.is_python() && !failed.contains(path))
             {
                 if draft.sha256().is_some_and(|sha256| !self.passed.contains(&(path, sha256))) {
+                    let original = draft.original.as_ref().map(|file| &file.bytes[..]);
                     places.push((index, path.clone()));
-                    drafts.push(draft);
+                    files.push((draft.bytes().unwrap_or_default(), original));
                 }
             }
         }
-        let mut faults = vec![Vec::new(); plans.len()];
-        for python::Finding { file, is_in_original, line, name, message } in
-            python::findings(python, &drafts)?
-        {
-            let (index, path) = &places[file];
-            if is_in_original {
-                let python = python.display();
-                plans[*index].notes.push(format!(
-                    "{path} was not checked: {python} cannot compile its original either"
-                ));
-            } else {
-                faults[*index]
-                    .push(Fault { sought: name, ..Fault::new(None, path, line, message) });
-            }
-        }
-        Ok(faults)
+        (places, files)
     }
 
     /// The faults of one plan that only other modules show.

@@ -30,6 +30,8 @@ pub struct Modules<'a> {
     is_patched: bool,
     /// Files with an edit that failed, which may have been the one to define a name.
     unfair: HashSet<&'a RelPath>,
+    /// Those of the tree, which both sides share, and those of this side.
+    unpatched_files: Rc<OnceCell<BTreeSet<RelPath>>>,
     files: OnceCell<BTreeSet<RelPath>>,
     sources: RefCell<HashMap<RelPath, Option<Rc<Source>>>>,
     members: RefCell<HashMap<String, Members>>,
@@ -38,9 +40,11 @@ pub struct Modules<'a> {
 impl<'a> Modules<'a> {
     /// The package without its patches, and with them.
     pub fn before_and_after(tree: &'a dyn Tree, plan: &'a Plan) -> [Self; 2] {
+        let shared = Rc::default();
         [false, true].map(|is_patched| {
             let (files, sources, members) = Default::default();
-            Self { tree, plan, is_patched, unfair: plan.failed_files(), files, sources, members }
+            let (unfair, unpatched_files) = (plan.failed_files(), Rc::clone(&shared));
+            Self { tree, plan, is_patched, unfair, unpatched_files, files, sources, members }
         })
     }
 
@@ -65,17 +69,22 @@ impl<'a> Modules<'a> {
 
     /// Every file, and every library that the installer lists, since a cached release lacks those.
     pub fn files(&self) -> Result<&BTreeSet<RelPath>> {
-        if let Some(files) = self.files.get() {
-            return Ok(files);
+        if self.unpatched_files.get().is_none() {
+            let mut files = self.tree.files()?;
+            files.extend(
+                self.tree.installed()?.into_iter().filter(|at| at.extension() == Some("so")),
+            );
+            _ = self.unpatched_files.set(files.into_iter().collect());
         }
-        let mut files = BTreeSet::from_iter(self.tree.files()?);
-        files.extend(
-            self.tree.installed()?.into_iter().filter(|path| path.extension() == Some("so")),
-        );
-        for (path, _) in self.plan.changed().filter(|_| self.is_patched) {
-            _ = if self.has(path) { files.insert(path.clone()) } else { files.remove(path) };
-        }
-        Ok(self.files.get_or_init(|| files))
+        let unpatched = self.unpatched_files.get_or_init(BTreeSet::new);
+        let patched = || {
+            let mut files = unpatched.clone();
+            for (path, _) in self.plan.changed() {
+                _ = if self.has(path) { files.insert(path.clone()) } else { files.remove(path) };
+            }
+            files
+        };
+        Ok(if self.is_patched { self.files.get_or_init(patched) } else { unpatched })
     }
 
     /// Calls `look` with a file's text. `None` if it is not there, is not text, or is no fair test.

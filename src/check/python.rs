@@ -1,11 +1,11 @@
 //! Has CPython itself compile files, through `check.py`.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::{ChildStdin, Command, Stdio};
 
 use crate::base::{Error, Result, parallel};
-use crate::plan::Draft;
 
 /// What is wrong with one of the files.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -19,8 +19,11 @@ pub struct Finding {
     pub name: Option<String>,
 }
 
+/// A file as it is to be, and its original.
+pub type Revised<'a> = (Cow<'a, [u8]>, Option<&'a [u8]>);
+
 /// The faults that these files have and their originals lack, in order.
-pub fn findings(python: &Path, files: &[&Draft]) -> Result<Vec<Finding>> {
+pub fn findings(python: &Path, files: &[Revised]) -> Result<Vec<Finding>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
@@ -51,15 +54,11 @@ pub fn findings(python: &Path, files: &[&Draft]) -> Result<Vec<Finding>> {
     Ok(faults)
 }
 
-fn send(stdin: ChildStdin, files: &[&Draft]) -> io::Result<()> {
+fn send(stdin: ChildStdin, files: &[Revised]) -> io::Result<()> {
     let mut stdin = BufWriter::new(stdin);
-    for draft in files {
-        let (new, old) = (
-            draft.bytes().unwrap_or_default(),
-            draft.original.as_ref().map(|file| &file.bytes[..]),
-        );
+    for (new, old) in files {
         writeln!(stdin, "{} {}", new.len(), old.map_or(-1, |old| old.len() as isize))?;
-        stdin.write_all(&new)?;
+        stdin.write_all(new)?;
         stdin.write_all(old.unwrap_or_default())?;
     }
     stdin.flush()
