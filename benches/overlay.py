@@ -39,7 +39,7 @@ def main() -> None:
             [f"--python={install.python}"],
             [f"--python={install.python}", f"--overlay={over}"],
         )
-        command = [install.python, "-c", ""]
+        command = [install.python, "-P", "-c", ""]  # or it would import from the current folder
 
         def clean() -> None:
             install.run(tool, "rollback", *here)
