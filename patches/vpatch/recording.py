@@ -5,7 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import time
+import weakref
 from typing import Any, Callable
+
+from .ending import at_end
+from .rowlog import RowLog
 
 Method = Callable[..., Any]
 Decorator = Callable[[Method], Method]
@@ -13,8 +17,6 @@ Observer = Callable[..., None]
 
 #: Add it to `time.monotonic_ns()` for a Unix time that never runs backwards.
 UNIX_OFFSET_NS = time.time_ns() - time.monotonic_ns()
-#: The least time between SIGTERM and SIGKILL for an engine, which is what vLLM gave up to 0.21.0.
-GRACE_S = 5.0
 
 
 def session_of(scheduler: Any) -> str:
@@ -24,11 +26,55 @@ def session_of(scheduler: Any) -> str:
     return str(scheduler._vpatch_session)
 
 
+def wrap_method(owner: Any, name: str, wrap: Decorator) -> None:
+    """Hooks one object's method, outside whatever its class and subclasses do.
+
+    The hook does not keep the object alive, and sees a method that its class gets later.
+    """
+    kind, alive = type(owner), weakref.ref(owner)
+    getattr(owner, name)  # if it is missing, that shows now
+
+    def of_class(*args: Any, **kwargs: Any) -> Any:
+        return getattr(kind, name)(alive(), *args, **kwargs)
+
+    setattr(owner, name, wrap(vars(owner).get(name, of_class)))
+
+
+def watch(
+    owner: Any,
+    name: str,
+    log: RowLog[Any],
+    before: Observer | None = None,
+    after: Observer | None = None,
+    always: bool = False,
+) -> None:
+    """Calls `before(*arguments)` and `after(result, *arguments)` while `log` is on, or `always`."""
+
+    def wrap(method: Method) -> Method:
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if before and (log.on or always):
+                try:
+                    before(*args, **kwargs)
+                except Exception as fault:
+                    log.fail(fault)
+            result = method(*args, **kwargs)
+            if after and (log.on or always):
+                try:
+                    after(result, *args, **kwargs)
+                except Exception as fault:
+                    log.fail(fault)
+            return result
+
+        return watched
+
+    wrap_method(owner, name, wrap)
+
+
 class Hooks:
     """Makes one recorder's decorators. If it is not `enabled`, they return what they are given.
 
     A hooked object keeps its recorder in the attribute `slot`. A recorder has a `log`, which is
-    turned off by any fault in a hook.
+    turned off by any fault in a hook, and a `close`. It must not keep that object alive.
     """
 
     def __init__(self, enabled: bool, slot: str) -> None:
@@ -44,23 +90,40 @@ class Hooks:
         return decorator
 
     def attach(self, open_log: Callable[[], Any], recorder: Callable[[Any, Any], Any]) -> Decorator:
-        """A hook for `__init__` that gives the new object `recorder(open_log(), object)`.
-
-        Only `open_log` may raise, so that a wrong path stops start-up.
-        """
+        """A hook for `__init__` that gives the new object its recorder."""
 
         def wrap(init: Method) -> Method:
             def attached(owner: Any, *args: Any, **kwargs: Any) -> None:
                 init(owner, *args, **kwargs)
-                log = open_log()
-                try:
-                    setattr(owner, self._slot, recorder(log, owner))
-                except Exception as fault:
-                    log.fail(fault)
+                self.start(owner, open_log, recorder)
 
             return attached
 
         return self.custom(wrap)
+
+    def start(
+        self, owner: Any, open_log: Callable[[], Any], make: Callable[[Any, Any], Any]
+    ) -> None:
+        """Gives `owner` the recorder `make(open_log(), owner)`, or has the one it has look again.
+
+        A subclass may have replaced its parts since. Only `open_log` may raise, so that a wrong
+        path stops start-up.
+        """
+        recorder = getattr(owner, self._slot, None)
+        if recorder is None and hasattr(owner, self._slot):
+            return  # it has failed, and said so
+        log = recorder.log if recorder else open_log()
+        try:
+            if recorder:
+                recorder.bind(owner)
+            else:
+                setattr(owner, self._slot, None)
+                recorder = make(log, owner)
+                setattr(owner, self._slot, recorder)
+                at_end(recorder.close, of=owner)
+        except Exception as fault:
+            log.fail(fault)
+            log.close()
 
     def observe(self, before: Observer | None = None, after: Observer | None = None) -> Decorator:
         """A hook that calls `before(recorder, *arguments)` and `after(recorder, result, ...)`."""
@@ -121,19 +184,5 @@ class Hooks:
                 return shutdown(owner, *args, **kwargs)
 
             return closing
-
-        return self.custom(wrap)
-
-    def grace(self) -> Decorator:
-        """A hook for the front end's `shutdown(procs, timeout)` that lets engines end in order.
-
-        From 0.22.0 the default timeout is 0: engines and workers are killed, queued rows and all.
-        """
-
-        def wrap(shutdown: Method) -> Method:
-            def patient(procs: Any, timeout: float | None = None, *args: Any, **kwargs: Any) -> Any:
-                return shutdown(procs, max(timeout or 0, GRACE_S), *args, **kwargs)
-
-            return patient
 
         return self.custom(wrap)

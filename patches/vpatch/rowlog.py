@@ -13,14 +13,13 @@ import os
 import threading
 from contextlib import suppress
 from itertools import takewhile
-from multiprocessing.util import Finalize
 from typing import Callable, Generic, Sequence, TypeVar
 
 from . import settings
+from .ending import FLUSH_INTERVAL_S, at_end, sign_of_open_log
 
 Row = TypeVar("Row")
 
-FLUSH_INTERVAL_S = 1.0
 #: How long shutdown waits for a disk that does not answer.
 CLOSE_TIMEOUT_S = 3.0
 #: The most rows that may wait for the writer. A large row counts as several.
@@ -97,9 +96,10 @@ class RowLog(Generic[Row]):
         self._failed = False
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._run, name=f"vpatch {name}", daemon=True)
+        self._sign = sign_of_open_log()
+        self._closer = at_end(self.close)
         if sinks:
             self._writer.start()
-            at_exit(self.close)
 
     def add(self, row: Row, size: int = 1) -> None:
         if self._added < self._allowed:
@@ -125,8 +125,11 @@ class RowLog(Generic[Row]):
         """Writes what is queued and stops."""
         self.on = False
         self._closing.set()
-        if self._sinks:
+        # The garbage collector may call this on any thread.
+        if self._sinks and threading.current_thread() is not self._writer:
             self._writer.join(CLOSE_TIMEOUT_S)
+        self._sign.close()
+        self._closer.cancel()
 
     def _run(self) -> None:
         try:
@@ -154,11 +157,3 @@ class RowLog(Generic[Row]):
         if lines:
             for sink in self._sinks:
                 sink.write(lines)
-
-
-def at_exit(action: Callable[[], None]) -> None:
-    """Runs `action` as this process ends, the latest registered first.
-
-    `atexit` would not do: vLLM's forked engines and workers end without running it.
-    """
-    Finalize(None, action, exitpriority=0)

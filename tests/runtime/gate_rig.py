@@ -3,9 +3,14 @@
 import argparse
 import asyncio
 import json
+import random
 from types import SimpleNamespace
 
 from vpatch.gate import asgi, hooks
+
+TEXTS = [f"secret {number}" for number in range(12)]
+ORDER = list(TEXTS)
+random.Random(1).shuffle(ORDER)
 
 
 class App:
@@ -19,7 +24,10 @@ class App:
         self._metrics = metrics
         engine_client = SimpleNamespace(
             engine_core=SimpleNamespace(core_engines=[b""] * engines),
-            vllm_config=SimpleNamespace(cache_config=SimpleNamespace(**cache_config)),
+            vllm_config=SimpleNamespace(
+                cache_config=SimpleNamespace(**cache_config),
+                scheduler_config=SimpleNamespace(max_num_seqs=200),
+            ),
         )
         self.state = SimpleNamespace(engine_client=engine_client)
 
@@ -39,7 +47,9 @@ class App:
             path=scope["path"],
             headers={name.decode(): value.decode() for name, value in scope["headers"]},
             body=body,
-            text=body.get("prompt") or body["messages"][-1]["content"],
+            text=body["messages"][-1]["content"]
+            if "messages" in body
+            else next(body[name] for name in ["prompt", "input", "text_1"] if name in body),
         )
         self.requests.append(request)
         self.in_flight += 1
@@ -76,3 +86,14 @@ def serve(app, visit=settled, **flags):
         return await hooks.serve_http(visit)(app)
 
     return asyncio.run(asyncio.wait_for(run_server(argparse.Namespace(**flags)), 60))
+
+
+def answering(status, body, to=None):
+    async def respond(request):
+        return (status, body) if to in (None, request.text) else None
+
+    return respond
+
+
+def sent(app):
+    return [request.text for request in app.requests]

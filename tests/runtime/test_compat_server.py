@@ -121,7 +121,7 @@ def test_a_header_that_a_release_ignores_is_made_up_for_in_replays_only(release,
         engine_core=SimpleNamespace(core_engines=[b"0", b"1"]),
     )
     app = SimpleNamespace(state=SimpleNamespace(engine_client=engine))
-    api = server.ApiServer(app, SimpleNamespace(), release)
+    api = server.ApiServer(app, app, SimpleNamespace(), release)
 
     def replay():
         api.begin_replay(engine=1)

@@ -11,23 +11,21 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 @pytest.fixture
-def worker(tmp_path):
-    hooks = load("timing.v1_worker", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
+def worker(tmp_path, monkeypatch):
+    hooks = load("timing.v1_worker")
+    monkeypatch.setenv("VPATCH_WORKER_STEP_LOG", str(tmp_path / "worker"))
 
     class Worker:
         @hooks.attach
         def __init__(self):
             self.rank, self.device, self.steps = 0, torch.device("cuda:0"), 0
 
-        @hooks.execute_model
         def execute_model(self, scheduler_output):
             scheduler_output.work()
 
-        @hooks.sample_tokens
         def sample_tokens(self, work):
             work()
 
-        @hooks.shutdown
         def shutdown(self):
             pass
 

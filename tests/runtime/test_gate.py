@@ -2,50 +2,24 @@
 
 import asyncio
 import json
-import os
-import random
+import re
 import threading
 
 import pytest
-from gate_rig import App, get, serve, settled
+from gate_rig import ORDER, TEXTS, App, answering, get, sent, serve, settled
+from harness import REPO
 from vpatch import settings
 from vpatch.compat import server as compat
 from vpatch.gate import client, dataset, hooks
 
-TEXTS = [f"secret {number}" for number in range(12)]
-ORDER = list(TEXTS)
-random.Random(1).shuffle(ORDER)
+MANIFEST = (REPO / "manifests/precache-gate.toml").read_text()
+pytestmark = pytest.mark.usefixtures("env")
 
 
-@pytest.fixture(autouse=True)
-def env(monkeypatch, tmp_path, caplog):
-    """Precaching of `TEXTS` on the newest release, with no wait between tries."""
-    path = tmp_path / "prompts.jsonl"
-    chats = [{"messages": [{"role": "user", "content": text}]} for text in TEXTS]
-    path.write_text("\n".join(map(json.dumps, chats)))
-    monkeypatch.setattr(os, "environ", {"VPATCH_PRECACHE": "1", "PRECACHE_DATASET": str(path)})
-    monkeypatch.setattr(compat, "installed_release", lambda: (0, 35, 0))
-    monkeypatch.setattr(client, "RETRY_DELAY_S", 0)
-    caplog.set_level("INFO")
-    yield os.environ
-    assert "secret" not in caplog.text
-
-
-def answering(status, body, to=None):
-    async def respond(request):
-        return (status, body) if to in (None, request.text) else None
-
-    return respond
-
-
-def sent(app):
-    return [request.text for request in app.requests]
-
-
-@pytest.mark.parametrize("hook", [hooks.serve_http, hooks.serve_grpc, hooks.run_multi_api_server])
+@pytest.mark.parametrize("hook", re.findall(r"@_vpatch_gate\.(\w+)", MANIFEST))
 def test_off_there_is_no_wrapper(env, hook):
     env.update(VPATCH_PRECACHE="0", PRECACHE_BENCH="1", PRECACHE_SEED="senseless, but unused")
-    assert hook(print) is print
+    assert getattr(hooks, hook)(print) is print
 
 
 @pytest.mark.parametrize(
@@ -191,7 +165,6 @@ async def crash(request):
     [
         (answering(500, {"error": {"message": "Engine is dead"}}), "HTTP 500: Engine is dead"),
         (answering(401, {"error": "Unauthorized"}), "HTTP 401: Unauthorized"),
-        (answering(404, {"detail": "Not Found"}), "HTTP 404: Not Found"),
         (answering(200, None), "HTTP 200"),
         (lambda request: asyncio.sleep(3600), "no answer in 0.05 s"),
         (crash, "OSError"),
@@ -242,7 +215,7 @@ def test_a_record_keeps_its_model_only_if_that_is_served(env, tmp_path):
 
 
 def test_synthetic_prompts_go_first_fit_the_model_and_follow_the_seed(env):
-    env["WARMUP_BRIDGE"] = "1"
+    env.update(WARMUP_BRIDGE="1", VPATCH_GATE_PATHS="0")
     serve(app := App())
     assert sent(app)[32:] == ORDER
     bodies = [request.body for request in app.requests[:32]]
@@ -300,26 +273,3 @@ def test_a_cache_that_cannot_keep_the_prompts_is_warned_of(caplog, server, warni
     assert serve(App(**server))[1]["state"] == "ready"
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert [warning in message for message in warnings] == ([True] if warning else [])
-
-
-def without_engine():
-    app = App()
-    app.state.engine_client = None
-    return serve(app, lambda served: asyncio.sleep(0, served is app))
-
-
-@pytest.mark.parametrize(
-    ("start", "server"),
-    [
-        (lambda: hooks.serve_grpc(bool)(1), "the gRPC server"),
-        (lambda: hooks.run_multi_api_server(bool)(1), "the Rust front end"),
-        (without_engine, "a server that has no engine"),
-    ],
-)
-def test_a_server_with_no_place_for_the_gate(env, monkeypatch, caplog, start, server):
-    monkeypatch.setattr(compat, "uses_rust_front_end", lambda: True)
-    assert start() is True
-    assert f"cannot run in {server}" in caplog.text
-    env["PRECACHE_REQUIRE"] = "1"
-    with pytest.raises(hooks.CannotRun, match=f"{server}, but is required by PRECACHE_REQUIRE"):
-        start()

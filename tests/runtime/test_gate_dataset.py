@@ -81,6 +81,44 @@ def test_what_shapes_the_prompt_is_kept(load):
     assert prompt.fields == {**kept, **extra}
 
 
+ANTHROPICS_TOOL = {"name": "weather", "input_schema": {}}
+RULES = {"role": "system", "content": "rules"}
+
+
+@pytest.mark.parametrize(
+    ("record", "route", "fields"),
+    [
+        ({**chat("hi"), "system": "rules"}, "/v1/messages", None),
+        ({**chat("hi"), "tools": [ANTHROPICS_TOOL]}, "/v1/messages", None),
+        (
+            {**chat("hi"), "system": "rules", "tools": TOOLS},
+            "/v1/chat/completions",
+            {"messages": [RULES, *chat("hi")["messages"]], "tools": TOOLS},
+        ),
+        ({"input": "hi", "instructions": "rules"}, "/v1/responses", None),
+        ({"query": "hi", "documents": ["a"]}, "/v1/rerank", None),
+        ({"url": "/v1/embeddings", "body": chat("hi")}, "/v1/embeddings", chat("hi")),
+        (
+            {"url": "https://a.example/llm/score?v=1", "body": {"text_1": "a"}},
+            "/v1/score",
+            {"text_1": "a"},
+        ),
+        ({"url": "/sleep", "body": chat("hi")}, "/v1/chat/completions", chat("hi")),
+    ],
+)
+def test_a_record_goes_whole_to_its_own_route(load, caplog, record, route, fields):
+    (prompt,) = load(json.dumps(record))
+    assert (prompt.route, prompt.fields, caplog.messages) == (route, fields or record, [])
+
+
+def test_an_unknown_field_is_sent_if_the_record_is_a_request_and_else_named(load, caplog):
+    record = {**chat("hi"), "novel": 1, "top_p": 0.5, "kv_transfer_params": {}}
+    assert load(json.dumps({"body": record}))[0].options == {"novel": 1, "top_p": 0.5}
+    assert not caplog.messages
+    assert load(json.dumps(record))[0].options == {"top_p": 0.5}
+    assert caplog.messages[0].endswith("taken for columns, and not sent: novel")
+
+
 def test_a_required_tool_call_becomes_a_named_one(load):
     (prompt,) = load(json.dumps({**chat("hi"), "tools": TOOLS, "tool_choice": "required"}))
     assert prompt.fields["tool_choice"] == {"type": "function", "function": {"name": "weather"}}
@@ -89,7 +127,7 @@ def test_a_required_tool_call_becomes_a_named_one(load):
 @pytest.mark.parametrize("text", ["Once upon", [1, 2, 3]])
 def test_a_plain_prompt_stays_one(load, text):
     (prompt,) = load(json.dumps({"prompt": text, "output_tokens": 9}))
-    assert (prompt.is_chat, prompt.fields) == (False, {"prompt": text})
+    assert (prompt.route, prompt.fields) == ("/v1/completions", {"prompt": text})
 
 
 def test_usable_records_are_shuffled_and_then_cut(load):
@@ -119,8 +157,9 @@ def test_length_counts_the_text_of_every_message_but_no_image(load):
     ("record", "cause"),
     [
         ("secret", "it is not a JSON object"),
-        ({"text": "secret"}, 'it has no "conversations", "messages" or "prompt"'),
-        ({"url": "/v1/embeddings", "body": {"input": "secret"}}, 'it has no "conversations"'),
+        ({"text": "secret"}, 'it has no "conversations", "messages", "prompt" or "input"'),
+        ({"url": "/sleep", "body": {"level": "secret"}}, 'it has no "conversations"'),
+        ({"instruction": "secret", "input": ""}, '"input" is empty'),
         ({"conversations": "secret"}, '"conversations" is not a list'),
         ({"conversations": [{"content": "secret"}, {}]}, 'its first turn has no "value"'),
         (sharegpt(["secret"]), 'the "value" of its first turn is not text'),

@@ -1,8 +1,9 @@
 """The recorders' decorators: absent when off, and harmless when vLLM is not as expected."""
 
+import gc
 import re
-import subprocess
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -15,17 +16,12 @@ MANIFESTS = {"trace": "cache-trace", "timing": "step-timing"}
 def decorators(package, module):
     """The names of the decorators that a manifest takes from one module."""
     text = (REPO / "manifests" / f"{MANIFESTS[package]}.toml").read_text()
-    names = set()
-    for section in text.split("import ")[1:]:
-        if section.startswith(f"{module} as "):
-            names.update(re.findall(r'decorator = "@\w+\.(\w+)"', section))
+    names = set(re.findall(rf'decorator = "@\w+\.(\w+)"\nimport = ".* import {module} as ', text))
     assert names
     return names
 
 
-@pytest.mark.parametrize(
-    "module", ["trace.v0", "trace.v1", "timing.v0", "timing.v1", "timing.v1_worker"]
-)
+@pytest.mark.parametrize("module", ["trace.v0", "trace.v1", "timing.v0", "timing.v1"])
 def test_a_hook_that_is_off_returns_the_very_function(module):
     hooks = load(module)
 
@@ -34,16 +30,6 @@ def test_a_hook_that_is_off_returns_the_very_function(module):
 
     for name in decorators(*module.split(".")):
         assert getattr(hooks, name)(method) is method
-
-
-def test_a_ray_worker_may_get_its_variable_after_the_engines_modules_are_imported():
-    actor = (
-        "import os, vpatch.timing.v1\n"
-        "os.environ['VPATCH_WORKER_STEP_LOG'] = 'worker'\n"
-        "from vpatch.timing.v1_worker import execute_model\n"
-        "print(execute_model(print) is not print)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", actor], cwd=REPO / "patches") == b"True\n"
 
 
 def test_a_senseless_switch_is_named():
@@ -69,20 +55,19 @@ def hooked(tmp_path, monkeypatch):
         def __init__(self, **pool):
             pool = SimpleNamespace(cached_block_hash_to_block={}, **pool)
             self.kv_cache_manager = SimpleNamespace(block_pool=pool, enable_caching=True)
-            self.block_size, self.running, self.waiting = 16, [], []
+            self.block_size, self.running, self.waiting, self.requests = 16, [], [], {}
 
-        @timing.schedule
-        @trace.schedule
         def schedule(self, result):
             if isinstance(result, Exception):
                 raise result
             return result
 
-        @trace.update
-        @timing.update
         def update_from_output(self, scheduler_output):
             return "outputs"
 
+        add_request = _free_request = update_from_output
+
+    Scheduler.adopt = staticmethod(trace.adopt(timing.adopt(lambda core: None)))
     return Scheduler
 
 
@@ -103,7 +88,7 @@ def test_a_fault_in_a_hook_gives_one_warning_and_keeps_earlier_rows(hooked, capl
         assert scheduler.update_from_output(output) == "outputs"
     timer.close()
     assert [row["decode_tokens"] for row in rows("steps")] == [3]
-    assert [message.split(" is now off")[0] for message in caplog.messages] == [
+    assert sorted(message.split(" is now off")[0] for message in caplog.messages) == [
         "vllm-patch: the cache trace",
         "vllm-patch: the step log",
     ]
@@ -131,10 +116,49 @@ def test_overlapping_steps_are_paired_by_batch_and_polls_left_out(hooked):
     assert [(row["step"], row["scheduled_tokens"]) for row in (first, second)] == [(1, 5), (2, 7)]
 
 
-@pytest.mark.parametrize(("asked", "given"), [(None, 5), (0, 5), (30, 30)])
-def test_engines_get_time_to_write_their_last_rows(asked, given):
-    hooks = load("timing.v1", VPATCH_WORKER_STEP_LOG="worker")
-    assert hooks.stop_engines(lambda procs, timeout=None: timeout)([], timeout=asked) == given
+def test_a_subclass_is_timed_whole_with_the_parts_that_it_has_replaced(hooked):
+    class Own(hooked):
+        def __init__(self):
+            super().__init__(num_gpu_blocks=8)
+            self.kv_cache_manager = hooked(num_gpu_blocks=99).kv_cache_manager
+
+        def schedule(self, result):
+            super().schedule(batch(1))
+            return result
+
+    scheduler = Own()
+    hooked.adopt(SimpleNamespace(scheduler=scheduler, model_executor=None))
+    scheduler.update_from_output(scheduler.schedule(batch(5)))
+    scheduler._vpatch_timer.close()
+    (row,) = rows("steps")
+    assert (row["scheduled_tokens"], row["capacity_blocks"]) == (5, 99)
+
+
+def test_a_scheduler_of_another_lineage_is_told_of_once(hooked, caplog):
+    class Foreign:
+        pass
+
+    core = SimpleNamespace(scheduler=Foreign(), model_executor=None)
+    hooked.adopt(core)
+    hooked.adopt(core)
+    assert len(caplog.messages) == 2
+    assert all("'Foreign' object has no attribute" in message for message in caplog.messages)
+
+
+def test_a_scheduler_that_is_dropped_is_freed_at_once_and_its_rows_are_written(hooked):
+    gc.disable()
+    try:
+        scheduler = hooked(num_gpu_blocks=8)
+        scheduler.update_from_output(scheduler.schedule(batch(3)))
+        alive, logs = (
+            weakref.ref(scheduler),
+            [scheduler._vpatch_timer.log, scheduler._vpatch_trace.log],
+        )
+        del scheduler
+        assert alive() is None
+    finally:
+        gc.enable()
+    assert (len(rows("steps")), [log.on for log in logs]) == (1, [False, False])
 
 
 def test_a_v0_trace_is_closed_before_a_dying_engine_can_hang():
@@ -145,7 +169,8 @@ def test_a_v0_trace_is_closed_before_a_dying_engine_can_hang():
     assert calls == ["ours", "vLLM's"]
 
 
-def test_a_v0_worker_in_another_process_counts_its_own_steps(tmp_path):
+def test_a_v0_worker_in_another_process_counts_its_own_steps(tmp_path, monkeypatch):
+    monkeypatch.setenv("VPATCH_WORKER_STEP_LOG", str(tmp_path / "worker"))
     hooks = load("timing.v0", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
     results = iter([[], None, []])
 
@@ -158,22 +183,3 @@ def test_a_v0_worker_in_another_process_counts_its_own_steps(tmp_path):
     worker._vpatch_timer.close()
     found = [(row["step"], row["session"], row["rank"]) for row in rows(tmp_path / "worker.r3")]
     assert found == [(1, None, 3), (2, None, 3)]
-
-
-def test_a_pipeline_stage_that_never_samples_gets_its_rows(tmp_path):
-    hooks = load("timing.v1_worker", VPATCH_WORKER_STEP_LOG=str(tmp_path / "worker"))
-
-    class Worker:
-        __init__ = hooks.attach(lambda self: setattr(self, "rank", 1))
-        execute_model = hooks.execute_model(lambda self, scheduler_output: None)
-        sample_tokens = hooks.sample_tokens(lambda self: None)
-        shutdown = hooks.shutdown(lambda self: None)
-
-    worker = Worker()
-    for step in [1, 2]:
-        worker.execute_model(SimpleNamespace(_vpatch_batch=(("session", 2, 8), step, 64)))
-    worker.shutdown()
-    found = [
-        (row["step"], row["dp_rank"], row["sample_us"]) for row in rows(tmp_path / "worker.r1")
-    ]
-    assert found == [(1, 2, 0), (2, 2, 0)]

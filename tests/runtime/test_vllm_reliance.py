@@ -5,6 +5,7 @@ import functools
 import re
 import sys
 import time
+import weakref
 import zipfile
 from enum import Enum
 from importlib import metadata
@@ -114,6 +115,8 @@ def test_every_foreign_attribute_of_the_recorders_is_listed():
         sys,
         time,
         metadata,
+        functools,
+        weakref,
         Logger,
         Enum,
     ]

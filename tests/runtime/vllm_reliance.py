@@ -14,6 +14,8 @@ MANAGER = "v1/core/kv_cache_manager.py"
 GROUPS = "v1/core/single_type_kv_cache_manager.py"
 POOL = "v1/core/block_pool.py"
 WORKER = "v1/worker/gpu_worker.py"
+WRAPPER = "worker/worker_base.py v1/worker/worker_base.py"
+RAY = "v1/executor/ray_executor.py executor/ray_distributed_executor.py"
 V0_SCHEDULER = "core/scheduler.py"
 V0_MANAGER = "core/block_manager_v2.py core/block_manager.py"
 CLI = " ".join(f"entrypoints/{folder}/cli_args.py" for folder in ["common", "launchers", "openai"])
@@ -41,6 +43,7 @@ RELIANCE = {
             SCHEDULER,
             "Scheduler",
             "kv_cache_manager block_size requests running waiting get_request_counts:0.9.1- "
+            "schedule _update_request_as_session:0.15.0- "
             "vllm_config:0.8.5- connector:0.8.5- structured_output_manager:0.8.0-",
         ),
         (SCHEDULER, "Scheduler.add_request", "request"),
@@ -66,8 +69,10 @@ RELIANCE = {
         ),
         ("v1/core/kv_cache_utils.py", "KVCacheBlock", "block_id"),
         ("v1/engine/__init__.py", "EngineCoreRequest", "external_req_id:0.14.0-"),
-        ("v1/engine/core.py", "EngineCore", "scheduler"),
-        (WORKER, "Worker", "device sample_tokens:0.11.1-"),
+        ("v1/engine/core.py", "EngineCore", "scheduler model_executor"),
+        (WRAPPER, "WorkerWrapperBase", "worker rpc_rank:0.7.0-"),
+        ("envs.py", "", "VLLM_USE_V1:-0.11.1"),
+        (WORKER, "Worker", "device model_runner compile_or_warm_up_model sample_tokens:0.11.1-"),
         (WORKER, "Worker.__init__", "rank"),
         (WORKER, "Worker.execute_model", "scheduler_output"),
     ],
@@ -111,8 +116,22 @@ RELIANCE = {
         (GROUPS, "SingleTypeKVCacheManager", "block_size"),
         (GROUPS, "FullAttentionManager.find_longest_cache_hit", "block_pool kv_cache_group_ids"),
     ],
+    "0.7.0-0.33.0": [
+        (RAY, "RayDistributedExecutor", "forward_dag uses_ray"),
+        ("executor/executor_base.py v1/executor/abstract.py", "", "collective_rpc"),
+    ],
+    "0.20.0-": [
+        ("v1/executor/ray_executor_v2.py", "RayExecutorV2", "uses_ray"),
+        ("v1/metrics/stats.py", "PrefillStats", "num_cached_tokens"),
+    ],
+    "0.9.0-": [(MANAGER, "KVCacheManager", "get_block_ids")],
+    "0.15.0-": [
+        (SCHEDULER, "Scheduler._update_request_as_session", "session update"),
+        ("v1/request.py", "Request", "resumable status max_tokens"),
+        ("v1/request.py", "RequestStatus", "WAITING_FOR_STREAMING_REQ"),
+        ("v1/request.py", "StreamingUpdate", "prompt_token_ids"),
+    ],
     "0.11.0-": [(POOL, "BlockHashToBlockMap", "__len__")],
-    "0.20.0-": [("v1/metrics/stats.py", "PrefillStats", "num_cached_tokens")],
     "0.22.0-": [("v1/utils.py", "shutdown", "procs timeout")],
     # V0
     "-0.11.0": [

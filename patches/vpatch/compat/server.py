@@ -7,7 +7,6 @@ import contextvars
 import functools
 import importlib
 import importlib.metadata
-import inspect
 import os
 import re
 import uuid
@@ -21,6 +20,9 @@ REQUEST_ID_HEADER = (0, 6, 5)
 KEY_FLAG_BEATS_VARIABLE = (0, 8, 3)
 RANK_ARGUMENT = (0, 9, 1)
 RANK_HEADER = (0, 11, 1)
+
+#: vLLM's own on most GPUs, for a server that does not tell its `max_num_seqs`.
+USUAL_BATCH_LIMIT = 256
 
 #: Part of the error for a chat request to a model that has no chat template.
 NO_CHAT_TEMPLATE = "default chat template is no longer allowed"
@@ -40,26 +42,6 @@ def installed_release() -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
-def uses_rust_front_end() -> bool:
-    return bool(importlib.import_module("vllm.envs").VLLM_USE_RUST_FRONTEND)
-
-
-def launch_arguments() -> argparse.Namespace:
-    """The parsed command line, from the callers of `serve_http`: before 0.13.0 the app lacks it."""
-    frame = inspect.currentframe()
-    while frame:
-        args = frame.f_locals.get("args")
-        if isinstance(args, argparse.Namespace):
-            return args
-        frame = frame.f_back
-    return argparse.Namespace()
-
-
-def has_engine(app: Any) -> bool:
-    """False for the render-only server, and for the demo server before 0.9.0."""
-    return getattr(app.state, "engine_client", None) is not None
-
-
 @dataclass(frozen=True)
 class PrefixCache:
     """One engine's prefix cache. `None` stands for what this release keeps to the engine."""
@@ -69,20 +51,26 @@ class PrefixCache:
 
 
 class ApiServer:
-    """The OpenAI app that is about to be served, and the engines behind it."""
+    """The OpenAI app that is about to be served, and the engines behind it.
 
-    def __init__(self, app: Any, args: argparse.Namespace, release: tuple[int, ...]) -> None:
+    `app` takes the requests. `host` has vLLM's state, unless it is some other framework's.
+    """
+
+    def __init__(
+        self, app: Any, host: Any, args: argparse.Namespace | None, release: tuple[int, ...]
+    ) -> None:
         self.app = app
-        self._args = args
+        self._state = getattr(host, "state", None)
+        self._args = args or getattr(self._state, "args", None)
         self._release = release
-        self._engine_client = app.state.engine_client
+        self._engine_client: Any = getattr(self._state, "engine_client", None)
         # V0 has no `engine_core`, and V1 lists its engines only from 0.8.3.
         core = getattr(self._engine_client, "engine_core", None)
         #: How many data-parallel engines this server sends requests to.
         self.engines = len(getattr(core, "core_engines", ())) or 1
         #: Whether a request can be sent to an engine of our choice.
         self.can_address_engines = release >= RANK_ARGUMENT
-        if release < REQUEST_ID_HEADER:
+        if release < REQUEST_ID_HEADER and self._engine_client is not None:
             self._wrap_generate(self._mark_request_id)
         if self.engines > 1 and RANK_ARGUMENT <= release < RANK_HEADER:
             self._wrap_generate(self._pass_rank)
@@ -95,6 +83,24 @@ class ApiServer:
         keys = flags + variable if self._release >= KEY_FLAG_BEATS_VARIABLE else variable + flags
         key = next(filter(None, keys), None)
         return {"authorization": f"Bearer {key}"} if key else {}
+
+    def batch_limit(self) -> int:
+        """The most requests that an engine runs at once."""
+        config = getattr(
+            getattr(self._engine_client, "vllm_config", None), "scheduler_config", None
+        )
+        limits = (getattr(each, "max_num_seqs", None) for each in (config, self._args))
+        return int(next(filter(None, limits), USUAL_BATCH_LIMIT))
+
+    def only_pools(self) -> bool:
+        """Old releases have every route, and would let a chat kill an embedding model's engine."""
+        return (
+            getattr(getattr(self._state, "openai_serving_embedding", None), "_enabled", 0) is True
+        )
+
+    def harmful_options(self) -> tuple[str, ...]:
+        """V0's engine can die of `prompt_logprobs` on a cached prefix."""
+        return () if hasattr(self._engine_client, "engine_core") else ("prompt_logprobs",)
 
     def begin_replay(self, engine: int) -> dict[str, str]:
         """Marks the current task's request as a replay for `engine`, and returns its headers."""

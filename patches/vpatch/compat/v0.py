@@ -59,9 +59,9 @@ def decode_tokens(batch: Any) -> int:
     return sum(len(metadata.block_tables) for metadata in metadata_list if not metadata.is_prompt)
 
 
-def block_hashes(scheduler: Any, sequence: Any, count: int) -> list[int]:
+def block_hashes(manager: Any, sequence: Any, count: int) -> list[int]:
     """The hashes of the first `count` blocks, as far as it holds them and they are full."""
-    table = scheduler.block_manager.block_tables.get(sequence.seq_id)
+    table = manager.block_tables.get(sequence.seq_id)
     hashes = [block.content_hash for block in table.blocks[:count]] if table else []
     return [block_hash for block_hash in hashes if block_hash is not None]
 

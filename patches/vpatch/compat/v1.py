@@ -7,8 +7,9 @@ releases works too.
 from __future__ import annotations
 
 import re
+import sys
 from itertools import compress
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Iterable, Sequence
 
 from . import engine
 
@@ -24,11 +25,10 @@ def block_pool(scheduler: Any) -> Any:
     return manager if isinstance(manager.block_pool, list) else manager.block_pool
 
 
-def request_counts(scheduler: Any) -> Callable[[], tuple[int, int]]:
-    """A function for the running and waiting requests. Newer releases have several queues."""
-    return getattr(  # from 0.9.1
-        scheduler, "get_request_counts", lambda: (len(scheduler.running), len(scheduler.waiting))
-    )
+def request_counts(scheduler: Any) -> tuple[int, int]:
+    """The running and waiting requests. Newer releases have several queues."""
+    count = getattr(scheduler, "get_request_counts", None)  # from 0.9.1
+    return count() if count else (len(scheduler.running), len(scheduler.waiting))
 
 
 def kv_connector(scheduler: Any) -> Any:
@@ -115,9 +115,8 @@ def preemptions(request: Any, times_admitted: int) -> int:
     return int(getattr(request, "num_preemptions", max(times_admitted - holds_blocks, 0)))
 
 
-def block_hashes(scheduler: Any, request: Any, count: int) -> list[bytes] | list[int] | None:
-    """The hashes of the first `count` blocks of `scheduler.block_size` tokens."""
-    manager = scheduler.kv_cache_manager
+def block_hashes(manager: Any, request: Any, size: int, count: int) -> list[Any] | None:
+    """The hashes of the first `count` blocks of `size` tokens."""
     if hasattr(request, "block_hashes"):  # from 0.10.1
         hashes = request.block_hashes
     elif hasattr(request, "_kv_block_hashes"):  # 0.6.6 to 0.7.2
@@ -128,7 +127,6 @@ def block_hashes(scheduler: Any, request: Any, count: int) -> list[bytes] | list
         return None
     # From 0.12.0 a hybrid model may hash smaller blocks. A hash covers all that came before it,
     # so the last one in each large block stands for that block.
-    size = scheduler.block_size
     stride = size // getattr(manager.block_pool, "hash_block_size", size)
     chosen: list[Any] = hashes[stride - 1 : count * stride : stride]
     if chosen and not isinstance(chosen[0], bytes):  # before 0.10.2
@@ -139,3 +137,28 @@ def block_hashes(scheduler: Any, request: Any, count: int) -> list[bytes] | list
 def samples_separately(worker: Any) -> bool:
     """Whether `execute_model` may leave sampling to a second call, as it does from 0.11.1."""
     return hasattr(worker, "sample_tokens")
+
+
+def is_in_use() -> bool:
+    """Up to 0.11.0, V0's workers have the same wrapper."""
+    return bool(getattr(sys.modules["vllm.envs"], "VLLM_USE_V1", True))
+
+
+def worker_rank(wrapper: Any) -> int:
+    """A plugin's worker need not keep its own."""
+    return int(getattr(wrapper.worker, "rank", vars(wrapper).get("rpc_rank", 0)))
+
+
+def calls_model_runners(core: Any) -> bool:
+    """Whether the executor is the compiled Ray graph, of releases up to 0.32.0."""
+    return hasattr(core.model_executor, "forward_dag")
+
+
+def kills_workers(core: Any) -> bool:
+    """Ray's executors end their workers with no warning."""
+    return bool(getattr(getattr(core, "model_executor", None), "uses_ray", False))
+
+
+def waits_for_input(request: Any) -> bool:
+    """Whether a request with streamed input has answered all that it has been sent."""
+    return bool(request.status.name == "WAITING_FOR_STREAMING_REQ")

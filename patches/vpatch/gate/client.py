@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Awaitable, Callable
 
 from ..compat.server import NO_CHAT_TEMPLATE, ApiServer, PrefixCache
-from . import asgi
+from . import asgi, routes
 from .log import log
 from .prompt import Prompt
 
@@ -18,7 +20,10 @@ TIMEOUT_S = 120.0
 FIRST_TIMEOUT_S = 600.0  # the first request may compile kernels
 
 # The server has judged the request itself, and would do so again.
-_REFUSALS = (400, 413, 422)
+_NO_ROUTE = (404, 405, 501)
+_REFUSALS = (400, 413, 422, *_NO_ROUTE)
+# Before a model got only its own routes, the others said this, some with a status of 200.
+_NOT_FOR_THIS_MODEL = re.compile(rb"does not support [\w ()]+ API|" + NO_CHAT_TEMPLATE.encode())
 
 
 class Failed(Exception):
@@ -31,66 +36,93 @@ class Refused(Failed):
 
 class Client:
     def __init__(self, server: ApiServer, models: list[dict[str, Any]]) -> None:
-        self.engines = server.engines
+        self.server = server
         self.max_model_len: int = models[0]["max_model_len"]
-        self._server = server
         self._models = [model["id"] for model in models]
-        self._has_template = True
+        #: The routes that another has had to stand in for.
+        self._useless = set(routes.GENERATING if server.only_pools() else ())
+        self._has_dropped_options = False
 
     @classmethod
     async def connect(cls, server: ApiServer) -> Client:
         """Learns what is served as any client would, so that nothing has to be set twice."""
-        reply = await _with_retries(
-            lambda: asgi.call(server.app, "/v1/models", server.headers()), "data", TIMEOUT_S
-        )
+        reply = await _answer(lambda: asgi.call(server.app, "/v1/models", server.headers()), "data")
         return cls(server, reply.json()["data"])
 
     async def prefix_cache(self) -> PrefixCache:
         metrics = ""
         with suppress(Exception):  # it only serves a warning, and must not keep the gate shut
-            request = asgi.call(self._server.app, "/metrics", self._server.headers())
+            request = asgi.call(self.server.app, "/metrics", self.server.headers())
             metrics = (await asyncio.wait_for(request, TIMEOUT_S)).body.decode()
-        return self._server.prefix_cache(metrics)
+        return self.server.prefix_cache(metrics)
 
     async def generate(self, prompt: Prompt, max_tokens: int, engine: int, first: bool) -> int:
         """Has one engine answer a prompt, and returns the prompt's length in tokens."""
         timeout_s = FIRST_TIMEOUT_S if first else TIMEOUT_S
-        reply = await _with_retries(
-            lambda: self._post_in_any_form(prompt, max_tokens, engine), "usage", timeout_s
-        )
-        return int(reply.json()["usage"]["prompt_tokens"])
+
+        async def send(form: Prompt, tries: int) -> int:
+            reply = await _answer(
+                lambda: self._post_in_any_form(form, max_tokens, engine), "usage", timeout_s, tries
+            )
+            return _prompt_tokens(_usage(reply))
+
+        if not prompt.options:
+            return await send(prompt, TRIES)
+        try:
+            return await send(prompt, 1)
+        except Failed as fault:
+            tokens = await send(replace(prompt, options={}), TRIES)
+            level = logging.DEBUG if self._has_dropped_options else logging.WARNING
+            self._has_dropped_options = True
+            names = ", ".join(prompt.options)
+            log.log(level, "%s was sent without its %s: %s", prompt.origin, names, fault)
+            return tokens
+
+    async def try_once(self, prompt: Prompt, max_tokens: int, engine: int) -> None:
+        """Waits as long as compiling may take. A chat goes in the form that is known to work."""
+        form = self.form_of(prompt) if prompt.route == routes.CHAT else prompt
+        key = None if form.options.get("stream") else "usage"
+        await _answer(lambda: self._post(form, max_tokens, engine), key, FIRST_TIMEOUT_S, tries=1)
+
+    def form_of(self, prompt: Prompt) -> Prompt:
+        """Its first form that is not known to be useless here."""
+        if prompt.route not in self._useless or "chat_template" in prompt.fields:
+            return prompt
+        other = prompt.elsewhere()
+        return self.form_of(other) if other else prompt
 
     async def _post_in_any_form(self, prompt: Prompt, max_tokens: int, engine: int) -> asgi.Reply:
-        if not prompt.is_chat or "chat_template" in prompt.fields:
-            return await self._post(prompt, max_tokens, engine)
-        if self._has_template:
-            reply = await self._post(prompt, max_tokens, engine)
-            if reply.status == 200 or NO_CHAT_TEMPLATE.encode() not in reply.body:
-                return reply
-            if self._has_template:
-                log.info("the model has no chat template: using /v1/completions")
-            self._has_template = False
-        return await self._post(prompt.without_template(), max_tokens, engine)
+        """If no form has a route here, the reply is that to the first."""
+        prompt = self.form_of(prompt)
+        reply = await self._post(prompt, max_tokens, engine)
+        if not _lacks_route(reply) or not (other := prompt.elsewhere()):
+            return reply
+        instead = await self._post_in_any_form(other, max_tokens, engine)
+        if _lacks_route(instead):
+            return reply
+        if prompt.route not in self._useless:
+            self._useless.add(prompt.route)
+            lacks = "chat template" if NO_CHAT_TEMPLATE.encode() in reply.body else prompt.route
+            log.info("the model has no %s: using %s", lacks, self.form_of(other).route)
+        return instead
 
     async def _post(self, prompt: Prompt, max_tokens: int, engine: int) -> asgi.Reply:
+        body, headers = prompt.body(max_tokens), self.server.begin_replay(engine)
         # A record keeps its model only if that is served here: a LoRA adapter has its own cache.
-        model = prompt.fields.get("model")
-        body = {
-            **prompt.fields,
-            "model": model if model in self._models else self._models[0],
-            "max_tokens": max_tokens,
-            "temperature": 0,
-            "ignore_eos": True,
-            "stream": False,
-        }
-        path = "/v1/chat/completions" if prompt.is_chat else "/v1/completions"
-        return await asgi.call(self._server.app, path, self._server.begin_replay(engine), body)
+        if body.get("model") not in self._models:
+            body["model"] = self._models[0]
+        if prompt.route == routes.RESPONSES:  # which does not read the header
+            body["request_id"] = headers["x-request-id"]
+        return await asgi.call(self.server.app, prompt.route, headers, body)
 
 
-async def _with_retries(
-    request: Callable[[], Awaitable[asgi.Reply]], expected_key: str, timeout_s: float
+async def _answer(
+    request: Callable[[], Awaitable[asgi.Reply]],
+    expected_key: str | None,
+    timeout_s: float = TIMEOUT_S,
+    tries: int = TRIES,
 ) -> asgi.Reply:
-    for attempt in range(TRIES):
+    for attempt in range(tries):
         if attempt:
             await asyncio.sleep(RETRY_DELAY_S)
         try:
@@ -102,12 +134,31 @@ async def _with_retries(
             fault = type(error).__name__
             continue
         # The status is not enough: a handler that vLLM cancelled answers 200 with `null`.
-        if reply.status == 200 and reply.json().get(expected_key):
+        if reply.status == 200 and (expected_key is None or _usage(reply, expected_key)):
             return reply
         fault = _describe(reply)
-        if reply.status in _REFUSALS:
+        if reply.status in _REFUSALS or _lacks_route(reply):
             raise Refused(fault)
-    raise Failed(f"{fault} (tried {TRIES} times)")
+    raise Failed(f"{fault} (tried {tries} times)" if tries > 1 else fault)
+
+
+def _usage(reply: asgi.Reply, key: str = "usage") -> Any:
+    """Cohere's route calls it `meta`."""
+    body = reply.json()
+    return body.get(key) or body.get("meta", {}).get("billed_units")
+
+
+def _prompt_tokens(usage: dict[str, Any]) -> int:
+    """Anthropic's `input_tokens` leave out those that were read from the cache or put there."""
+    parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    inputs = sum(usage.get(name) or 0 for name in parts)
+    return int(usage.get("prompt_tokens") or inputs or usage.get("total_tokens") or 0)
+
+
+def _lacks_route(reply: asgi.Reply) -> bool:
+    if reply.status == 200 and _usage(reply):
+        return False
+    return reply.status in _NO_ROUTE or bool(_NOT_FOR_THIS_MODEL.search(reply.body))
 
 
 def _describe(reply: asgi.Reply) -> str:

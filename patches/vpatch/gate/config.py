@@ -43,6 +43,9 @@ class Config:
     modes: tuple[Mode, ...]
     routes: tuple[str, ...]
     concurrency: int
+    warms_paths: bool
+    #: The host adds the gate to its own app, as middleware.
+    is_left_to_host: bool
 
 
 def from_environment() -> Config | None:
@@ -57,7 +60,9 @@ def from_environment() -> Config | None:
     concurrency = settings.integer(
         "VPATCH_GATE_CONCURRENCY", default=DEFAULT_CONCURRENCY, minimum=1
     )
-    return Config(tuple(modes), _routes(), concurrency)
+    warms_paths = settings.flag("VPATCH_GATE_PATHS", default=True)
+    is_left_to_host = settings.flag("VPATCH_GATE_BY_HOST")
+    return Config(tuple(modes), _routes(), concurrency, warms_paths, is_left_to_host)
 
 
 def _warmup() -> Mode:

@@ -13,6 +13,7 @@ from .log import log
 from .prompt import Prompt
 
 MALFORMED_TO_NAME = 5
+FIELDS_TO_NAME = 20
 
 
 class Unreadable(Exception):
@@ -43,18 +44,22 @@ def load(mode: Precache) -> list[Prompt]:
 def _usable(path: str, found: Iterable[tuple[int, object]]) -> list[bytes]:
     """Packed, because the garbage collector would stop the server to walk millions of dicts."""
     usable = []
+    unsent: set[str] = set()
     number = malformed = 0
     for number, (line, record) in enumerate(found, 1):
         origin = f"record {number} (line {line})"
         try:
-            fields = records.request_fields(record)
+            prompt = records.prompt_of(record, origin, unsent)
         except records.Malformed as fault:
             malformed += 1
             if malformed <= MALFORMED_TO_NAME:
                 log.warning("%s: %s is left out: %s", path, origin, fault)
             continue
-        if fields:
-            usable.append(marshal.dumps((origin, fields)))
+        if prompt:
+            usable.append(marshal.dumps((origin, prompt.fields, prompt.route, prompt.options)))
+    if unsent:
+        names = ", ".join(sorted(unsent)[:FIELDS_TO_NAME])
+        log.warning("%s: these fields are taken for columns, and not sent: %.500s", path, names)
     log.info("%s: %d records, %d usable, %d malformed", path, number, len(usable), malformed)
     return usable
 

@@ -6,16 +6,14 @@ before the model loads. With the gate off, each returns the very function that i
 
 from __future__ import annotations
 
-import asyncio
 import functools
+import inspect
 from typing import Any, Callable
 
-from ..compat import server as compat
+from ..compat import launch
 from . import config
 from .layer import Gate
 from .log import log
-from .progress import Progress
-from .warming import Warming
 
 Function = Callable[..., Any]
 
@@ -24,67 +22,122 @@ class CannotRun(RuntimeError):
     """The gate is required, but this kind of server has no place for it."""
 
 
-def serve_http(serve: Function) -> Function:
-    """Serves the app behind the gate, and replays on the server's own event loop."""
-    settings = config.from_environment()
-    if not settings:
-        return serve
+def _hook(wrap: Callable[[Function, config.Config], Function]) -> Callable[[Function], Function]:
+    def decorator(function: Function) -> Function:
+        settings = config.from_environment()
+        return functools.wraps(function)(wrap(function, settings)) if settings else function
 
-    @functools.wraps(serve)
+    return decorator
+
+
+@_hook
+def serve_http(serve: Function, settings: config.Config) -> Function:
+    """Serves the app behind the gate, and replays on the server's own event loop."""
+
     async def serve_behind_gate(app: Any, *args: Any, **kwargs: Any) -> Any:
-        if not compat.has_engine(app):
+        if not launch.has_engine(app):
             _cannot_run(settings, "a server that has no engine")
             return await serve(app, *args, **kwargs)
-        server = compat.ApiServer(app, compat.launch_arguments(), compat.installed_release())
-        progress = Progress()
-        gate = Gate(app, settings.routes, progress)
-
-        async def warm_and_open() -> None:
-            if await Warming(settings, server, progress).run():
-                gate.open()
-
-        log.info("holding %s at 503; see %s", ", ".join(settings.routes), config.READY_ROUTE)
-        # The task starts when `serve` first waits, by which time it has set the app up.
-        warming = asyncio.create_task(warm_and_open())
+        gate = Gate(app, settings, launch.arguments())
+        # The replay begins when `serve` first waits, by which time it has set the app up.
+        gate.start(app)
         try:
             return await serve(gate, *args, **kwargs)
         finally:
-            warming.cancel()
+            gate.stop()
 
     return serve_behind_gate
 
 
-def serve_grpc(serve: Function) -> Function:
-    return _checked(serve, "the gRPC server", applies=lambda: True)
+@_hook
+def build_app(build: Function, settings: config.Config) -> Function:
+    """Puts a gate in the app itself, for a host that serves it without `serve_http`."""
+
+    def build_with_gate(args: Any, *more: Any, **kwargs: Any) -> Any:
+        app = build(args, *more, **kwargs)
+        if not settings.is_left_to_host and not launch.only_renders([*more, *kwargs.values()]):
+            # Around the stack, where it stays outermost whatever middleware the host adds.
+            build_stack = app.build_middleware_stack
+            app.build_middleware_stack = lambda: Gate(build_stack(), settings, args)
+            if app.middleware_stack is not None:
+                app.middleware_stack = Gate(app.middleware_stack, settings, args)
+            app.state.vpatch_is_gated = True
+        return app
+
+    return build_with_gate
 
 
-def run_multi_api_server(run: Function) -> Function:
-    return _checked(run, "the Rust front end", applies=compat.uses_rust_front_end)
+@_hook
+def init_app_state(init: Function, settings: config.Config) -> Function:
+    """Ray Serve, among others, takes vLLM's handlers and no app."""
+
+    async def check_and_init(*args: Any, **kwargs: Any) -> Any:
+        state = inspect.signature(init).bind(*args, **kwargs).arguments["state"]
+        is_gated = settings.is_left_to_host or getattr(state, "vpatch_is_gated", False)
+        if not is_gated and not launch.is_batch_run():
+            advice = (
+                ". Have the host add vllm._vpatch.gate.middleware.PrecacheGate to its own app,"
+                " and set VPATCH_GATE_BY_HOST=1"
+            )
+            _cannot_run(settings, "a host that does not serve vLLM's app", advice)
+        return await init(*args, **kwargs)
+
+    return check_and_init
 
 
-def _checked(start: Function, server: str, applies: Callable[[], bool]) -> Function:
-    """Guards a way of serving that never reaches `serve_http`."""
-    settings = config.from_environment()
-    if not settings:
-        return start
+@_hook
+def probe_endpoint(probe: Function, settings: config.Config) -> Function:
+    """The data-parallel supervisor is ready only once each of its servers' gates is open."""
 
-    @functools.wraps(start)
-    def check_and_start(*args: Any, **kwargs: Any) -> Any:
-        if applies():
-            _cannot_run(settings, server)
-        return start(*args, **kwargs)
+    async def probe_both(session: Any, args: Any, port: int, path: str, **kwargs: Any) -> Any:
+        is_up = await probe(session, args, port, path, **kwargs)
+        if not is_up or launch.uses_rust_front_end():
+            return is_up
+        return await probe(session, args, port, config.READY_ROUTE, **kwargs)
 
-    return check_and_start
+    return probe_both
 
 
-def _cannot_run(settings: config.Config, server: str) -> None:
+@_hook
+def serve_grpc(serve: Function, settings: config.Config) -> Function:
+    def check_and_serve(*args: Any, **kwargs: Any) -> Any:
+        _cannot_run(settings, "the gRPC server")
+        return serve(*args, **kwargs)
+
+    return check_and_serve
+
+
+@_hook
+def run_multi_api_server(run: Function, settings: config.Config) -> Function:
+    def check_and_run(*args: Any, **kwargs: Any) -> Any:
+        if launch.uses_rust_front_end():
+            _cannot_run(settings, "the Rust front end")
+        return run(*args, **kwargs)
+
+    return check_and_run
+
+
+@_hook
+def run_headless(run: Function, settings: config.Config) -> Function:
+    def check_and_run(*args: Any, **kwargs: Any) -> Any:
+        if launch.uses_rust_front_end() or launch.was_started_by_rust_front_end():
+            _cannot_run(settings, "the Rust front end")
+        else:
+            log.warning("a headless node holds nothing: the gate must be on in its API server")
+        return run(*args, **kwargs)
+
+    return check_and_run
+
+
+def _cannot_run(settings: config.Config, server: str, advice: str = "") -> None:
     required_by = [
         mode.require_variable
         for mode in settings.modes
         if mode.require is not config.Require.NOTHING
     ]
     if required_by:
-        raise CannotRun(
-            f"precache-gate cannot run in {server}, but is required by {' and '.join(required_by)}"
-        )
-    log.warning("cannot run in %s: nothing is replayed, and readiness is not held", server)
+        names = " and ".join(required_by)
+        raise CannotRun(f"precache-gate cannot run in {server}, but is required by {names}{advice}")
+    log.warning(
+        "cannot run in %s: nothing is replayed, and readiness is not held%s", server, advice
+    )

@@ -25,6 +25,7 @@ class Progress:
         self.done = 0
         self.total = 0
         self.prompt_tokens = 0
+        self.paths_done = self.paths_skipped = self.paths_total = 0
         self._started = self._logged = time.monotonic()
         self._finished: float | None = None
 
@@ -32,6 +33,14 @@ class Progress:
         """Notes one answered request."""
         self.done += 1
         self.prompt_tokens += prompt_tokens
+        self._log_now_and_then()
+
+    def count_path(self, was_skipped: bool) -> None:
+        self.paths_done += not was_skipped
+        self.paths_skipped += was_skipped
+        self._log_now_and_then()
+
+    def _log_now_and_then(self) -> None:
         if time.monotonic() - self._logged >= LOG_INTERVAL_S:
             self._logged = time.monotonic()
             log.info("%s", self)
@@ -41,14 +50,17 @@ class Progress:
         self._finished = time.monotonic()
 
     def report(self) -> dict[str, object]:
+        paths = {"done": self.paths_done, "skipped": self.paths_skipped, "total": self.paths_total}
         return {
             "state": self.state.name.lower(),
             "done": self.done,
             "total": self.total,
             "prompt_tokens": self.prompt_tokens,
             "elapsed_s": round((self._finished or time.monotonic()) - self._started, 3),
+            **({"paths": paths} if self.paths_total else {}),
         }
 
     def __str__(self) -> str:
         line = "{state}, {done}/{total} requests, {prompt_tokens} prompt tokens, {elapsed_s:.1f} s"
-        return line.format_map(self.report())
+        paths = f", {self.paths_done}/{self.paths_total} paths" if self.paths_total else ""
+        return line.format_map(self.report()) + paths

@@ -28,7 +28,7 @@ class Replay:
 
     async def run(self, prompts: Sequence[Prompt]) -> bool:
         """Whether every engine answered every prompt."""
-        engines = range(self._client.engines)
+        engines = range(self._client.server.engines)
         await asyncio.gather(*(self._warm_engine(engine, prompts) for engine in engines))
         return not self._refused and not self._broken
 

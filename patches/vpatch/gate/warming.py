@@ -13,6 +13,7 @@ from .config import Config, Mode, Precache, Require
 from .log import log
 from .progress import Progress, State
 from .prompt import Prompt
+from .rehearsal import Rehearsal
 from .replay import Replay
 
 
@@ -52,21 +53,25 @@ class Warming:
         return State.FAILED
 
     async def _replay(self, mode: Mode) -> bool:
-        client = await Client.connect(self._server)
+        client, engines = await Client.connect(self._server), self._server.engines
         if isinstance(mode, Precache):
             prompts, source = await _load_in_thread(mode), f"prompts from {mode.dataset}"
         else:
             prompts, source = synthetic.prompts(mode, client.max_model_len), "synthetic prompts"
-        each = f" on each of {client.engines} engines" if client.engines > 1 else ""
+        each = f" on each of {engines} engines" if engines > 1 else ""
         log.info("replaying %d %s%s", len(prompts), source, each)
-        if client.engines > 1 and not self._server.can_address_engines:
+        if engines > 1 and not self._server.can_address_engines:
             log.warning("this vLLM picks each request's engine itself: some may miss a prompt")
-        self._progress.total += len(prompts) * client.engines
+        self._progress.total += len(prompts) * engines
         before = self._progress.prompt_tokens
         replay = Replay(client, self._progress, mode.max_tokens, self._config.concurrency)
         complete = await replay.run(prompts)
         if isinstance(mode, Precache):
-            await _check_cache(client, (self._progress.prompt_tokens - before) // client.engines)
+            await _check_cache(client, (self._progress.prompt_tokens - before) // engines)
+        elif complete and self._config.warms_paths:
+            return await Rehearsal(
+                client, self._progress, mode.seed, self._config.concurrency
+            ).run()
         return complete
 
 

@@ -6,6 +6,7 @@ callback in the middle of the model's run, so `update_us` is all such time withi
 
 from __future__ import annotations
 
+import weakref
 from time import monotonic_ns
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..rowlog import RowLog
 from ..settings import SettingError, logger
 from . import ENGINE_FILE, WORKER_FILE
 from .engine import Step, open_log
-from .worker import Share, WorkerTimer, open_sinks
+from .worker import Share, WorkerTimer, open_sinks, setting
 
 #: This process's timers by virtual engine, of which there is one for each pipeline stage. V0's
 #: batches take no stamp, so this is how the worker in the engine's process learns the step.
@@ -30,11 +31,14 @@ class EngineTimer:
         self.session = session_of(scheduler)
         self.step = 1
         self.tokens = self._prefill = self._sequences = 0
-        self._scheduler = scheduler
+        self._scheduler = weakref.proxy(scheduler)
         self._allocator = v0.gpu_allocator(scheduler)
         self._engine = self.session, 0, v0.capacity_blocks(scheduler)
         self._began = self.schedule_ns = self.update_ns = self._cache_size = 0
         self._counts = 0, 0
+
+    def close(self) -> None:
+        self.log.close()
 
     def begin(self) -> None:
         self._began = monotonic_ns()
@@ -71,7 +75,7 @@ class EngineTimer:
 
 def _open_engine_log() -> RowLog[Step]:
     # A V0 worker has no constructor to hook, so its path is tried here, while start-up can stop.
-    for sink in open_sinks(rank=0):
+    for sink in open_sinks(0, setting()):
         sink.close()
     return open_log()
 
@@ -164,11 +168,11 @@ def _worker_timer(worker: Any) -> CountingWorkerTimer:
     if not hasattr(worker, "_vpatch_timer"):
         rank = getattr(worker, "rank", 0)
         try:
-            sinks = open_sinks(rank)
+            sinks = open_sinks(rank, setting())
         except SettingError as error:  # on another node, and too late to stop start-up
             logger("log").warning("%s; this worker writes no rows", error)
             sinks = []
-        worker._vpatch_timer = CountingWorkerTimer(rank, sinks)
+        worker._vpatch_timer = CountingWorkerTimer(rank, sinks, worker)
     timer: CountingWorkerTimer = worker._vpatch_timer
     return timer
 
@@ -179,7 +183,7 @@ def execute_model(method: Method) -> Method:
         timer = _worker_timer(worker)
         if not timer.log.on:
             return method(worker, execute_model_req)
-        timer.begin(worker, timer.next_share(execute_model_req))
+        timer.begin(timer.next_share(execute_model_req))
         outputs = timer.call(method, worker, execute_model_req)
         if outputs is None:  # no step: the engine has gone idle
             timer.share = None

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+import weakref
+from typing import Any, Tuple
 
 from .. import settings
+from ..ending import at_end
 from ..recording import UNIX_OFFSET_NS, Method
-from ..rowlog import RowLog, Sink, at_exit, file_sinks
+from ..rowlog import RowLog, Sink, file_sinks
 from . import WORKER_VARIABLES
 from .device import DeviceClock
 
-# Read anew: a Ray actor imports the engine's modules, then gets the driver's variables, and only
-# then imports the worker.
-FILE = settings.lookup(*WORKER_VARIABLES)
+#: A variable's name and value.
+Setting = Tuple[str, str]
 
 _LINE = (
     '{"version":1,"kind":"worker","session":%s,"dp_rank":%d,"step":%d,"t_unix_ns":%d,"rank":%d,'
@@ -33,25 +34,48 @@ class Share:
         self.marks: list[Any] = []
 
 
-def open_sinks(rank: int) -> list[Sink]:
-    return file_sinks(FILE[0], f"{FILE[1]}.r{rank}") if FILE else []
+def setting() -> Setting | None:
+    return settings.lookup(*WORKER_VARIABLES)
+
+
+def open_sinks(rank: int, file: Setting | None) -> list[Sink]:
+    return file_sinks(file[0], f"{file[1]}.r{rank}") if file else []
 
 
 class WorkerTimer:
     """Times one worker's calls. It does not keep the worker, and so the GPU's memory, alive."""
 
-    def __init__(self, rank: int, sinks: list[Sink]) -> None:
+    def __init__(self, rank: int, sinks: list[Sink], worker: Any) -> None:
         self.log = RowLog(f"the step log of worker {rank}", sinks, self._render, self._is_ready)
         #: The share being timed. It waits here between `execute_model` and `sample_tokens`.
         self.share: Share | None = None
         self._rank = rank
         self._clock: DeviceClock | None = None
-        at_exit(self.close)
+        #: Until the first step, by which time it has its device.
+        self._worker: Any = weakref.ref(worker)
+        self._expects_first_step = False
+        at_end(self.close, of=worker)
 
-    def begin(self, worker: Any, share: Share) -> None:
+    def start_up_has_ended(self, *_: Any, **__: Any) -> None:
+        self._expects_first_step = self._worker is not None
+
+    def passes_over(self, tokens: int) -> None:
+        """Notes a batch that says of no step, as those of start-up do."""
+        if tokens and self._expects_first_step and self.log.on:
+            self._expects_first_step = False
+            settings.logger("log").warning(
+                "vllm-patch: worker %d writes no rows, as its engine numbers no steps. The engine"
+                " needs step-timing and %s too",
+                self._rank,
+                WORKER_VARIABLES[0],
+            )
+
+    def begin(self, share: Share) -> None:
         self.end()  # a pipeline stage that was never asked to sample
         try:
-            self._clock = self._clock or DeviceClock.of(getattr(worker, "device", None))
+            if self._worker:
+                self._clock = DeviceClock.of(getattr(self._worker(), "device", None))
+                self._worker, self._expects_first_step = None, False
             if self._clock:
                 self._clock.begin_step()
             self.share = share

@@ -58,7 +58,8 @@ class Record:
     times_admitted = 0
     admitted_ns: int | None = None
     first_token_ns: int | None = None
-    finished_ns = 0
+    ended_ns = 0
+    released_ns = 0  # when its blocks were, which a KV connector may put off
     cached_tokens = 0
     first_local_hit = 0
     largest_local_hit = 0
@@ -69,6 +70,10 @@ class Record:
     generated_tokens = 0
     stored_tokens = 0  # those whose keys and values it held at the end
     finish_reason = "abort"
+    #: For streamed input: the pieces after the first, the tokens of all, and the last reason.
+    later_pieces = 0
+    input_tokens = 0
+    last_reason: str | None = None
     hashes: bytes | None = None  # from `pack`
 
     def __init__(self, cache: Cache, request_id: str, arrival: float | None) -> None:
@@ -78,7 +83,7 @@ class Record:
 
 
 class Ledger:
-    """Numbers one engine's records as they are admitted, and logs them as they end."""
+    """Numbers one engine's records as they are admitted, and logs them as they let go."""
 
     def __init__(self, log: RowLog[Record]) -> None:
         self.log = log
@@ -98,12 +103,14 @@ class Ledger:
         record.largest_local_hit = max(record.largest_local_hit, local_hit)
 
     def _end(self, record: Record) -> None:
-        record.finished_ns = time.monotonic_ns()
+        record.released_ns = record.ended_ns = time.monotonic_ns()
         if not record.times_admitted:
             self._number(record)
         # A request of one token ends before any hook has seen that token.
         if record.generated_tokens and record.first_token_ns is None:
-            record.first_token_ns = record.finished_ns
+            record.first_token_ns = record.ended_ns
+
+    def _release(self, record: Record) -> None:
         self.log.add(record, size=1 + len(record.hashes or b"") // 512)
 
     def _number(self, record: Record) -> None:
@@ -140,7 +147,7 @@ def render(records: list[Record]) -> list[bytes]:
 def _line(record: Record) -> bytes:
     cache, size = record.cache, record.cache.block_size
     client = client_id(record.request_id, cache.ids_are_randomised)
-    arrived, admitted, finished = record.arrived_ns, record.admitted_ns, record.finished_ns
+    arrived, admitted, finished = record.arrived_ns, record.admitted_ns, record.ended_ns
     first_token, hashes = record.first_token_ns, record.hashes
     prompt, generated, stored = record.prompt_tokens, record.generated_tokens, record.stored_tokens
     return _LINE % (
@@ -161,7 +168,7 @@ def _line(record: Record) -> bytes:
         -(-stored // size),
         stored // size if hashes is None else len(hashes) // HASH_BYTES,
         NULL if admitted is None else b"%d" % (admitted + UNIX_OFFSET_NS),
-        finished + UNIX_OFFSET_NS,
+        record.released_ns + UNIX_OFFSET_NS,
         _seconds(arrived, admitted),
         _seconds(arrived, first_token),
         _seconds(arrived, finished),

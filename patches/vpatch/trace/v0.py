@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+import weakref
 from typing import Any
 
 from ..compat import engine, v0
 from ..recording import Hooks, session_of
-from ..rowlog import RowLog, at_exit
+from ..rowlog import RowLog
 from . import ENABLED, HASHES
 from .rows import Cache, Ledger, Record, monotonic_ns_at, open_log, pack
 
@@ -17,7 +18,8 @@ class Tracer(Ledger):
 
     def __init__(self, log: RowLog[Record], scheduler: Any) -> None:
         super().__init__(log)
-        self._scheduler = scheduler
+        self._scheduler = weakref.proxy(scheduler)
+        self._manager = scheduler.block_manager  # for the last rows, when that has gone
         self._allocator = v0.gpu_allocator(scheduler)
         self._cache = Cache(
             session=session_of(scheduler),
@@ -34,7 +36,6 @@ class Tracer(Ledger):
         self._allocating_for: Record | None = None
         if self._allocator:
             self._allocator._vpatch_trace = self
-        at_exit(self.close)
 
     def queued(self, seq_group: Any) -> None:
         record = Record(self._cache, seq_group.request_id, seq_group.metrics.arrival_time)
@@ -98,8 +99,9 @@ class Tracer(Ledger):
             record.first_token_ns = monotonic_ns_at(group.metrics.first_token_time)
         if HASHES and self._allocator:
             count = record.stored_tokens // self._cache.block_size
-            record.hashes = pack(v0.block_hashes(self._scheduler, last, count))
+            record.hashes = pack(v0.block_hashes(self._manager, last, count))
         self._end(record)
+        self._release(record)
 
 
 HOOKS = Hooks(ENABLED, "_vpatch_trace")
