@@ -8,7 +8,6 @@ new cache salt, so none hits, and each round runs every concurrency once, in a s
 
 from __future__ import annotations
 
-import argparse
 import asyncio
 import json
 import os
@@ -19,7 +18,6 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 from harness import NEWEST, Lab, Server
 from vpatch.compat.server import ApiServer
@@ -39,8 +37,6 @@ PROMPTS = synthetic.prompts(Mode(33, MAX_TOKENS, 1, Require.NOTHING, ""), max_mo
 
 class RemoteApp:
     """An ASGI app that hands each request to a server in another process."""
-
-    state = SimpleNamespace(engine_client=None)
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -81,7 +77,7 @@ async def one_pass(server: Server, client: Client, concurrency: int) -> tuple[fl
 
 async def measure(server: Server) -> None:
     release = tuple(map(int, server.release.split(".")))
-    client = await Client.connect(ApiServer(RemoteApp(server), argparse.Namespace(), release))
+    client = await Client.connect(ApiServer(RemoteApp(server), None, None, release))
     await one_pass(server, client, max(CONCURRENCIES))  # warms the server up
     rounds = []
     for number in range(ROUNDS):

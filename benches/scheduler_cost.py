@@ -3,7 +3,7 @@
     python benches/scheduler_cost.py [share] [long] [memory]
 
 It starts itself again in the live tests' environment of that release, and puts the manifests'
-decorators on the scheduler's classes in memory.
+decorators on the scheduler's classes in memory. The recorders then hook the scheduler itself.
 
 A difference of 1% between two runs is lost in the noise of most machines, so the hooks are timed
 where they stand: one stopwatch goes around each decorated method and one inside its decorators.
@@ -40,6 +40,9 @@ CACHE_BLOCKS = [20_000, 200_000]
 #: A longer wait between two stopwatches is the kernel running another process.
 DESCHEDULED_NS = 1_000_000
 
+#: The methods that the recorders hook on the scheduler itself.
+OWN_METHODS = ["add_request", "schedule", "update_from_output", "_free_request"]
+
 Method = Callable[..., Any]
 
 
@@ -65,25 +68,28 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.ns = 0
+        self._inside = 0
 
     def around(self, method: Method, decorators: list[Method]) -> Method:
-        inside = 0
+        return self.outside(decorate(self.inside(method), decorators))
 
+    def inside(self, method: Method) -> Method:
         def inner(*args: Any, **kwargs: Any) -> Any:
-            nonlocal inside
             began = time.perf_counter_ns()
             result = method(*args, **kwargs)
-            inside = time.perf_counter_ns() - began
+            self._inside = time.perf_counter_ns() - began
             return result
 
+        return inner
+
+    def outside(self, method: Method) -> Method:
         def outer(*args: Any, **kwargs: Any) -> Any:
             began = time.perf_counter_ns()
-            result = decorated(*args, **kwargs)
-            between = time.perf_counter_ns() - began - inside
+            result = method(*args, **kwargs)
+            between = time.perf_counter_ns() - began - self._inside
             self.ns += between if between < DESCHEDULED_NS else 0
             return result
 
-        decorated = decorate(inner, decorators)
         return outer
 
 
@@ -165,9 +171,16 @@ def share_of(make_load: Callable[[], Load]) -> tuple[float, float]:
     watch = Stopwatch()
     setups = [installed(lambda method, hooks: watch.around(method, [])), installed(watch.around)]
     loads = []
+    kind = importlib.import_module("vllm.v1.core.sched.scheduler").Scheduler
+    inner = ExitStack()
+    for name in OWN_METHODS:
+        inner.enter_context(mock.patch.object(kind, name, watch.inside(vars(kind)[name])))
     for setup in setups:
         with setup():
             loads.append(make_load())
+            scheduler = loads[-1].scheduler
+            for name in OWN_METHODS:
+                setattr(scheduler, name, watch.outside(getattr(scheduler, name)))
             loads[-1].fill()
     gc.freeze()  # as vLLM's engine does
     time.sleep(1)  # for the writers to drain
@@ -185,6 +198,7 @@ def share_of(make_load: Callable[[], Load]) -> tuple[float, float]:
     loads[1].close()
     background_ns = (other_threads_ns() - background_ns) // ROUNDS
     gc.unfreeze()
+    inner.close()
     added = statistics.median(added_ns) + background_ns
     return statistics.median(scheduler_ns) / STEPS / 1000, added / STEPS / 1000
 

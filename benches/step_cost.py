@@ -66,8 +66,6 @@ def stepper(scheduler: Any) -> Callable[[], object]:
 def time_engine(hooks: Any, folder: Path) -> None:
     class Hooked(Scheduler):
         __init__ = hooks.attach(Scheduler.__init__)
-        schedule = hooks.schedule(Scheduler.schedule)
-        update_from_output = hooks.update(Scheduler.update_from_output)
 
     def plain(row: dict[str, Any]) -> float:
         with open(folder / "plain.jsonl", "w", buffering=1) as file:
@@ -96,9 +94,12 @@ def time_worker(device: Any) -> None:
 
     class Worker:
         __init__ = hooks.attach(lambda self: setattr(self, "device", device))
-        execute_model = hooks.execute_model(lambda self, batch: None)
-        sample_tokens = hooks.sample_tokens(lambda self: None)
-        shutdown = hooks.shutdown(lambda self: None)
+
+        def execute_model(self, batch: object) -> None: ...
+
+        def sample_tokens(self) -> None: ...
+
+        def shutdown(self) -> None: ...
 
     worker: Any = Worker()
     batch = SimpleNamespace(_vpatch_batch=(("0" * 16, 0, 1), 1, 64))

@@ -8,7 +8,7 @@ with `@pytest.mark.parametrize("release", [NEWEST])`.
 import inspect
 
 import pytest
-from harness import LIVE_RELEASES, Lab
+from harness import HAS_WEIGHTS, INSTALLED, LIVE_RELEASES, Lab
 from release_params import CI_THEN_FULL
 
 
@@ -27,6 +27,14 @@ def release(request):
 def shared_server(lab, release):
     """A ready server with all three patches on. Other tests use it too: send your own prompts."""
     return lab.shared(release)
+
+
+def pytest_runtest_setup(item):
+    release = getattr(item, "callspec", None) and item.callspec.params.get("release")
+    if INSTALLED and (item.get_closest_marker("cpu_lab") or release not in [None, *LIVE_RELEASES]):
+        pytest.skip("needs the tests' own virtualenvs, and not VPATCH_LIVE_PYTHON")
+    if not HAS_WEIGHTS and item.get_closest_marker("weights"):
+        pytest.skip("needs a model with real weights")
 
 
 @pytest.hookimpl(trylast=True)

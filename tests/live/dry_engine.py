@@ -17,7 +17,7 @@ from vllm.v1.core import kv_cache_utils
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, MambaManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGroup, MambaSpec
-from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.outputs import KVConnectorOutput, ModelRunnerOutput
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
@@ -68,18 +68,25 @@ class DryEngine:
         kv_cache_utils.init_none_hash(hash_function)
         self._hasher = kv_cache_utils.get_request_block_hasher(hash_size, hash_function, 0)
 
-    def request(self, name: str, prompt: list[int], max_tokens: int) -> Any:
+    def request(self, name: str, prompt: list[int], max_tokens: int, **more: Any) -> Any:
         params = SamplingParams(max_tokens=max_tokens, ignore_eos=True, temperature=0)
-        return Request(f"chatcmpl-{name}-0123abcd", prompt, params, None, block_hasher=self._hasher)
+        request_id = f"chatcmpl-{name}-0123abcd"
+        return Request(request_id, prompt, params, None, block_hasher=self._hasher, **more)
 
     def execute(self, batch: Any) -> Any:
         """What a model would answer: a token for each request whose prompt is done."""
         ids, requests = list(batch.num_scheduled_tokens), self.scheduler.requests
         return ModelRunnerOutput(ids, [[] if requests[i].is_prefill_chunk else [7] for i in ids])
 
+    def step(self, **transfers: set[str]) -> None:
+        """`transfers` are those that a KV connector has finished."""
+        batch = self.scheduler.schedule()
+        output = self.execute(batch)
+        output.kv_connector_output = KVConnectorOutput(**transfers) if transfers else None
+        self.scheduler.update_from_output(batch, output)
+
     def run(self, request: Any) -> None:
         """Serves one request to its end."""
         self.scheduler.add_request(request)
         while not request.is_finished():
-            batch = self.scheduler.schedule()
-            self.scheduler.update_from_output(batch, self.execute(batch))
+            self.step()

@@ -15,7 +15,7 @@ ROW_WAIT_S = 20
 
 def prompt(name, length):
     """Token ids that share no block with those of another name."""
-    return random.Random(name).choices(range(1000, 40000), k=length)
+    return random.Random(name).choices(range(1000, 30000), k=length)
 
 
 def digest(text):

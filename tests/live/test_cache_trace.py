@@ -66,6 +66,7 @@ def test_a_one_token_request(shared_server):
     assert row["observed_output_tps"] is None
 
 
+@pytest.mark.weights
 @pytest.mark.parametrize("max_tokens", [7, 40], ids=["just before the limit", "long before it"])
 def test_a_stop_string(shared_server, max_tokens):
     response = shared_server.complete("1, 2, 3, 4, 5,", stop=["7,"], max_tokens=max_tokens)

@@ -13,7 +13,7 @@ from harness.server import ENV
 from harness.venvs import Venv
 from install_rig import add, manifest
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
 
 TOY = """\
 import torch

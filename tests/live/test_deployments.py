@@ -9,7 +9,7 @@ from harness.lab import SHARED_ENV
 from harness.venvs import Venv
 from recorded import ROW_WAIT_S, reported_hit, rows, trace_row
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
 
 GATE = ["precache-gate"]
 PRECACHE = {"VPATCH_PRECACHE": "1", "PRECACHE_DATASET": str(PRECACHE_DATASET)}

@@ -14,6 +14,8 @@ from harness.server import ENV
 from harness.venvs import Venv
 from recorded import digest, hashes
 
+pytestmark = pytest.mark.cpu_lab
+
 
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
@@ -74,4 +76,36 @@ def test_connector_time_is_part_of_scheduling(logs):
     steps = [step for step in logs.steps if step["session"] == session]
     assert [step["prefill_tokens"] for step in steps] == [1, 0, 1, 0]
     assert all(0 < step["connector_us"] < step["schedule_us"] for step in steps)
-    assert {step["connector_us"] for step in logs.steps if step["session"] != session} == {0}
+    plain = logs.row("hybrid-cold")["trace_session_sha256"]
+    assert {step["connector_us"] for step in logs.steps if step["session"] == plain} == {0}
+
+
+def test_streamed_input_is_one_row_with_every_piece_and_every_answer(logs):
+    row = logs.row("streamed")
+    assert (row["prompt_tokens"], row["generated_tokens"]) == (90, 9)
+    assert (row["finish_reason"], row["preemptions"], row["full_blocks"]) == ("length", 0, 6)
+    assert row["ttft_s"] < row["request_latency_s"]
+    steps = [step for step in logs.steps if step["session"] == row["trace_session_sha256"]]
+    assert [step["prefill_tokens"] for step in steps] == [20, 0, 0, 30, 0, 0, 40, 0, 0]
+
+
+def test_blocks_that_a_connector_holds_are_released_later_than_their_request_ends(logs):
+    held, meanwhile = logs.row("held"), logs.row("meanwhile")
+    assert held["finished_unix_ns"] > meanwhile["finished_unix_ns"]
+    ended_ns = (
+        held["admitted_unix_ns"] + (held["request_latency_s"] - held["time_in_queue_s"]) * 1e9
+    )
+    assert ended_ns < meanwhile["admitted_unix_ns"]
+    assert (held["finish_reason"], held["full_blocks"]) == ("length", 12)
+
+
+def test_an_abort_during_a_load_claims_its_evictions_and_no_block_that_never_came(logs):
+    loading, after = logs.row("loading"), logs.row("after-loading")
+    assert (loading["finish_reason"], loading["admitted_unix_ns"]) == ("abort", None)
+    assert len(hashes(loading)) == after["initial_raw_kv_contiguous_hit_blocks"] == 2
+    assert (loading["evicted_blocks"], after["evicted_blocks"]) == (9, 0)
+
+
+def test_an_engine_that_is_dropped_writes_its_last_rows(logs):
+    row = logs.row("dropped")
+    assert (row["finish_reason"], row["generated_tokens"], len(hashes(row))) == ("abort", 1, 12)

@@ -47,6 +47,7 @@ def test_another_prompt_misses(shared_server):
     assert cached_tokens(shared_server, shared_server.chat(NOT_PRECACHED, max_tokens=1)) == 0
 
 
+@pytest.mark.weights
 @pytest.mark.parametrize("release", NEWEST_THEN_FULL)
 def test_greedy_output_equals_the_unpatched_servers(shared_server, lab, release):
     def outputs(server):

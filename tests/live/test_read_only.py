@@ -15,6 +15,8 @@ from harness.venvs import Venv
 from install_rig import IS_ROOT, add, manifest, python_package, replace, run
 from recorded import BLOCK, ROW_WAIT_S, assert_agrees, prompt, rows, trace_row
 
+pytestmark = pytest.mark.cpu_lab
+
 NOBODY = 65534
 MODELS = Path(os.environ.get("HF_HOME") or Path.home() / ".cache/huggingface")
 
@@ -47,8 +49,8 @@ def as_nobody(work):
 
 @pytest.mark.skipif(not IS_ROOT, reason="needs root, to act as another user")
 @pytest.mark.parametrize("release", [NEWEST])
-def test_nobody_serves_with_a_worker_in_its_own_process(shared_server, lab, release):
-    """The shared server has fetched the model, which `nobody` could not."""
+def test_nobody_serves_with_a_worker_in_its_own_process(lab, release):
+    lab.fetch_model(release)
     flags = [*SHARED_FLAGS, "--distributed-executor-backend=mp"]
     env = {**SHARED_ENV, "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     with lab.serve(release, *flags, env=env, within=as_nobody) as server:
@@ -112,7 +114,6 @@ def test_rays_set_up_hook_patches_each_worker(tmp_path):
     venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
     env = {**ENV, **recipe.env, "VPATCH_CACHE_DIR": tmp_path / "cache"}
     env["PYTHONPATH"] = f"{python_package(tmp_path / 'site')}{os.pathsep}{recipe.shim}"
-    env["RAY_USAGE_STATS_ENABLED"] = 0
     # Ray listens on every interface, so it gets a network that has only loopback.
     alone = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec"]
     script = 'ip link set lo up; "$0" "$1"'

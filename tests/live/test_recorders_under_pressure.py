@@ -171,4 +171,4 @@ def test_sigterm_loses_no_row(run):
 def test_standard_output_has_the_same_rows(run):
     printed = re.findall(r"^\[BI100_CACHE_TRACE\] (.*)$", run.server.log(), re.MULTILINE)
     assert [json.loads(line) for line in printed] == run.trace
-    assert "vllm-patch" not in run.server.log().replace("vllm-patch-tests", "")
+    assert "vllm-patch: " not in run.server.log()

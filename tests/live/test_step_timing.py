@@ -2,6 +2,7 @@
 
 import time
 
+from harness import INSTALLED
 from recorded import BLOCK, ROW_WAIT_S, prompt, rows, trace_row
 
 
@@ -52,13 +53,15 @@ def test_each_step_has_a_worker_row_within_it(shared_server):
     steps, shares = rows(shared_server, "steps.jsonl"), rows(shared_server, "worker.jsonl.r0")
 
     assert [step["step"] for step in steps] == list(range(1, last + 1))
+    has_gpu = bool(INSTALLED) and "device_config=cuda" in shared_server.log()
+    assert "vllm-patch: " not in shared_server.log()
     assert len(shares) == len(steps)  # start-up's own batches have no row
     for step, share in zip(steps, shares):
         for key in ["session", "dp_rank", "step", "scheduled_tokens"]:
             assert share[key] == step[key]
         assert share["t_unix_ns"] > step["t_unix_ns"]
         assert 0 < share["execute_us"] + share["sample_us"] <= step["execute_us"]
-        assert (share["rank"], share["device_us"]) == (0, None)
+        assert (share["rank"], share["device_us"] is not None) == (0, has_gpu)
 
 
 def test_an_idle_server_writes_nothing(shared_server):

@@ -2,12 +2,14 @@
 
 from .lab import PRECACHE_DATASET, Lab
 from .paths import CACHE, REPO, VPATCH_BIN
-from .releases import CI_RELEASES, LIVE_RELEASES, MODEL, NEWEST, OLDEST
+from .releases import CI_RELEASES, HAS_WEIGHTS, INSTALLED, LIVE_RELEASES, MODEL, NEWEST, OLDEST
 from .server import Reply, Server, ServerExited
 
 __all__ = [
     "CACHE",
     "CI_RELEASES",
+    "HAS_WEIGHTS",
+    "INSTALLED",
     "LIVE_RELEASES",
     "MODEL",
     "NEWEST",

@@ -1,5 +1,6 @@
 """A test run's servers. It runs one at a time, and a machine runs at most two."""
 
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from . import locks, overlay
 from .paths import REPO
+from .releases import MODEL
 from .server import Server
 from .venvs import Venv
 
@@ -43,10 +45,12 @@ class Lab(ExitStack):
         patches: Sequence[str] = overlay.ALL_PATCHES,
         wait: bool = True,
         within: Callable[[Path], Sequence[str]] | None = None,
+        module: str | None = None,
     ) -> Iterator[Server]:
         """A server of the caller's own. Write each flag as `--name=value`.
 
-        `within` is given the server's folder, and returns a command to start it with.
+        `within` is given the server's folder, and returns a command to start it with. `module`
+        takes the place of the `vllm` command.
         """
         self._stop_shared()  # two runs that each held a slot and wanted another would deadlock
         venv = Venv(release)
@@ -56,7 +60,7 @@ class Lab(ExitStack):
             if patches:
                 site = work / "overlay"
                 launcher += overlay.launcher(venv, patches, site)
-            server = Server(venv, launcher, site, work, flags, env or {})
+            server = Server(venv, launcher, site, work, flags, env or {}, module)
             try:
                 if wait:
                     server.wait_ready()
@@ -77,6 +81,12 @@ class Lab(ExitStack):
                 self._shared_failures[release] = failure
                 raise
         return self._shared
+
+    def fetch_model(self, release: str) -> None:
+        """For a server that will not be able to."""
+        arguments = f"{MODEL!r}, allow_patterns=['*.json', '*.txt', 'model.safetensors']"
+        code = f"import huggingface_hub; huggingface_hub.snapshot_download({arguments})"
+        subprocess.run([Venv(release).python, "-c", code], check=True)
 
     def _stop_shared(self) -> None:
         self.close()

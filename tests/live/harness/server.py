@@ -25,19 +25,16 @@ STOP_S = 30
 ENV = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: loopback is the node's address
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "",  # without bytecode every start takes minutes
 }
-FLAGS = [
-    "--host=127.0.0.1",
-    "--enforce-eager",
-    "--max-model-len=2048",
-    "--enable-prefix-caching",
-    "--dtype=float32",  # most CPUs emulate bfloat16, and prefill many times slower with it
-]
+FLAGS = ["--host=127.0.0.1", "--max-model-len=2048", "--enable-prefix-caching"]
 
 
 class ServerExited(Exception):
@@ -70,23 +67,31 @@ class Server:
         work: Path,
         flags: Sequence[str],
         env: Mapping[str, str],
+        module: str | None = None,
     ) -> None:
         self.release, self.site, self.work = venv.release, site, work
-        self.port = _free_port()
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         #: Each status that `/v1/models` went through while `wait_ready` watched it.
         self.readiness: list[int] = []
         self._options = dict(flag.split("=", 1) for flag in flags if "=" in flag)
         recipe = RECIPES[venv.release]
-        command = [str(venv.python), "-m", recipe.module, "serve", MODEL, f"--port={self.port}"]
-        paths = {
-            "PYTHONPATH": str(recipe.shim),
-            "VLLM_CACHE_ROOT": str(venv.root / "vllm-cache"),
-        }
+        command = [
+            str(venv.python),
+            "-m",
+            module or recipe.module,
+            "serve",
+            MODEL,
+            f"--port={self.port}",
+        ]
+        self._has_shim = recipe.shim is not None
+        folders = [env.get("PYTHONPATH"), recipe.shim or os.environ.get("PYTHONPATH")]
+        paths = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, folders)))}
+        cache = {"VLLM_CACHE_ROOT": str(venv.root / "vllm-cache")}
         with open(work / "server.log", "wb") as log:
             self.process = subprocess.Popen(
                 [*launcher, *command, *FLAGS, *recipe.flags, *flags],
-                env={**os.environ, **ENV, **recipe.env, **paths, **env},
+                env={**os.environ, **ENV, **recipe.env, **cache, **env, **paths},
                 cwd=work,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -161,7 +166,7 @@ class Server:
 
         self.wait_until(ready)
         loaded = set(re.findall(r"cpushim: vLLM is (\S+)", self.log()))
-        assert loaded == {str(self.site / "vllm/__init__.py")}, loaded
+        assert not self._has_shim or loaded == {str(self.site / "vllm/__init__.py")}, loaded
 
     def stop(self) -> None:
         """Sends SIGTERM as an orchestrator would, then kills whatever is left of the group."""
@@ -184,7 +189,7 @@ class _UnixConnection(HTTPConnection):
         self.sock.connect(self._path)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

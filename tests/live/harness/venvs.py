@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import locks
 from .paths import CACHE
-from .releases import RECIPES
+from .releases import INSTALLED, RECIPES
 
 PYTHON = "3.11"
 
@@ -29,6 +29,11 @@ class Venv:
         self.root = CACHE / "venvs" / release
         self.python = self.root / "bin/python"
         self.site_packages = self.root / f"lib/python{PYTHON}/site-packages"
+        if INSTALLED:
+            code = "import importlib.util as u; print(u.find_spec('vllm').origin, end='')"
+            origin = subprocess.check_output([INSTALLED, "-c", code], text=True)
+            self.python, self.site_packages = Path(INSTALLED), Path(origin).parents[1]
+            return
         complete = self.root / "complete"
         recipe = "\n".join([UNWANTED.pattern, *RECIPES[release].requirements])
         with locks.hold(f"venv-{release}"):

@@ -16,6 +16,8 @@ from typing import Any
 
 def platform() -> str:
     """The platform plugin's entry point."""
+    if os.environ.get("CPUSHIM_RAY") == "1":
+        return "cpuray.Platform"
     return "vllm.platforms.cpu.CpuPlatform"
 
 
@@ -71,18 +73,17 @@ def _replace_sdpa_backend() -> None:
 
 
 def _speed_up_sampling() -> None:
-    """Triton's interpreter cannot run top-k, and spends most of a step on greedy sampling."""
+    """Triton's interpreter cannot run top-k, and spends most of a step on sampling."""
     importlib.import_module("vllm.v1.sample.ops.topk_topp_sampler").HAS_TRITON = False
     try:
         gumbel = importlib.import_module("vllm.v1.worker.gpu.sample.gumbel")
     except ImportError:
         return
-    interpreted = gumbel.gumbel_sample
 
     def sample(logits: Any, idx_mapping: Any, temperature: Any, *args: Any, **kwargs: Any) -> Any:
-        if temperature[idx_mapping.long()].any():
-            return interpreted(logits, idx_mapping, temperature, *args, **kwargs)
-        return logits.argmax(-1)
+        samples = temperature[idx_mapping.long()].unsqueeze(1) > 0
+        noise = -logits.new_empty(logits.shape).exponential_().log() if samples.any() else 0
+        return (logits + noise * samples).argmax(-1)
 
     gumbel.gumbel_sample = sample
 

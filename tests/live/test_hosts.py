@@ -1,0 +1,66 @@
+"""A required gate under launchers other than a plain `vllm serve`."""
+
+import http.client
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import MODEL, NEWEST, PRECACHE_DATASET, ServerExited, overlay
+from harness.releases import RECIPES
+from harness.server import ENV, free_port
+from harness.venvs import Venv
+from install_rig import run
+
+pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
+
+GATE = ["precache-gate"]
+REQUIRED = {
+    "VPATCH_PRECACHE": "1",
+    "PRECACHE_REQUIRE": "strict",
+    "PRECACHE_DATASET": str(PRECACHE_DATASET),
+    "PYTHONPATH": str(Path(__file__).with_name("plugins")),
+}
+
+
+@pytest.mark.parametrize(("host", "by_host"), [("app", "0"), ("middleware", "1")])
+def test_a_host_that_serves_an_app_itself_is_gated(lab, host, by_host):
+    env = {**REQUIRED, "HOST": host, "VPATCH_GATE_BY_HOST": by_host}
+    with lab.serve(NEWEST, env=env, patches=GATE, module="host") as server:
+        assert (server.readiness, server.get("/vpatch/ready").json()["done"]) == ([503, 200], 3)
+
+
+def test_a_host_that_takes_only_the_handlers_stops(lab):
+    env = {**REQUIRED, "HOST": "handlers"}
+    with lab.serve(NEWEST, env=env, patches=GATE, module="host", wait=False) as server:
+        with pytest.raises(ServerExited):
+            server.wait_ready()
+        assert "does not serve vLLM's app, but is required by PRECACHE_REQUIRE" in server.log()
+
+
+def test_the_supervisor_is_ready_only_after_both_gates(lab):
+    port = free_port()
+
+    def is_ready():
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+
+    flags = ["--data-parallel-multi-port-external-lb", f"--data-parallel-supervisor-port={port}"]
+    flags += ["--data-parallel-size=2", "--data-parallel-size-local=2"]
+    flags += ["--dp-supervisor-probe-interval-s=0.1"]
+    env = {**REQUIRED, "VLLM_CPU_SIM_MULTI_NUMA": "0", "PRECACHE_MAX_TOKENS": "16"}
+    with lab.serve(NEWEST, *flags, env=env, patches=GATE, wait=False) as server:
+        server.wait_until(is_ready)
+        before = server.log().partition("Started DPSupervisor")[0]
+        assert before.count("the gate is open") == 2
+
+
+def test_the_rust_front_ends_own_launcher_stops(tmp_path):
+    venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
+    command = [venv.site_packages / "vllm/vllm-rs", "serve", MODEL, "--python", venv.python]
+    command += ["--host=127.0.0.1", f"--port={free_port()}"]
+    env = {**ENV, **recipe.env, **REQUIRED, "PYTHONPATH": recipe.shim}
+    launcher = overlay.launcher(venv, GATE, tmp_path / "overlay")
+    done = run(*launcher, *command, env=env, code=None, stdin=subprocess.DEVNULL, timeout=300)
+    assert done.returncode != 0
+    assert "cannot run in the Rust front end, but is required" in done.said
