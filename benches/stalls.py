@@ -86,7 +86,7 @@ def main() -> None:
         for cells in zip([*KINDS, "Kernels compiled late"], gated, bare):
             print(f"| {' | '.join(cells)} |")
         print(*gated[len(KINDS) + 1 :], sep="\n")
-        print(*(line for line in servers[0].log().splitlines() if "gate:" in line), sep="\n")
+        print(*(line for line in servers[0].log().splitlines() if "gate is" in line))
 
 
 if __name__ == "__main__":

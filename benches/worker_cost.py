@@ -1,77 +1,65 @@
-"""What the worker's log costs a real server with one request in flight, and the time of a SIGTERM.
+"""What the worker's log costs a real server with one request in flight.
 
     VPATCH_LIVE_PYTHON=… PYTHONPATH=tests/live python benches/worker_cost.py
 
-Two servers differ by more than the log costs, so one server's log is turned off and on, in a
-shuffled order. Each turn lasts until the writer has flushed at least once, so its work is counted.
-A second server, with no recorder, is there to be stopped.
+Two servers differ by more than the log costs, and so does one from second to second. So one
+server's log is turned off and on every few steps. The median difference within a pair of turns is
+what the serving thread pays. The writer's thread shares its lock, so all of its time is added.
 """
 
 from __future__ import annotations
 
-import json
-import random
 import statistics
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from harness import NEWEST, Lab, Server
+from worker_switch import TURN
 
-PAIRS = 24
-TOKENS = 500
+SECONDS = 25
+TOKENS = 100 * TURN
 
 
-def seconds(server: Server, state: str) -> float:
-    reply = server.request("POST", "/collective_rpc", {"method": "switch_log", "args": [state]})
+def call(server: Server, method: str, *args: str) -> Any:
+    reply = server.request("POST", "/collective_rpc", {"method": method, "args": args})
     assert reply.status == 200, reply.body
-    # This long, the writer holds as many rows at the start of a turn as at its end.
-    server.complete("Once", max_tokens=TOKENS * 3 // 4, ignore_eos=True)
-    began = time.perf_counter()
-    server.complete("Once", max_tokens=TOKENS, ignore_eos=True)
-    return time.perf_counter() - began
+    return reply.json()["results"][0]
 
 
-def seconds_to_stop(server: Server) -> float:
-    began = time.perf_counter()
-    server.process.terminate()
-    server.process.wait()
-    return time.perf_counter() - began
+def row(server: Server, device_interval: int) -> str:
+    call(server, "begin_turns", str(device_interval))
+    end = time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        server.complete("Once", max_tokens=TOKENS, ignore_eos=True)
+    found = call(server, "end_turns")
+    added = [on - off for on, off in zip(found["on"], found["off"])]
+    step, (low, serving, high) = statistics.median(found["off"]), statistics.quantiles(added)
+    margin = 1.57 * (high - low) / len(added) ** 0.5  # 95%, for a median
+    cost = (serving + found["writer"]) / step
+    return (
+        f"| {device_interval} | {step:,.0f} | {serving:.0f} ± {margin:.0f} | {found['writer']:.0f} "
+        f"| **{cost:.1%}** ± {margin / step:.1%} |"
+    )
 
 
 def main() -> None:
-    on = {
-        "VPATCH_CACHE_TRACE": "trace.jsonl",
-        "VPATCH_STEP_LOG": "steps.jsonl",
+    env = {
         "VPATCH_WORKER_STEP_LOG": "worker.jsonl",
         "VLLM_SERVER_DEV_MODE": "1",
         "PYTHONPATH": str(Path(__file__).parent.absolute()),
     }
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        flag = "--worker-extension-cls=worker_switch.Switch"
-        server = stack.enter_context(Lab(Path(folder)).serve(NEWEST, flag, env=on, wait=False))
-        bare = stack.enter_context(Lab(Path(folder)).serve(NEWEST))
-        server.wait_ready()
-        bare.complete("Once")
-        bare_stop = seconds_to_stop(bare)
-        costs, paces = [], []
-        for _ in range(PAIRS):
-            took = {state: seconds(server, state) for state in random.sample(["on", "off"], 2)}
-            costs.append(100 * (1 - took["off"] / took["on"]))
-            paces.append(took["off"] / TOKENS * 1e3)
-        seconds(server, "on")
-        stop = seconds_to_stop(server)
-        last = [
-            json.loads((server.work / name).read_text().splitlines()[-1])
-            for name in ["steps.jsonl", "worker.jsonl.r0"]
-        ]
-    margin = 2 * statistics.stdev(costs) / PAIRS**0.5
-    print(f"a token takes {statistics.median(paces):.2f} ms; device_us {last[1]['device_us']}")
-    print(f"the worker's log costs {statistics.mean(costs):.1f} ± {margin:.1f}% of tokens a second")
-    print(f"  (two standard errors of {PAIRS} pairs; median {statistics.median(costs):.1f}%)")
-    print(f"SIGTERM takes {stop:.1f} s with all recorders, and {bare_stop:.1f} s with none")
-    print(f"the last rows are of steps {last[0]['step']} and {last[1]['step']}")
+    flag = "--worker-extension-cls=worker_switch.Switch"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Lab(Path(folder)).serve(NEWEST, flag, env=env) as server,
+    ):
+        server.complete("Once", max_tokens=TURN, ignore_eos=True)
+        print("| Device time every | A step, µs | Serving thread, µs | Writer, µs | Cost |")
+        print("|---|---|---|---|---|")
+        for device_interval in [1, TURN]:
+            print(row(server, device_interval), flush=True)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,13 @@ def test_vllms_own_app_has_its_key_and_is_warmed_once_under_serve_http(env):
     assert app.requests[0].headers["authorization"] == "Bearer key"
 
 
+def test_an_early_release_sets_its_state_up_with_no_await():
+    assert (
+        hooks.init_app_state(lambda engine, config, state: "done")(0, 0, built(App()).state)
+        == "done"
+    )
+
+
 def test_the_warm_up_begins_when_start_up_ends_and_stops_at_shutdown():
     app = App(lambda request: asyncio.sleep(3600))
 

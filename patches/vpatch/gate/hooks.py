@@ -69,9 +69,9 @@ def build_app(build: Function, settings: config.Config) -> Function:
 
 @_hook
 def init_app_state(init: Function, settings: config.Config) -> Function:
-    """Ray Serve, among others, takes vLLM's handlers and no app."""
+    """Ray Serve, among others, takes vLLM's handlers and no app. Early releases don't await it."""
 
-    async def check_and_init(*args: Any, **kwargs: Any) -> Any:
+    def check_and_init(*args: Any, **kwargs: Any) -> Any:
         state = inspect.signature(init).bind(*args, **kwargs).arguments["state"]
         is_gated = settings.is_left_to_host or getattr(state, "vpatch_is_gated", False)
         if not is_gated and not launch.is_batch_run():
@@ -80,7 +80,7 @@ def init_app_state(init: Function, settings: config.Config) -> Function:
                 " and set VPATCH_GATE_BY_HOST=1"
             )
             _cannot_run(settings, "a host that does not serve vLLM's app", advice)
-        return await init(*args, **kwargs)
+        return init(*args, **kwargs)
 
     return check_and_init
 
