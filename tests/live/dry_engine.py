@@ -88,5 +88,8 @@ class DryEngine:
     def run(self, request: Any) -> None:
         """Serves one request to its end."""
         self.scheduler.add_request(request)
-        while not request.is_finished():
+        for _ in range(100):
             self.step()
+            if request.is_finished():
+                return
+        raise TimeoutError(f"{request.request_id} is still {request.status.name}")

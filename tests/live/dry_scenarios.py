@@ -52,13 +52,14 @@ def abort_while_loading() -> None:
     """Its first two blocks are cached here, and room for the rest evicts another request's."""
     engine = DryEngine(configure("DecodeBenchConnector"), 17, attention())
     connector = engine.scheduler.connector
+    loading = engine.request("loading", PROMPT, 1)
     connector.get_num_new_matched_tokens = lambda request, local: (
-        (request.num_tokens - 1 - local, True) if "loading" in request.request_id else (0, False)
+        (request.num_tokens - 1 - local, True) if request is loading else (0, False)
     )
     connector.update_state_after_alloc = lambda *_: None
     engine.run(engine.request("filler", [5] * (12 * BLOCK + 1), 1))
     engine.run(engine.request("start", PROMPT[: 2 * BLOCK + 1], 1))
-    engine.scheduler.add_request(loading := engine.request("loading", PROMPT, 1))
+    engine.scheduler.add_request(loading)
     engine.step()
     assert loading.status == RequestStatus.WAITING_FOR_REMOTE_KVS
     engine.scheduler.finish_requests(loading.request_id, RequestStatus.FINISHED_ABORTED)

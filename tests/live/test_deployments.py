@@ -79,6 +79,7 @@ def test_every_form_behind_an_api_key_tls_and_a_root_path_on_a_full_disk(
         "PRECACHE_DATASET": str(dataset),
         "WARMUP_BRIDGE": "1",
         "WARMUP_NUM_PROMPTS": "3",
+        "VPATCH_GATE_PATHS": "0",
         "VPATCH_GATE_ROUTES": "/v1/models,/health",
         "VPATCH_CACHE_TRACE": "/dev/full",
         "VPATCH_STEP_LOG": "/dev/full",
@@ -192,7 +193,7 @@ def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release
         "tokenizer.save_pretrained(sys.argv[2])\n"
     )
     subprocess.run([Venv(release).python, "-c", save_without_template, MODEL, tmp_path], check=True)
-    env = {**PRECACHE, "WARMUP_BRIDGE": "1", "WARMUP_NUM_PROMPTS": "2"}
+    env = {**PRECACHE, "WARMUP_BRIDGE": "1", "WARMUP_NUM_PROMPTS": "2", "VPATCH_GATE_PATHS": "0"}
     small = ["--block-size=16", "--num-gpu-blocks-override=12"]
     flags, warning = {
         OLDEST: (small, "tokens and the cache holds 192"),

@@ -1,32 +1,18 @@
-"""vLLM's own executors with two workers: each rank's rows join the engine's, up to the last.
+"""vLLM's own executors with two workers: each rank's rows join the engine's, up to the last."""
 
-The model has made-up weights, since the real one's heads cannot be shared out between two.
-"""
-
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 from harness import NEWEST
-from install_rig import IS_ROOT
 from recorded import BLOCK, assert_agrees, prompt, rows, trace_rows
+from small_and_alone import alone, needs_root, small_model
 
-pytestmark = [
-    pytest.mark.cpu_lab,
-    pytest.mark.skipif(not IS_ROOT, reason="needs root, for a network of its own"),
-]
+pytestmark = [pytest.mark.cpu_lab, needs_root]
 
-SMALL = {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64, "num_hidden_layers": 2}
-FLAGS = ["--load-format=dummy", f"--hf-overrides={json.dumps(SMALL)}", f"--block-size={BLOCK}"]
+FLAGS = [*small_model(), f"--block-size={BLOCK}"]
 OWN_CLASSES = ["--scheduler-cls=own_classes.SlowScheduler", "--worker-cls=own_classes.SlowWorker"]
 DELAY_US = 20_000
-
-
-def alone(work):
-    """Ray and torch listen on every interface, so they get a network that has only loopback."""
-    script = 'ip link set lo up; exec "$@"'
-    return ["unshare", "--net", "sh", "-ec", script, "sh", "env", "HF_HUB_OFFLINE=1"]
 
 
 def case(release, executor, split, *flags, full=True):
@@ -56,6 +42,7 @@ def test_two_workers(lab, tmp_path_factory, release, executor, split, flags):
         "VLLM_CPU_SIM_MULTI_NUMA": "0",
         "CPUSHIM_RAY": str(int(executor == "ray")),
         "RAY_OVERRIDE_RESOURCES": '{"GPU": 2}',
+        "CUDA_VISIBLE_DEVICES": "0,1" if executor == "ray" else "",
     }
     own = [f"--distributed-executor-backend={executor}", f"--{split}-parallel-size=2"]
     own += [f"--uds={logs}/s", *flags]

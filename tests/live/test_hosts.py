@@ -1,6 +1,5 @@
 """A required gate under launchers other than a plain `vllm serve`."""
 
-import http.client
 import subprocess
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from harness.releases import RECIPES
 from harness.server import ENV, free_port
 from harness.venvs import Venv
 from install_rig import run
+from small_and_alone import alone, needs_root, small_model
 
 pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
 
@@ -37,20 +37,15 @@ def test_a_host_that_takes_only_the_handlers_stops(lab):
         assert "does not serve vLLM's app, but is required by PRECACHE_REQUIRE" in server.log()
 
 
-def test_the_supervisor_is_ready_only_after_both_gates(lab):
-    port = free_port()
-
-    def is_ready():
-        connection = http.client.HTTPConnection("127.0.0.1", port)
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-
-    flags = ["--data-parallel-multi-port-external-lb", f"--data-parallel-supervisor-port={port}"]
+@needs_root
+def test_the_supervisor_starts_to_answer_only_after_both_gates(lab):
+    lab.fetch_model(NEWEST)
+    flags = small_model(num_experts=1)  # it serves only what claims to be a mixture of experts
+    flags += ["--data-parallel-multi-port-external-lb", "--dp-supervisor-probe-interval-s=0.1"]
     flags += ["--data-parallel-size=2", "--data-parallel-size-local=2"]
-    flags += ["--dp-supervisor-probe-interval-s=0.1"]
     env = {**REQUIRED, "VLLM_CPU_SIM_MULTI_NUMA": "0", "PRECACHE_MAX_TOKENS": "16"}
-    with lab.serve(NEWEST, *flags, env=env, patches=GATE, wait=False) as server:
-        server.wait_until(is_ready)
+    with lab.serve(NEWEST, *flags, env=env, patches=GATE, wait=False, within=alone) as server:
+        server.wait_until(lambda: "Started DPSupervisor" in server.log())
         before = server.log().partition("Started DPSupervisor")[0]
         assert before.count("the gate is open") == 2
 

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from harness import NEWEST, OLDEST
+from harness import INSTALLED, NEWEST, OLDEST
 from recorded import BLOCK, ROW_WAIT_S, reported_hit, rows
 from release_params import NEWEST_THEN_FULL
+from small_and_alone import small_model
 
 LIMIT = 8
 WARM_UP = {"WARMUP_BRIDGE": "1", "WARMUP_REQUIRE": "1", "WARMUP_NUM_PROMPTS": "2"}
@@ -35,7 +36,8 @@ def test_every_path_is_taken_and_each_record_reaches_its_own_route(lab, release,
     if release == NEWEST:
         records.append({"url": "/v1/responses", "body": {"instructions": RULES[9:], "input": "Hi"}})
     env = {**WARM_UP, **RECORDERS, **precaching(tmp_path, *records)}
-    with lab.serve(release, *FLAGS, env=env, wait=False) as server:
+    quick = [] if INSTALLED or release == OLDEST else small_model()
+    with lab.serve(release, *FLAGS, *quick, env=env, wait=False) as server:
         report = outcome(server)
         assert report["done"] == 2 + len(records)
         chat = [{"role": "system", "content": RULES}, *ASK]

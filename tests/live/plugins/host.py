@@ -10,8 +10,8 @@ import sys
 import uvicorn
 import uvloop
 from fastapi import FastAPI
+from vllm.entrypoints.common.cli_args import make_arg_parser
 from vllm.entrypoints.openai import api_server
-from vllm.entrypoints.openai.cli_args import make_arg_parser
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 

@@ -29,6 +29,8 @@ def install() -> None:
     _replace_kernels()
     _speed_up_sampling()
     _rendezvous_by_file()
+    if os.environ.get("CPUSHIM_RAY") == "1":
+        importlib.import_module("cpuray").give_workers_a_device()
     if os.environ.get("CPUSHIM_ASYNC") == "1":
         _keep_async_scheduling()
         if os.environ.get("CPUSHIM_STREAMS") == "1":
@@ -85,7 +87,11 @@ def _speed_up_sampling() -> None:
         noise = -logits.new_empty(logits.shape).exponential_().log() if samples.any() else 0
         return (logits + noise * samples).argmax(-1)
 
+    def logprobs(logits: Any, token_ids: Any) -> Any:
+        return logits.float().log_softmax(-1).gather(-1, token_ids.long())
+
     gumbel.gumbel_sample = sample
+    importlib.import_module("vllm.v1.worker.gpu.sample.logprob").compute_token_logprobs = logprobs
 
 
 def _rendezvous_by_file() -> None:

@@ -1,0 +1,21 @@
+"""For servers with several workers or engines."""
+
+import json
+
+import pytest
+from install_rig import IS_ROOT
+
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root, for a network of its own")
+
+
+def small_model(**more):
+    """Flags for made-up weights. The real model's heads cannot be shared out between two."""
+    sizes = {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64}
+    overrides = json.dumps({**sizes, "num_hidden_layers": 2, **more})
+    return ["--load-format=dummy", f"--hf-overrides={overrides}"]
+
+
+def alone(work):
+    """Ray and torch listen on every interface, so they get a network that has only loopback."""
+    script = 'ip link set lo up; exec "$@"'
+    return ["unshare", "--net", "sh", "-ec", script, "sh", "env", "HF_HUB_OFFLINE=1"]
