@@ -22,14 +22,15 @@ SECONDS = 25
 TOKENS = 100 * TURN
 
 
-def call(server: Server, method: str, *args: str) -> Any:
-    reply = server.request("POST", "/collective_rpc", {"method": method, "args": args})
+def call(server: Server, method: str) -> Any:
+    reply = server.request("POST", "/collective_rpc", {"method": method})
     assert reply.status == 200, reply.body
     return reply.json()["results"][0]
 
 
-def row(server: Server, device_interval: int) -> str:
-    call(server, "begin_turns", str(device_interval))
+def measure(server: Server) -> None:
+    server.complete("Once", max_tokens=TURN, ignore_eos=True)
+    call(server, "begin_turns")
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
         server.complete("Once", max_tokens=TOKENS, ignore_eos=True)
@@ -37,11 +38,11 @@ def row(server: Server, device_interval: int) -> str:
     added = [on - off for on, off in zip(found["on"], found["off"])]
     step, (low, serving, high) = statistics.median(found["off"]), statistics.quantiles(added)
     margin = 1.57 * (high - low) / len(added) ** 0.5  # 95%, for a median
-    cost = (serving + found["writer"]) / step
-    return (
-        f"| {device_interval} | {step:,.0f} | {serving:.0f} ± {margin:.0f} | {found['writer']:.0f} "
-        f"| **{cost:.1%}** ± {margin / step:.1%} |"
+    print(f"a step takes {step:,.0f} us")
+    print(
+        f"the log adds {serving:.0f} ± {margin:.0f} us, and {found['writer']:.0f} us in its thread"
     )
+    print(f"that is {(serving + found['writer']) / step:.1%} ± {margin / step:.1%}")
 
 
 def main() -> None:
@@ -51,15 +52,8 @@ def main() -> None:
         "PYTHONPATH": str(Path(__file__).parent.absolute()),
     }
     flag = "--worker-extension-cls=worker_switch.Switch"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Lab(Path(folder)).serve(NEWEST, flag, env=env) as server,
-    ):
-        server.complete("Once", max_tokens=TURN, ignore_eos=True)
-        print("| Device time every | A step, µs | Serving thread, µs | Writer, µs | Cost |")
-        print("|---|---|---|---|---|")
-        for device_interval in [1, TURN]:
-            print(row(server, device_interval), flush=True)
+    with tempfile.TemporaryDirectory() as work, Lab(Path(work)).serve(NEWEST, flag, env=env) as one:
+        measure(one)
 
 
 if __name__ == "__main__":

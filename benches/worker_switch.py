@@ -6,7 +6,7 @@ import random
 import time
 from typing import Any
 
-#: The steps of a turn. The device's interval divides it, so that all turns are alike.
+#: The steps of a turn.
 TURN = 16
 
 
@@ -14,10 +14,9 @@ class Switch:
     _vpatch_timer: Any
     execute_model: Any
 
-    def begin_turns(self, device_interval: str) -> None:
+    def begin_turns(self) -> None:
         """From now on turns come in pairs, one with the log and one without, in either order."""
         timer = self._vpatch_timer
-        timer.device_interval = int(device_interval)
         self._turns: list[tuple[bool, int]] = []
         self._plain, self._writer_ns = self.execute_model, self._writers_time_ns()
         steps = 0

@@ -83,13 +83,6 @@ def test_queued_steps_each_get_their_own_time_and_none_waits(worker):
         assert_near(row, expected_us)
 
 
-def test_only_every_nth_step_is_timed(worker):
-    worker._vpatch_timer.device_interval = 3
-    for _ in range(7):
-        worker.step(spin(2e6))
-    assert [row["step"] for row in worker.rows() if row["device_us"]] == [3, 6]
-
-
 def test_matrix_products(worker):
     work = products(20)
     expected_us = known_us(work)

@@ -2,7 +2,6 @@
 
 import sys
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 from recorder_rig import load, rows
@@ -88,20 +87,3 @@ def test_a_worker_that_cannot_record_says_so_once(start, caplog):
     first, second = caplog.messages
     assert "worker 1 writes no rows, as its engine numbers no steps" in first
     assert "is now off" in second and "execute_model" in second
-
-
-def test_the_device_times_every_nth_step(start, monkeypatch):
-    clock = Mock(**{"read_us.side_effect": len})
-    clocks = start.hooks.open_sinks.__globals__["DeviceClock"]
-    monkeypatch.setattr(clocks, "of", lambda _: clock)
-    monkeypatch.setenv("VPATCH_DEVICE_TIME_EVERY", "2")
-    wrapper = start()
-    for step in range(1, 5):
-        wrapper.worker.execute_model(stamped(step))
-        wrapper.worker.sample_tokens(None)
-    del wrapper.worker
-    assert [row["device_us"] for row in rows("worker.r1")] == [None, 4, None, 4]
-    assert clock.mark.call_count == 8
-    monkeypatch.setenv("VPATCH_DEVICE_TIME_EVERY", "0")
-    with pytest.raises(Exception, match="VPATCH_DEVICE_TIME_EVERY='0': expected 1 or more"):
-        start()

@@ -59,13 +59,13 @@ class DeviceClock:
     def has_passed(self, marks: Sequence[Mark]) -> bool:
         self._set_up_reader()
         # They pass in order.
-        last = marks[-1]
+        last = marks[-1] if marks else None
         return last is None or bool(self._driver.cuEventQuery(last) != CUDA_ERROR_NOT_READY)
 
     def read_us(self, marks: Sequence[Mark]) -> int | None:
         """The time within pairs of marks, if it is known. The marks are then used again."""
         self._set_up_reader()
-        if None in marks:
+        if not marks or None in marks:
             return None
         total_ms, ms = 0.0, ctypes.c_float()
         for start, end in zip(marks[::2], marks[1::2]):

@@ -30,24 +30,16 @@ class Share:
         self.began_ns = time.monotonic_ns()
         #: The host's time in `execute_model` and then, if it is called, in `sample_tokens`.
         self.calls_ns: list[int] = []
-        #: The device clock's marks before and after each of those calls, if it times this step.
-        self.marks: list[Any] | None = None
+        #: The device clock's marks before and after each of those calls.
+        self.marks: list[Any] = []
 
 
 def setting() -> Setting | None:
     return settings.lookup(*WORKER_VARIABLES)
 
 
-def device_interval() -> int:
-    return settings.integer("VPATCH_DEVICE_TIME_EVERY", default=1, minimum=1)
-
-
 def open_sinks(rank: int, file: Setting | None) -> list[Sink]:
-    """It raises for any of the worker's settings that is wrong."""
-    if not file:
-        return []
-    device_interval()
-    return file_sinks(file[0], f"{file[1]}.r{rank}")
+    return file_sinks(file[0], f"{file[1]}.r{rank}") if file else []
 
 
 class WorkerTimer:
@@ -57,7 +49,6 @@ class WorkerTimer:
         self.log = RowLog(f"the step log of worker {rank}", sinks, self._render, self._is_ready)
         #: The share being timed. It waits here between `execute_model` and `sample_tokens`.
         self.share: Share | None = None
-        self.device_interval = device_interval() if sinks else 1
         self._rank = rank
         self._clock: DeviceClock | None = None
         #: Until the first step, by which time it has its device.
@@ -85,9 +76,8 @@ class WorkerTimer:
             if self._worker:
                 self._clock = DeviceClock.of(getattr(self._worker(), "device", None))
                 self._worker, self._expects_first_step = None, False
-            if self._clock and share.step % self.device_interval == 0:
+            if self._clock:
                 self._clock.begin_step()
-                share.marks = []
             self.share = share
         except Exception as fault:
             self.log.fail(fault)
@@ -118,7 +108,7 @@ class WorkerTimer:
         self.log.close()
 
     def _mark(self, share: Share) -> None:
-        if share.marks is not None and self._clock:
+        if self._clock:
             try:
                 share.marks.append(self._clock.mark())
             except Exception as fault:
@@ -126,13 +116,13 @@ class WorkerTimer:
                 self.log.fail(fault)
 
     def _is_ready(self, share: Share) -> bool:
-        return not (self._clock and share.marks) or self._clock.has_passed(share.marks)
+        return self._clock is None or self._clock.has_passed(share.marks)
 
     def _render(self, shares: list[Share]) -> list[bytes]:
         return [self._line(share).encode() for share in shares]
 
     def _line(self, share: Share) -> str:
-        device_us = self._clock.read_us(share.marks) if self._clock and share.marks else None
+        device_us = self._clock.read_us(share.marks) if self._clock else None
         return _LINE % (
             "null" if share.session is None else f'"{share.session}"',
             share.dp_rank,
