@@ -48,6 +48,13 @@ impl Environment {
 
     fn change_packages(&self, opened: &mut Opened, request: Request, mode: Mode) -> Result<Report> {
         let mut report = std::mem::take(&mut opened.report);
+        let mut renewed = PatchSet::new(request, opened.applied()).renewed_builtins()?;
+        let request = if renewed.is_empty() {
+            request
+        } else {
+            renewed.extend_from_slice(request.added());
+            Request::Add(&renewed)
+        };
         let (packages, set) = (&opened.packages, PatchSet::new(request, opened.applied()));
         let is_carried = opened.layer.as_ref().is_some_and(|layer| layer.carried.is_some());
         if !report.is_ok() {

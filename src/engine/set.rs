@@ -1,7 +1,7 @@
 //! Which patches there are to be, and in what order: those that are applied, and those that are
 //! named.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::base::Result;
@@ -74,6 +74,38 @@ impl<'a> PatchSet<'a> {
 
     pub fn kept(&self) -> Result<Vec<Patch>> {
         self.others().map(Applied::patch).collect()
+    }
+
+    /// The built-ins share code, so another version's cannot stay beside a new one that brings its
+    /// own copy. These are to take their places.
+    pub fn renewed_builtins(&self) -> Result<Vec<Patch>> {
+        let is_builtin = |name: &str| builtin_names().any(|builtin| builtin == name);
+        let others = Vec::from_iter(self.others().filter(|saved| is_builtin(&saved.name)));
+        let new = self.request.added().iter().filter(|patch| {
+            !others.is_empty()
+                && patch.path.is_none()
+                && is_builtin(&patch.name)
+                && !self.earlier(patch).is_some_and(|saved| saved.is(patch))
+        });
+        let new = Vec::from_iter(new);
+        if new.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut staying = others.into_iter().map(Applied::patch).collect::<Result<Vec<_>>>()?;
+        let current = Patch::load(staying.iter().map(Patch::name))?;
+        let mut texts = BTreeMap::from_iter(new.into_iter().flat_map(Patch::added_files));
+        let mut renewed = Vec::new();
+        // One that is renewed may in turn share other code with a third.
+        while let Some(index) = staying.iter().position(|patch| {
+            let clashes = |(path, text)| texts.get(&path).is_some_and(|other| *other != text);
+            patch.added_files().into_iter().any(clashes)
+        }) {
+            let name = staying.remove(index).name;
+            let own = current.iter().filter(|patch| patch.name == name);
+            texts.extend(own.clone().flat_map(Patch::added_files));
+            renewed.extend(own.cloned());
+        }
+        Ok(renewed)
     }
 
     /// `sync` or a folder states an order, so its patches share out the places that they have in that order.

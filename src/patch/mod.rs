@@ -115,6 +115,21 @@ impl Patch {
         self.edits.iter().filter_map(Edit::diff).flat_map(|diff| &diff.sections)
     }
 
+    /// The whole files that it adds, with their texts.
+    pub(crate) fn added_files(&self) -> BTreeMap<RelPath, &str> {
+        let mut added = BTreeMap::new();
+        for edit in &self.edits {
+            match (&edit.op, edit.file.first()) {
+                (Op::AddFile { text }, Some(path)) => added.extend([(path.clone(), &**text)]),
+                (Op::AddFolder(files), Some(folder)) => {
+                    added.extend(files.iter().map(|(path, text)| (folder.join(path), &**text)));
+                }
+                _ => {}
+            }
+        }
+        added
+    }
+
     /// The diff and its file's folder, if the patch has no other name than that file's.
     pub(crate) fn as_plain_diff(&self) -> Option<(&Diff, PathBuf)> {
         let diff = self.edits.first()?.diff().filter(|diff| diff.origin == Origin::Argument)?;

@@ -18,6 +18,9 @@ def applies_and_rolls_back(version, site):
     (package,) = report["packages"]
     assert [patch["outcome"] for patch in package["patches"]] == ["applied"] * 3
     assert not [note for note in package["notes"] if "untested" not in note]
+    patched = b"".join(file.read_bytes() for file in site.glob("vllm/entrypoints/**/*.py"))
+    for hook in [b"build_app", b"init_app_state"]:  # which are not required
+        assert b"@_vpatch_gate." + hook in patched
     keyed = tool("apply", CACHE_KEY, "--strict", "--root", site).stdout
     has_cache = any(b"torch_compile_cache" in file[1] for file in original.values() if file)
     assert ("Changed" in keyed) == has_cache

@@ -60,8 +60,11 @@ def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratc
     assert snapshot(site) == patched
 
     tool("rollback", "precache-gate", *root)
-    tool("apply", "precache-gate", *root)
-    tool("verify", "precache-gate", own_patches, *root)
+    renewed = tool("apply", "precache-gate", *root).said  # the other two share code with it
+    assert all(
+        f"`{name}` replaces its earlier" in renewed for name in ["cache-trace", "step-timing"]
+    )
+    tool("verify", *patches, *root)
     tool("rollback", *root)
     assert snapshot(site) == original
 
