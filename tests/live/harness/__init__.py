@@ -1,4 +1,4 @@
-"""Runs official vLLM wheels, patched or not, as real servers on a machine with no GPU."""
+"""Runs official vLLM wheels, patched or not, as real servers on a CPU; or an installed vLLM."""
 
 from .lab import PRECACHE_DATASET, Lab
 from .paths import CACHE, REPO, VPATCH_BIN
