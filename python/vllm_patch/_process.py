@@ -29,7 +29,8 @@ def imported_from_elsewhere(report: Report) -> list[str]:
     names = []
     for package in report.json["packages"]:
         root = Path(package["root"])
-        edited = {Path(edit["file"]) for patch in package["patches"] for edit in patch["edits"]}
+        files = (edit["file"] for patch in package["patches"] for edit in patch["edits"])
+        edited = {Path(file) for file in files if file}  # a skipped edit has none
         data = [path for path in edited if path.suffix != ".py" and not (root / path).is_symlink()]
         owners = {_owner(root, path) for path in data if (root / path).exists()}
         for name, file, own in _imported(package["package"]):
