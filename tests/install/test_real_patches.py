@@ -41,6 +41,7 @@ def test_a_whole_release_as_a_diff(scratch, old, new):
     assert merged == [{"patch": "p", "releases": [f"vllm {new}"]}]
 
 
+@pytest.mark.full
 def test_diffs_that_have_drifted_give_gits_bytes(scratch):
     """Each file's changes in one release are undone in the next, where its lines have moved."""
     diff = diff_between(scratch, "0.34.0", "0.33.0", "--diff-filter=M", "--no-renames")
@@ -108,6 +109,7 @@ def test_the_manuals_warning_is_what_check_says(tmp_path):
     assert "\n".join(shown) in tool(*command.split(), cwd=tmp_path, code=1).stderr
 
 
+@pytest.mark.full
 def test_rebase_is_never_worse_than_git():
     bench = [sys.executable, REPO / "benches/rebase_diffs.py", "--diffs=12", "--pairs=2", "--json"]
     rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)

@@ -25,9 +25,24 @@ def released():
         with tempfile.TemporaryDirectory(dir=binary.parent) as source:
             run("git", "archive", "--output", f"{source}/tar", RELEASED, cwd=REPO)
             run("tar", "-xf", "tar", cwd=source)
-            run("cargo", "build", "--locked", "--target-dir", "target", cwd=source)
-            os.rename(next(Path(source).glob("target/**/debug/vllm-patch")), binary)
+            target = Path(source, "target")
+            if (REPO / "target").is_dir():  # most dependencies are compiled there already
+                run("cp", "-a", REPO / "target", target)
+            for ours in target.glob("**/debug/vllm-patch"):
+                ours.unlink()
+            run("find", "src", "build.rs", "-exec", "touch", "{}", "+", cwd=source)
+            run("cargo", "build", "--locked", "--target-dir", target, cwd=source)
+            os.rename(next(target.glob("**/debug/vllm-patch")), binary)
     return binary
+
+
+def without_additions(ours, theirs):
+    """Later releases may add fields to the JSON."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return {key: without_additions(ours[key], value) for key, value in theirs.items()}
+    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        return list(map(without_additions, ours, theirs))
+    return ours
 
 
 @pytest.fixture
@@ -52,8 +67,8 @@ def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratc
     patched = snapshot(site)
 
     tool("verify", own_patches, *root, "--locked", lock)
-    theirs = run(released, "status", "--json", *root).stdout
-    assert json.loads(tool("status", "--json", *root).stdout) == json.loads(theirs)
+    theirs = json.loads(run(released, "status", "--json", *root).stdout)
+    assert without_additions(json.loads(tool("status", "--json", *root).stdout), theirs) == theirs
     refused = tool("apply", *patches, *root, "--locked", lock, code=1).stderr
     assert "`cache-trace` has revision" in refused
     assert "run `vllm-patch lock` again" in refused
@@ -83,4 +98,5 @@ def test_a_users_patches_give_the_same_lock_report_and_files(released, own_patch
         for patch in state["patches"]:
             patch.pop("folder", None)
         results[-1] += [state, re.sub(rb"state\.json,.*", b"", files.pop(RECORD)[1])]
+    results[1][1] = without_additions(results[1][1], results[0][1])
     assert results[0] == results[1]

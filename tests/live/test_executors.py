@@ -24,7 +24,7 @@ def case(release, executor, split, *flags, full=True):
     ("release", "executor", "split", "flags"),
     [
         case(NEWEST, "ray", "tensor", full=False),
-        case(NEWEST, "mp", "pipeline", *OWN_CLASSES, full=False),
+        case(NEWEST, "mp", "pipeline", *OWN_CLASSES),
         case(NEWEST, "mp", "tensor"),
         case(NEWEST, "ray", "pipeline"),
         case("0.19.1", "ray", "tensor"),  # a compiled graph, which calls the model runner itself

@@ -110,6 +110,7 @@ def test_a_tuning_config_metadata_and_the_sources_of_kernels_are_found(tmp_path)
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="needs root, for a network of its own")
+@pytest.mark.full
 def test_rays_set_up_hook_patches_each_worker(tmp_path):
     venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
     env = {**ENV, **recipe.env, "VPATCH_CACHE_DIR": tmp_path / "cache"}

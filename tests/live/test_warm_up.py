@@ -5,8 +5,9 @@ import json
 import pytest
 from harness import INSTALLED, NEWEST, OLDEST
 from recorded import BLOCK, ROW_WAIT_S, reported_hit, rows
-from release_params import NEWEST_THEN_FULL
 from small_and_alone import small_model
+
+pytestmark = pytest.mark.full
 
 LIMIT = 8
 WARM_UP = {"WARMUP_BRIDGE": "1", "WARMUP_REQUIRE": "1", "WARMUP_NUM_PROMPTS": "2"}
@@ -29,7 +30,6 @@ def outcome(server):
     return report
 
 
-@pytest.mark.parametrize("release", NEWEST_THEN_FULL)
 def test_every_path_is_taken_and_each_record_reaches_its_own_route(lab, release, tmp_path):
     sampling = {"temperature": 0.7, "top_p": 0.9, "response_format": {"type": "json_object"}}
     records = [{"system": RULES, "messages": ASK}, {"messages": ASK, **sampling}]
@@ -58,7 +58,6 @@ def test_every_path_is_taken_and_each_record_reaches_its_own_route(lab, release,
     assert max(step["running"] for step in rows(server, "steps.jsonl")) == LIMIT
 
 
-@pytest.mark.full
 def test_a_pooling_model(lab, tmp_path):
     env = {**WARM_UP, **RECORDERS, **precaching(tmp_path, {"input": RULES})}
     with lab.serve(

@@ -74,6 +74,7 @@ def test_uvx_finds_the_vllm_on_path(our_wheel, serving, tmp_path):
     patches(serving, *uvx, PATH=path, UV_CACHE_DIR=tmp_path / "uv")
 
 
+@pytest.mark.full
 def test_pip_install_from_git(serving):
     """In the profile of the other tests, whose dependencies are compiled already."""
     pip = [sys.executable, "-m", "pip", "--python", serving.python]
