@@ -25,7 +25,12 @@ def diff_between(folder, old, new, *flags):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("0.6.3", "0.7.3"), ("0.11.0", "0.11.2"), ("0.34.0", NEWEST)]
+    ("old", "new"),
+    [
+        ("0.6.3", "0.7.3"),
+        ("0.11.0", "0.11.2"),
+        pytest.param("0.34.0", NEWEST, marks=pytest.mark.full),
+    ],
 )
 def test_a_whole_release_as_a_diff(scratch, old, new):
     diff = diff_between(scratch, old, new, "--binary", "--find-renames")
