@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import os
 import time
@@ -38,7 +37,6 @@ def after_logs_close(shutdown: Method) -> Method:
     and only that is waited for.
     """
 
-    @functools.wraps(shutdown)
     def patient(procs: Any, timeout: float | None = None, *args: Any, **kwargs: Any) -> Any:
         began = time.monotonic()
         if (timeout or 0) < GRACE_S and not any(hasattr(each, "_vpatch_told") for each in procs):
@@ -56,7 +54,6 @@ def after_logs_close(shutdown: Method) -> Method:
 def after_flush(shutdown: Method) -> Method:
     """For a method that kills Ray actors, which get no signal and cannot be called while busy."""
 
-    @functools.wraps(shutdown)
     def patient(owner: Any, *args: Any, **kwargs: Any) -> Any:
         wait_for_flush(owner)
         return shutdown(owner, *args, **kwargs)

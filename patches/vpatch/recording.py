@@ -89,19 +89,24 @@ class Hooks:
 
         return decorator
 
-    def attach(self, open_log: Callable[[], Any], recorder: Callable[[Any, Any], Any]) -> Decorator:
-        """A hook for `__init__` that gives the new object its recorder."""
+    def attach(
+        self,
+        open_log: Callable[[], Any],
+        recorder: Callable[[Any, Any], Any],
+        holder: Callable[[Any], Any] = lambda owner: owner,
+    ) -> Decorator:
+        """A hook for `__init__` that gives `holder(new object)` its recorder."""
 
         def wrap(init: Method) -> Method:
             def attached(owner: Any, *args: Any, **kwargs: Any) -> None:
                 init(owner, *args, **kwargs)
-                self.start(owner, open_log, recorder)
+                self._start(holder(owner), open_log, recorder)
 
             return attached
 
         return self.custom(wrap)
 
-    def start(
+    def _start(
         self, owner: Any, open_log: Callable[[], Any], make: Callable[[Any, Any], Any]
     ) -> None:
         """Gives `owner` the recorder `make(open_log(), owner)`, or has the one it has look again.

@@ -66,6 +66,7 @@ def test_each_step_gets_a_row_even_in_a_stage_that_never_samples(start, caplog):
     del wrapper.worker
     found = [(row["step"], row["dp_rank"], row["rank"]) for row in rows("worker.r1")]
     assert (found, caplog.messages) == ([(1, 2, 1), (2, 2, 1), (3, 2, 1)], [])
+    assert [row["sample_us"] for row in rows("worker.r1")[1:]] == [0, 0]
 
 
 @pytest.mark.parametrize(("own", "file"), [("own", "own.r1"), ("", "engines.r1")])

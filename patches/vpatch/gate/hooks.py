@@ -98,35 +98,36 @@ def probe_endpoint(probe: Function, settings: config.Config) -> Function:
     return probe_both
 
 
-@_hook
-def serve_grpc(serve: Function, settings: config.Config) -> Function:
-    def check_and_serve(*args: Any, **kwargs: Any) -> Any:
-        _cannot_run(settings, "the gRPC server")
-        return serve(*args, **kwargs)
+def _checked(check: Callable[[config.Config], None]) -> Callable[[Function], Function]:
+    """Guards a way of serving that never reaches `serve_http`."""
 
-    return check_and_serve
+    def wrap(start: Function, settings: config.Config) -> Function:
+        def check_and_start(*args: Any, **kwargs: Any) -> Any:
+            check(settings)
+            return start(*args, **kwargs)
 
+        return check_and_start
 
-@_hook
-def run_multi_api_server(run: Function, settings: config.Config) -> Function:
-    def check_and_run(*args: Any, **kwargs: Any) -> Any:
-        if launch.uses_rust_front_end():
-            _cannot_run(settings, "the Rust front end")
-        return run(*args, **kwargs)
-
-    return check_and_run
+    return _hook(wrap)
 
 
-@_hook
-def run_headless(run: Function, settings: config.Config) -> Function:
-    def check_and_run(*args: Any, **kwargs: Any) -> Any:
-        if launch.uses_rust_front_end() or launch.was_started_by_rust_front_end():
-            _cannot_run(settings, "the Rust front end")
-        else:
-            log.warning("a headless node holds nothing: the gate must be on in its API server")
-        return run(*args, **kwargs)
+@_checked
+def serve_grpc(settings: config.Config) -> None:
+    _cannot_run(settings, "the gRPC server")
 
-    return check_and_run
+
+@_checked
+def run_multi_api_server(settings: config.Config) -> None:
+    if launch.uses_rust_front_end():
+        _cannot_run(settings, "the Rust front end")
+
+
+@_checked
+def run_headless(settings: config.Config) -> None:
+    if launch.uses_rust_front_end() or launch.was_started_by_rust_front_end():
+        _cannot_run(settings, "the Rust front end")
+    else:
+        log.warning("a headless node holds nothing: the gate must be on in its API server")
 
 
 def _cannot_run(settings: config.Config, server: str, advice: str = "") -> None:

@@ -8,6 +8,7 @@ from .client import Client, Failed, Refused
 from .log import log
 from .paths import DECODE_STEPS, Path, Paths, Round
 from .progress import Progress
+from .prompt import Prompt
 from .routes import POOLING
 
 
@@ -51,12 +52,12 @@ class Rehearsal:
     async def _send(self, engine: int, one: Round) -> Failed | None:
         lanes = asyncio.Semaphore(self._concurrency)
 
-        async def send(index: int) -> Failed | None:
+        async def send(prompt: Prompt) -> Failed | None:
             async with lanes:
                 try:
-                    await self._client.try_once(one.prompts[index], one.max_tokens, engine)
+                    await self._client.try_once(prompt, one.max_tokens, engine)
                 except Failed as fault:
                     return fault
             return None
 
-        return next(filter(None, await asyncio.gather(*map(send, range(len(one.prompts))))), None)
+        return next(filter(None, await asyncio.gather(*map(send, one.prompts))), None)

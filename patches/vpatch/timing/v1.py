@@ -126,9 +126,10 @@ stop_actors = HOOKS.custom(ending.after_flush)
 
 @HOOKS.custom
 def adopt(init: Method) -> Method:
+    attached = HOOKS.attach(open_log, EngineTimer, lambda core: core.scheduler)(init)
+
     def adopting(core: Any, *args: Any, **kwargs: Any) -> None:
-        init(core, *args, **kwargs)
-        HOOKS.start(core.scheduler, open_log, EngineTimer)
+        attached(core, *args, **kwargs)
         if WORKER_FILE and v1.calls_model_runners(core):
             try:
                 core.model_executor.collective_rpc(time_model_runner, args=(WORKER_FILE,))

@@ -209,20 +209,12 @@ class Tracer(Ledger):
 HOOKS = Hooks(ENABLED, "_vpatch_trace")
 
 attach = HOOKS.attach(open_log, Tracer)
+adopt = HOOKS.attach(open_log, Tracer, lambda core: core.scheduler)
 lookup = HOOKS.observe(before=Tracer.lookup_begins, after=Tracer.looked_up)
 reset = HOOKS.result(Tracer.cache_was_reset)
 shutdown = HOOKS.close(lambda core: getattr(core, "scheduler", None))
 stop_engines = HOOKS.custom(ending.after_logs_close)
 stop_actors = HOOKS.custom(ending.after_flush)
-
-
-@HOOKS.custom
-def adopt(init: Method) -> Method:
-    def adopting(core: Any, *args: Any, **kwargs: Any) -> None:
-        init(core, *args, **kwargs)
-        HOOKS.start(core.scheduler, open_log, Tracer)
-
-    return adopting
 
 
 @HOOKS.custom
