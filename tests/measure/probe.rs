@@ -87,7 +87,7 @@ fn cases_are_exact_salted_apart_primed_and_recorded_without_text() {
 
     let (rows, chats) = (lab.scratch.rows("out"), lab.stub.chats());
     assert_eq!(column(&chats, "min_tokens"), json!([3, null, 1, null, 1, null]));
-    assert_eq!(lab.stub.count("/metrics"), 6);
+    assert_eq!(lab.stub.count("/metrics"), 7);
     let salts: Vec<&str> = chats.iter().map(|chat| chat["cache_salt"].as_str().unwrap()).collect();
     assert!(salts[2] == salts[3] && salts[4] == salts[5] && BTreeSet::from_iter(&salts).len() == 4);
     for (index, (row, chat)) in rows[1..].iter().zip(&chats).enumerate() {
@@ -222,10 +222,47 @@ fn a_release_that_omits_a_zero_count_is_not_taken_for_a_missing_flag() {
 }
 
 #[test]
+fn every_request_goes_to_one_of_several_engines() {
+    let lab = Lab::new(Behaviour { more_engines: 2, ..Behaviour::default() });
+    lab.probe("out", "").succeeds();
+    assert_eq!(column(&lab.stub.chats(), "engine"), json!(vec![0; 5]));
+    assert_eq!(lab.column("out", "cached_tokens"), json!([0, 0, 384, 0, 176]));
+    assert_eq!(lab.scratch.rows("out")[0]["dp_rank"], 0);
+}
+
+#[test]
+fn lengths_are_exact_where_tokenize_counts_a_chat_wrongly() {
+    let lab = Lab::new(Behaviour { fault: Fault::MiscountPrompt, ..Behaviour::default() });
+    lab.probe("out", "").ends(0, "had 401 tokens, though /tokenize counted 400");
+    assert_eq!(
+        lab.column("out", "kind"),
+        json!(["recount", "cold", "prime", "full", "prime", "partial"])
+    );
+    assert_eq!(lab.column("out", "prompt_tokens"), json!([401, 400, 400, 400, 200, 400]));
+    let probe = &lab.scratch.run("report out --json").succeeds().json()["probes"][0];
+    assert_eq!([&probe["planned_requests"], &probe["passed_requests"]], [5, 5]);
+
+    assert_eq!(lab.probe("again", "--reuse-cuts out").succeeds().stderr.matches("401").count(), 0);
+    assert_eq!(lab.column("again", "prompt_sha256")[0], lab.column("out", "prompt_sha256")[1]);
+}
+
+#[test]
+fn an_aborted_request_in_an_earlier_output_is_in_no_figure() {
+    let lab = Lab::healthy();
+    lab.probe("out", "").succeeds();
+    lab.scratch.write("out", lab.scratch.read("out").replacen(r#""length""#, r#""abort""#, 1));
+    let probe = &lab.scratch.run("report out --json").succeeds().json()["probes"][0];
+    assert_eq!(column(probe["cases"].as_array().unwrap(), "kind"), json!(["full", "partial"]));
+    assert!(probe["failed_check"].as_str().unwrap().starts_with("cold-400-r1"));
+}
+
+#[test]
 fn a_bad_response_stops_the_run_and_the_ledger_says_how() {
     for (fault, code, message, logged) in [
         (Fault::Refuse, 3, "full-400-r1 (prime): HTTP 400", json!(["failed", "http_400"])),
         (Fault::ErrorEvent, 3, "the engine died", json!(["failed", "stream_error"])),
+        (Fault::EndsWith("abort"), 1, "finish reason `abort`", json!(["failed", "stream_abort"])),
+        (Fault::EndsWith("error"), 1, "finish reason `error`", json!(["failed", "stream_error"])),
         (Fault::NoUsage, 1, "ended without usage", json!(["failed", "stream_incomplete"])),
         (
             Fault::NoFinishReason,

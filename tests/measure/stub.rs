@@ -30,6 +30,8 @@ pub enum Fault {
     NoUsage,
     NoDone,
     MiscountPrompt,
+    /// The stream is whole, and has this finish reason.
+    EndsWith(&'static str),
 }
 
 /// How the cache behaves, and how its hits are reported.
@@ -54,6 +56,8 @@ pub struct Behaviour {
     /// How many reads of `/metrics` show another client's request.
     pub busy_polls: usize,
     pub warming: bool,
+    /// Data-parallel engines after the first. Requests that name none take them in turn.
+    pub more_engines: usize,
     pub api_key: Option<&'static str>,
     pub root_path: &'static str,
     /// Tokens in a word, less one.
@@ -125,7 +129,7 @@ impl Stub {
         let mut body =
             vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let mut request: Value = serde_json::from_slice(&body).unwrap_or_default();
         let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
         let route = path.strip_prefix(self.behaviour.root_path).unwrap_or_default();
         self.seen.lock().unwrap().routes.push(route.to_owned());
@@ -143,7 +147,12 @@ impl Stub {
                     .to_string(),
             ),
             "/metrics" => (200, self.metrics()),
-            "/v1/chat/completions" => return self.chat(&request, reader.get_mut()),
+            "/v1/chat/completions" => {
+                let in_turn = self.count(route) % (self.behaviour.more_engines + 1);
+                let named = header("x-data-parallel-rank: ").map(|rank| rank.parse().unwrap());
+                request["engine"] = json!(named.unwrap_or(in_turn));
+                return self.chat(&request, reader.get_mut());
+            }
             _ => (404, json!({ "detail": "Not Found" }).to_string()),
         };
         reply(reader.get_mut(), status, &body)
@@ -151,11 +160,14 @@ impl Stub {
 
     fn metrics(&self) -> String {
         let running = u8::from(self.count("/metrics") <= self.behaviour.busy_polls);
-        format!(
-            "vllm:num_requests_running{{engine=\"0\"}} {running}.0\n\
-             vllm:num_requests_waiting{{engine=\"0\"}} 0.0\n\
-             vllm:cache_config_info{{block_size=\"16\",num_gpu_blocks=\"1000\"}} 1.0\n"
-        )
+        let engine = |engine| {
+            format!(
+                "vllm:num_requests_running{{engine=\"{engine}\"}} {running}.0\n\
+                 vllm:num_requests_waiting{{engine=\"{engine}\"}} 0.0\n\
+                 vllm:cache_config_info{{block_size=\"16\",engine=\"{engine}\",num_gpu_blocks=\"1000\"}} 1.0\n"
+            )
+        };
+        (0..=self.behaviour.more_engines).map(engine).collect()
     }
 
     /// Each template argument adds a token, as a real one may.
@@ -170,7 +182,8 @@ impl Stub {
     fn usage(&self, request: &Value, earlier: &[Value], fault: Fault) -> Value {
         let cache = self.behaviour.cache;
         let shares_cache = |other: &&Value| {
-            cache == Cache::IgnoresSalt || other["cache_salt"] == request["cache_salt"]
+            other["engine"] == request["engine"]
+                && (cache == Cache::IgnoresSalt || other["cache_salt"] == request["cache_salt"])
         };
         let shared_words = |other: &Value| {
             let pairs = prompt(other).split_whitespace().zip(prompt(request).split_whitespace());
@@ -244,7 +257,11 @@ impl Stub {
         for token in 1..tokens {
             event(socket, &delta(token, json!({ "reasoning": text, "content": null }), None))?;
         }
-        let finish = (fault != Fault::NoFinishReason).then_some("length");
+        let finish = match fault {
+            Fault::NoFinishReason => None,
+            Fault::EndsWith(reason) => Some(reason),
+            _ => Some("length"),
+        };
         event(socket, &delta(tokens, json!({ "content": ANSWER }), finish))?;
         if fault != Fault::NoUsage {
             event(socket, &chunk(json!([]), &usage))?;

@@ -141,11 +141,27 @@ fn the_length_is_calibrated_to_the_tokenizer() {
 }
 
 #[test]
+fn a_length_that_the_server_counts_otherwise_is_warned_of_once() {
+    let stub = Stub::start(Behaviour { fault: Fault::MiscountPrompt, ..Behaviour::default() });
+    let stderr = sweep(&stub, "--input-tokens 40").1.succeeds().stderr;
+    assert_eq!(stderr.matches("had 41 input and 4 output tokens, not the 40 and 4").count(), 1);
+}
+
+#[test]
+fn several_engines_share_the_load_and_their_cache_counts_once() {
+    let stub = Stub::start(Behaviour { more_engines: 1, ..Behaviour::default() });
+    assert_eq!(sweep(&stub, "--json").1.succeeds().json()["cache_capacity_tokens"], 16_000);
+    assert!(stub.chats().iter().any(|chat| chat["engine"] == 1));
+}
+
+#[test]
 fn each_failure_has_its_code_and_no_text_is_saved() {
     for (fault, code) in [
         (Fault::Refuse, "http_400"),
         (Fault::Disconnect, "connection"),
         (Fault::ErrorEvent, "stream_error"),
+        (Fault::EndsWith("error"), "stream_error"),
+        (Fault::EndsWith("abort"), "stream_abort"),
         (Fault::NotJson, "stream_malformed"),
         (Fault::NoFinishReason, "stream_incomplete"),
         (Fault::NoUsage, "stream_incomplete"),

@@ -45,12 +45,8 @@ impl Cut {
         let mut point = approach(text, target, &mut count)?;
         // A pad can merge with what precedes it, such as a space. Then a shorter cut is tried.
         while point.bytes > 0 && target.saturating_sub(point.tokens) <= MAX_PADS {
-            if let Some(pads) = target.checked_sub(point.tokens) {
-                let cut = Self { bytes: point.bytes, pads };
-                if pads == 0 || count(&cut.apply(text).expect("the cut is of this text"))? == target
-                {
-                    return Ok(cut);
-                }
+            if let Some(cut) = padded(text, point, target, &mut count)? {
+                return Ok(cut);
             }
             let bytes = char_boundary(text, point.bytes - 1);
             point = Point { bytes, tokens: count(&text[..bytes])? };
@@ -59,6 +55,26 @@ impl Cut {
             "no cut of the corpus with up to {MAX_PADS} pads has exactly {target} tokens; try another --seed"
         )))
     }
+}
+
+/// The cut at `point` with as many pads as make `target` tokens, if any number does.
+fn padded(
+    text: &str,
+    point: Point,
+    target: u64,
+    count: &mut impl FnMut(&str) -> Result<u64>,
+) -> Result<Option<Cut>> {
+    let cut = |pads| Cut { bytes: point.bytes, pads };
+    let mut count = |pads| count(&cut(pads).apply(text).expect("the cut is of this text"));
+    let Some(missing @ 1..) = target.checked_sub(point.tokens) else {
+        return Ok((point.tokens == target).then(|| cut(0)));
+    };
+    let counted = count(missing)?;
+    // In a tokenizer with a small vocabulary, a pad is several tokens.
+    let per_pad = counted.saturating_sub(point.tokens) / missing;
+    let pads = missing / per_pad.max(1);
+    let is_exact = counted == target || (per_pad > 1 && count(pads)? == target);
+    Ok(is_exact.then(|| cut(pads)))
 }
 
 /// Finds a cut just short of `target`, in few counts: one of 500,000 tokens takes about a second.
@@ -171,6 +187,16 @@ mod tests {
                 Ok(dense(prompt))
             });
             assert_eq!(dense(&cut.unwrap().apply(&text).unwrap()), 1000);
+        }
+    }
+
+    #[test]
+    fn a_pad_may_be_two_tokens() {
+        let costly = |prompt: &str| tokens(prompt) + prompt.matches(PAD).count() as u64;
+        let text = "word 語 longer words ".repeat(2000);
+        for target in 2000..2020 {
+            let cut = Cut::find(&text, target, |prompt| Ok(costly(prompt))).unwrap();
+            assert_eq!(costly(&cut.apply(&text).unwrap()), target);
         }
     }
 

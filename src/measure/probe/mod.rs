@@ -53,11 +53,11 @@ pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
     let outcome = match &args.output {
         Some(output) if args.execute => {
             args.check_deadline()?;
-            let server = args.server.connect()?;
+            let server = args.server.connect()?.on_one_engine()?;
             let identity = identify(&server, args, &plan, &corpus)?;
             let prompts = Prompts::cut(&server, args, &plan, &corpus, earlier.as_ref())?;
             interrupt::catch()?;
-            Session::start(&server, args, output, identity)?.run(&plan, &prompts, &mut done)
+            Session::start(&server, args, output, identity)?.run(&plan, prompts, &mut done)
         }
         _ => {
             console::note(format_args!(
@@ -103,6 +103,7 @@ fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Resul
         hit_slack: args.hit_slack,
         sampling: args.sampling_fields(),
         fixed_salts: args.cache_salt_prefix.is_some(),
+        dp_rank: server.dp_rank(),
     })
 }
 

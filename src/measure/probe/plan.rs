@@ -18,6 +18,8 @@ pub enum Kind {
     Prime,
     /// Repeats a request, to learn whether the server reports cache hits at all.
     Recheck,
+    /// Showed that `/tokenize` counts a chat wrongly, so the plan began again with other cuts.
+    Recount,
     /// Measured, with nothing cached.
     Cold,
     /// Measured, with the whole prompt cached.
@@ -30,6 +32,11 @@ impl Kind {
     /// Whether the request's times are a result.
     pub fn is_measured(self) -> bool {
         matches!(self, Self::Cold | Self::Full | Self::Partial)
+    }
+
+    /// Whether the plan has such requests. The others are added as the server's answers call for.
+    pub fn is_planned(self) -> bool {
+        !matches!(self, Self::Recheck | Self::Recount)
     }
 }
 

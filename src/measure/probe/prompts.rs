@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::args::Args;
 use super::corpus::{Corpus, MAX_BYTES};
 use super::cut::Cut;
-use super::plan::{Plan, Step};
+use super::plan::{Kind, Plan, Step};
 use super::rows::Request;
 use crate::base::{Error, Result, Sha256, read_text};
 use crate::measure::files;
@@ -29,28 +29,57 @@ pub struct Prompt {
 }
 
 /// Every prompt of a plan.
-pub struct Prompts(BTreeMap<Key, Prompt>);
+pub struct Prompts<'a> {
+    server: &'a Server,
+    args: &'a Args,
+    corpus: &'a Corpus,
+    /// What the chat route counts in a prompt beyond what `/tokenize` does. It is not zero where
+    /// the two render a chat differently, as they do for gpt-oss before vLLM 0.33.
+    pub tokenize_offset: i64,
+    by_key: BTreeMap<Key, Prompt>,
+}
 
-impl Prompts {
+impl<'a> Prompts<'a> {
     /// Makes them all before any is sent, so that a short corpus wastes no GPU time.
     pub fn cut(
-        server: &Server,
-        args: &Args,
+        server: &'a Server,
+        args: &'a Args,
         plan: &Plan,
-        corpus: &Corpus,
+        corpus: &'a Corpus,
         earlier: Option<&EarlierCuts>,
     ) -> Result<Self> {
+        let tokenize_offset = earlier.map_or(0, |earlier| earlier.tokenize_offset);
+        let mut prompts = Self { server, args, corpus, tokenize_offset, by_key: BTreeMap::new() };
+        prompts.make_all(plan, earlier)?;
+        Ok(prompts)
+    }
+
+    /// Cuts them all again, for a chat route that counts `more` tokens than was thought.
+    pub fn cut_again(&mut self, plan: &Plan, more: i64) -> Result<()> {
+        self.tokenize_offset += more;
+        self.make_all(plan, None)
+    }
+
+    /// The prompt of one of the plan's steps.
+    pub fn of(&self, step: &Step) -> &Prompt {
+        &self.by_key[&key(step)]
+    }
+
+    fn make_all(&mut self, plan: &Plan, earlier: Option<&EarlierCuts>) -> Result<()> {
+        let Self { server, args, corpus, tokenize_offset, .. } = *self;
         let count = |prompt: &str| {
             args.check_deadline()?;
-            Ok(server.tokenize(prompt, args.chat_template_kwargs.as_ref())?.count)
+            let count = server.tokenize(prompt, args.chat_template_kwargs.as_ref())?.count;
+            Ok(count.saturating_add_signed(tokenize_offset))
         };
         let keys: BTreeSet<Key> = plan.steps.iter().map(key).collect();
         let mut progress = Progress::new("cutting", keys.len() as u64);
-        let mut prompts = BTreeMap::new();
+        self.by_key.clear();
         for rep in 1..=args.reps {
             let text = corpus.shuffled(args.seed, rep);
             for &(_, tokens) in keys.range((rep, 0)..(rep + 1, 0)) {
-                progress.set(prompts.len() as u64, format!("{tokens} tokens, repetition {rep}"));
+                progress
+                    .set(self.by_key.len() as u64, format!("{tokens} tokens, repetition {rep}"));
                 let prompt = match earlier {
                     Some(earlier) => earlier.rebuild((rep, tokens), &text, count)?,
                     None => {
@@ -58,15 +87,10 @@ impl Prompts {
                         Prompt { text: cut.apply(&text).expect("the cut is of this text"), cut }
                     }
                 };
-                prompts.insert((rep, tokens), prompt);
+                self.by_key.insert((rep, tokens), prompt);
             }
         }
-        Ok(Self(prompts))
-    }
-
-    /// The prompt of one of the plan's steps.
-    pub fn of(&self, step: &Step) -> &Prompt {
-        &self.0[&key(step)]
+        Ok(())
     }
 }
 
@@ -74,17 +98,22 @@ impl Prompts {
 pub struct EarlierCuts {
     path: PathBuf,
     cuts: BTreeMap<Key, (Cut, Sha256)>,
+    tokenize_offset: i64,
 }
 
 impl EarlierCuts {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut cuts = BTreeMap::new();
+        let (mut cuts, mut tokenize_offset) = (BTreeMap::new(), 0);
         for (number, line) in (1..).zip(read_text(path, MAX_BYTES)?.split_inclusive('\n')) {
             if line.trim().is_empty() || line.contains(r#""identity""#) {
                 continue;
             }
             match serde_json::from_str::<Request>(line.trim_end()) {
-                Ok(row) => drop(cuts.insert(key(&row.step), (row.cut, row.prompt_sha256))),
+                Ok(row) if row.step.kind == Kind::Recount => {}
+                Ok(row) => {
+                    cuts.insert(key(&row.step), (row.cut, row.prompt_sha256));
+                    tokenize_offset = row.tokenize_offset;
+                }
                 // A killed run may end in half a row. If its cut is needed, that is reported.
                 Err(error) if error.is_eof() && !line.ends_with('\n') => {}
                 Err(error) => {
@@ -96,7 +125,7 @@ impl EarlierCuts {
                 }
             }
         }
-        Ok(Self { path: path.to_owned(), cuts })
+        Ok(Self { path: path.to_owned(), cuts, tokenize_offset })
     }
 
     /// Trusts nothing: the text must hash as it did, and the server must count it as it did.

@@ -28,6 +28,8 @@ pub struct Identity {
     pub sampling: Map<String, Value>,
     /// Whether `--cache-salt-prefix` was given.
     pub fixed_salts: bool,
+    /// The engine that was asked, if the server has several.
+    pub dp_rank: Option<u64>,
 }
 
 /// A request that was answered. Times ending in `_s` are seconds after it was sent.
@@ -37,6 +39,9 @@ pub struct Request {
     pub step: Step,
     /// How its prompt is made from the shuffled corpus.
     pub cut: Cut,
+    /// What the chat route counts in a prompt beyond what `/tokenize` does.
+    #[serde(default)]
+    pub tokenize_offset: i64,
     pub prompt_sha256: Sha256,
     pub cache_salt_sha256: Sha256,
     /// The key of its row in any cache trace.

@@ -53,14 +53,28 @@ impl<'a> Session<'a> {
     }
 
     /// Sends the plan. `done` gets the rows that were saved, even if a later request fails.
-    pub fn run(mut self, plan: &Plan, prompts: &Prompts, done: &mut Vec<Request>) -> Result<()> {
+    pub fn run(mut self, plan: &Plan, mut prompts: Prompts, done: &mut Vec<Request>) -> Result<()> {
         let total = plan.steps.len();
         let mut progress = Progress::new("probe", total as u64);
         for (index, step) in plan.steps.iter().enumerate() {
             progress.set(index as u64, format!("{} of {total}, {}", index + 1, name(step)));
-            let prompt = prompts.of(step);
-            let answer = self.exchange(step, prompt)?;
-            self.save(step, prompt, &answer, done)?;
+            let mut answer = self.exchange(step, prompts.of(step))?;
+            // Only an answer shows how the chat route counts. Reused cuts must stay as they are.
+            let prompt_tokens = answer.usage.prompt_tokens;
+            if index == 0 && prompt_tokens != step.prompt_tokens && self.args.reuse_cuts.is_none() {
+                progress.warning(format_args!(
+                    "the first prompt had {prompt_tokens} tokens, though /tokenize counted {}; \
+                     cutting the prompts again to allow for that",
+                    step.prompt_tokens
+                ));
+                let recount = Step { kind: Kind::Recount, prompt_tokens, ..step.clone() };
+                self.save(&recount, prompts.of(step), 0, &answer, done)?;
+                prompts.cut_again(plan, prompt_tokens as i64 - step.prompt_tokens as i64)?;
+                self.salt_prefix += ":recounted";
+                answer = self.exchange(step, prompts.of(step))?;
+            }
+            let (prompt, offset) = (prompts.of(step), prompts.tokenize_offset);
+            self.save(step, prompt, offset, &answer, done)?;
             if !self.reports_hits {
                 // Some releases leave the count out when it is zero, just as all do without their
                 // flag. Only a request that must hit tells the two apart.
@@ -68,7 +82,7 @@ impl<'a> Session<'a> {
                 let again =
                     Step { kind: Kind::Recheck, primed_tokens, max_tokens: 1, ..step.clone() };
                 let answer = self.exchange(&again, prompt)?;
-                self.save(&again, prompt, &answer, done)?;
+                self.save(&again, prompt, offset, &answer, done)?;
             }
         }
         Ok(())
@@ -76,9 +90,10 @@ impl<'a> Session<'a> {
 
     /// Sends one request to an idle server, and keeps the ledger.
     fn exchange(&mut self, step: &Step, prompt: &Prompt) -> Result<Answer> {
-        let mut fields = match step.kind {
-            Kind::Warmup | Kind::Prime | Kind::Recheck => server::forced_length(step.max_tokens),
-            Kind::Cold | Kind::Full | Kind::Partial => self.args.sampling_fields(),
+        let mut fields = if step.kind.is_measured() {
+            self.args.sampling_fields()
+        } else {
+            server::forced_length(step.max_tokens)
         };
         // A count in every chunk shows a first token that has no text yet.
         let stream_options = json!({ "include_usage": true, "continuous_usage_stats": true });
@@ -103,7 +118,9 @@ impl<'a> Session<'a> {
                 self.log(Event::Failed, step, Some(&failure.code()))?;
                 let message = format!("{}: {failure}", name(step));
                 Err(match failure {
-                    Failure::Incomplete(_) | Failure::Malformed(_) => Error::refused(message),
+                    Failure::Incomplete(_) | Failure::Malformed(_) | Failure::GivenUp(_) => {
+                        Error::refused(message)
+                    }
                     _ => Error::io(message),
                 })
             }
@@ -167,6 +184,7 @@ impl<'a> Session<'a> {
         &mut self,
         step: &Step,
         prompt: &Prompt,
+        tokenize_offset: i64,
         answer: &Answer,
         done: &mut Vec<Request>,
     ) -> Result<()> {
@@ -177,6 +195,7 @@ impl<'a> Session<'a> {
         let row = Request {
             step: step.clone(),
             cut: prompt.cut,
+            tokenize_offset,
             prompt_sha256: Sha256::of(&prompt.text),
             cache_salt_sha256: Sha256::of(self.salt(step)),
             request_id_sha256: id.map(|id| format!("{:.16}", Sha256::of(id))),
@@ -222,7 +241,14 @@ impl<'a> Session<'a> {
                     .to_owned()
             })
         } else {
-            step.judge_hit(usage.cached_tokens().unwrap_or(0), self.args.hit_slack)
+            let cached = usage.cached_tokens().unwrap_or(0);
+            let problem = step.judge_hit(cached, self.args.hit_slack)?;
+            Some(match self.server.dp_rank() {
+                Some(_) if cached == 0 => {
+                    problem + "; and with several engines it needs vLLM 0.11.1, to keep to one"
+                }
+                _ => problem,
+            })
         }
     }
 
@@ -250,7 +276,7 @@ impl<'a> Session<'a> {
 /// What a request is called in messages.
 fn name(step: &Step) -> String {
     match step.kind {
-        Kind::Prime | Kind::Recheck => format!("{} ({})", step.case, step.kind),
+        Kind::Prime | Kind::Recheck | Kind::Recount => format!("{} ({})", step.case, step.kind),
         _ => step.case.clone(),
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::read::ProbeIdentity;
 use super::stats::median;
 use crate::measure::probe::rows::{Event, Kind, Request};
+use crate::measure::server::Failure;
 
 /// One probe's output.
 #[derive(Default, Serialize)]
@@ -15,7 +16,7 @@ pub struct Summary {
     pub planned_requests: u64,
     /// Those that were answered and passed their checks.
     pub passed_requests: u64,
-    /// The check that stopped the run. Its request is in no figure.
+    /// The check that failed. Its request is in no figure.
     pub failed_check: Option<String>,
     pub cases: Vec<Case>,
 }
@@ -54,11 +55,13 @@ impl Tally {
 
     pub fn add(&mut self, row: &Request) {
         let Request { step, cached_tokens, ttft_s, total_s, failed_check, .. } = row;
-        if let Some(problem) = failed_check {
+        // Earlier releases of the probe went on after a request that the server gave up.
+        let given_up = row.finish_reason.as_deref().and_then(Failure::of_finish_reason);
+        if let Some(problem) = failed_check.clone().or(given_up.as_ref().map(Failure::to_string)) {
             self.summary.failed_check = Some(format!("{}: {problem}", step.case));
             return;
         }
-        self.summary.passed_requests += u64::from(step.kind != Kind::Recheck);
+        self.summary.passed_requests += u64::from(step.kind.is_planned());
         if step.kind.is_measured() {
             let measurement =
                 Measurement { cached_tokens: *cached_tokens, ttft_s: *ttft_s, total_s: *total_s };

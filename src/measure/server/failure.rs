@@ -25,6 +25,9 @@ pub enum Failure {
     /// The stream carried an error in place of a chunk.
     #[error("the stream reported an error: {0}")]
     Reported(String),
+    /// The stream ended in good form, but the server had given the request up.
+    #[error("the server ended the request with the finish reason `{0}`")]
+    GivenUp(&'static str),
     /// The stream held something other than chat chunks.
     #[error("the stream is not a chat completion: {0}")]
     Malformed(String),
@@ -49,6 +52,11 @@ impl Failure {
         Self::Reported(complaint(error).unwrap_or("no message".to_owned()))
     }
 
+    /// The failure that a finish reason stands for, if it is one.
+    pub fn of_finish_reason(reason: &str) -> Option<Self> {
+        ["abort", "error"].into_iter().find(|&bad| bad == reason).map(Self::GivenUp)
+    }
+
     /// The value of a row's `error` field.
     pub fn code(&self) -> String {
         match self {
@@ -56,6 +64,7 @@ impl Failure {
             Self::Timeout => "timeout".to_owned(),
             Self::Status(status, _) => format!("http_{status}"),
             Self::Reported(_) => "stream_error".to_owned(),
+            Self::GivenUp(reason) => format!("stream_{reason}"),
             Self::Malformed(_) => "stream_malformed".to_owned(),
             Self::Incomplete(_) => "stream_incomplete".to_owned(),
         }

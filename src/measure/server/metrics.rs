@@ -1,5 +1,7 @@
 //! The two facts that the drivers read from vLLM's Prometheus page.
 
+use std::collections::BTreeSet;
+
 /// The text of `/metrics`.
 pub struct Metrics(pub(super) String);
 
@@ -10,12 +12,21 @@ impl Metrics {
         Some(total("vllm:num_requests_running")? + total("vllm:num_requests_waiting")?)
     }
 
+    /// How many data-parallel engines the server sends requests to.
+    pub fn engines(&self) -> usize {
+        let samples = self.samples("vllm:num_requests_running");
+        BTreeSet::from_iter(samples.map(|(labels, _)| label(labels, "engine"))).len()
+    }
+
     /// The tokens that the KV cache holds, over all engines. `None` if the server does not say.
     pub fn cache_tokens(&self) -> Option<u64> {
-        let engines = self.samples("vllm:cache_config_info").filter_map(|(labels, _)| {
-            label(labels, "num_gpu_blocks")?.checked_mul(label(labels, "block_size")?)
-        });
-        engines.reduce(u64::saturating_add)
+        let engines = || self.samples("vllm:cache_config_info").map(|(labels, _)| labels);
+        // From 0.24 each engine states its own size, which its blocks do not give for a hybrid
+        // model. The count of blocks is already the sum over the engines, in each one's sample.
+        let stated = engines().filter_map(|labels| label(labels, "kv_cache_size_tokens"));
+        let in_blocks =
+            |labels| label(labels, "num_gpu_blocks")?.checked_mul(label(labels, "block_size")?);
+        stated.reduce(u64::saturating_add).or_else(|| engines().filter_map(in_blocks).max())
     }
 
     /// The labels and value of each sample of exactly this metric.
@@ -53,6 +64,21 @@ vllm:cache_config_info{mamba_block_size="7",block_size="16",num_gpu_blocks_overr
         );
         assert_eq!(metrics.active_requests(), Some(7.0));
         assert_eq!(metrics.cache_tokens(), Some(1600));
+        assert_eq!(metrics.engines(), 2);
         assert_eq!(Metrics(String::new()).active_requests(), None);
+    }
+
+    #[test]
+    fn the_cache_of_two_engines_is_counted_once() {
+        let tokens = |more: &str| {
+            let sample = |engine| {
+                let labels = format!(r#"block_size="16",engine="{engine}",num_gpu_blocks="200""#);
+                format!("vllm:cache_config_info{{{labels}{more}}} 1.0\n")
+            };
+            Metrics(sample(0) + &sample(1)).cache_tokens()
+        };
+        assert_eq!(tokens(""), Some(3200));
+        assert_eq!(tokens(r#",kv_cache_size_tokens="None""#), Some(3200));
+        assert_eq!(tokens(r#",kv_cache_size_tokens="9000""#), Some(18_000));
     }
 }

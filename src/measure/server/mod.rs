@@ -55,6 +55,8 @@ pub struct Server {
     address: Address,
     authorization: Option<HeaderValue>,
     model: String,
+    /// The data-parallel engine that every request goes to, if the server is not to choose.
+    dp_rank: Option<u64>,
 }
 
 /// What `/tokenize` says about a prompt.
@@ -95,8 +97,9 @@ impl Args {
             config = config.proxy(None);
         }
         let agent = config.build().new_agent();
+        let authorization = authorization()?;
         let mut server =
-            Server { agent, address, authorization: authorization()?, model: String::new() };
+            Server { agent, address, authorization, model: String::new(), dp_rank: None };
         server.model = server.choose_model(self.model.as_deref())?;
         Ok(server)
     }
@@ -105,6 +108,15 @@ impl Args {
 impl Server {
     pub fn model(&self) -> &str {
         &self.model
+    }
+
+    pub fn dp_rank(&self) -> Option<u64> {
+        self.dp_rank
+    }
+
+    /// Sends everything to the first engine, if there are several. Each has a cache of its own.
+    pub fn on_one_engine(self) -> Result<Self> {
+        Ok(Self { dp_rank: (self.metrics()?.engines() > 1).then_some(0), ..self })
     }
 
     /// Counts `prompt` as a chat request with the same template arguments would be counted.
@@ -216,6 +228,9 @@ impl Server {
             .header(header::CONTENT_TYPE, "application/json");
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
+        }
+        if let Some(rank) = self.dp_rank {
+            request = request.header("X-data-parallel-rank", rank);
         }
         let response = self.agent.run(request.body(body).map_err(ureq::Error::from)?)?;
         if response.status().is_success() { Ok(response) } else { Err(Failure::refused(response)) }

@@ -75,9 +75,9 @@ impl Stream {
                 Some(data) => transcript.record(data, clock::now_ns())?,
             }
         }
-        if transcript.finish_reason.is_none() {
-            return Err(Failure::Incomplete("a finish reason"));
-        }
+        let reason = transcript.finish_reason.as_deref();
+        let reason = reason.ok_or(Failure::Incomplete("a finish reason"))?;
+        Failure::of_finish_reason(reason).map_or(Ok(()), Err)?;
         transcript.usage.ok_or(Failure::Incomplete("usage"))
     }
 }

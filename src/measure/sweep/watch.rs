@@ -9,12 +9,16 @@ use crate::term::console::Progress;
 /// After this many connections in a row have failed, the server is gone rather than busy.
 const MAX_FAILED_CONNECTIONS: u32 = 20;
 
+/// A prompt may be off its length by one part in this many, since a tokenizer may split a word.
+const LENGTH_SLACK: u64 = 50;
+
 /// Warns once about each kind of trouble, so that a run that is going wrong can be stopped early.
 #[derive(Default)]
 pub struct Watch {
     /// A hit of up to this many tokens is the chat template's own opening.
     template_tokens: u64,
     warned_of_hit: bool,
+    warned_of_lengths: bool,
     warned_of_errors: Vec<String>,
     failed_connections: u32,
 }
@@ -47,6 +51,19 @@ impl Watch {
                  --seed; restart it, or use another"
             ));
             self.warned_of_hit = true;
+        }
+        if let Some((prompt, answer)) = row.prompt_tokens.zip(row.completion_tokens)
+            && failure.is_none()
+            && (prompt.abs_diff(row.input_tokens_target) > row.input_tokens_target / LENGTH_SLACK
+                || answer != row.output_tokens_target)
+            && !self.warned_of_lengths
+        {
+            progress.warning(format_args!(
+                "request {id} had {prompt} input and {answer} output tokens, not the {} and {} \
+                 that were asked for; each row has its own counts",
+                row.input_tokens_target, row.output_tokens_target
+            ));
+            self.warned_of_lengths = true;
         }
         match failure {
             Some(Failure::Connection(_)) => self.failed_connections += 1,

@@ -72,7 +72,7 @@ impl Row {
             Some("request") => |line| Ok(Self::Trace(typed::<Box<Trace>>(line)?.validated()?)),
             Some("dropped") => |line| Ok(Self::Dropped(typed::<Dropped>(line)?.rows)),
             Some("identity") => |line| typed(line).map(Self::ProbeIdentity),
-            Some("warmup" | "prime" | "recheck" | "cold" | "full" | "partial") => {
+            Some("warmup" | "prime" | "recheck" | "recount" | "cold" | "full" | "partial") => {
                 |line| typed(line).map(Self::Probe)
             }
             None if head.req_id.is_some() => |line| typed(line).map(Self::Sweep),

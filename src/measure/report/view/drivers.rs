@@ -22,7 +22,7 @@ pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
             None => format!("{label}: no identity row. Figures are medians."),
         }));
         blocks.extend(
-            probe.failed_check.iter().map(|check| Block::Text(format!("It stopped at {check}."))),
+            probe.failed_check.iter().map(|check| Block::Text(format!("It failed at {check}."))),
         );
         let mut table =
             Table::new(&["mode"], &["context", "reps", "cached", "TTFT", "total", "TTFT speed-up"]);
