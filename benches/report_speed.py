@@ -36,7 +36,7 @@ for line in open(sys.argv[1]):
 def write_steps(path: Path, rows: int) -> None:
     """A cache that fills over half the run, under a batch size that wanders from 1 to 256."""
     draw = random.Random(0)
-    running = 32
+    running, now_ns = 32, 1_800_000_000 * 10**9
     with path.open("w") as log:
         for step in range(1, rows + 1):
             running = min(256, max(1, running + draw.choice([-1, 0, 1])))
@@ -51,7 +51,7 @@ def write_steps(path: Path, rows: int) -> None:
                 "session": "5e5510a5e5510a55",
                 "dp_rank": 0,
                 "step": step,
-                "t_unix_ns": 1_800_000_000_000_000_000 + 15_000_000 * step,
+                "t_unix_ns": now_ns,
                 "step_us": schedule + execute + update,
                 "schedule_us": schedule,
                 "execute_us": execute,
@@ -66,6 +66,7 @@ def write_steps(path: Path, rows: int) -> None:
                 "decode_tokens": running,
             }
             log.write(json.dumps(row, separators=(",", ":")) + "\n")
+            now_ns += 1000 * (schedule + execute + update + 20)
 
 
 def write_trace(path: Path) -> None:
@@ -91,7 +92,8 @@ def main() -> None:
             theirs.append(run(sys.executable, "-c", PYTHON_LOOP, log))
         engine = json.loads(ours[0].stdout)["engines"][0]
         assert engine["steps"] == ROWS
-        longer = run(vllm_patch(), "report", "-", stdin=[log] * 5)
+        write_steps(log, 5 * ROWS)
+        longer = run(vllm_patch(), "report", log)
         write_trace(log)
         replay = run(vllm_patch(), "report", log, "--json")
         assert json.loads(replay.stdout)["caches"][0]["capacity_curve"]["caveats"] == []

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::logs::{lines, request, with};
+use crate::logs::{change, in_turn, lines, request, with};
 use crate::scratch::Scratch;
 
 fn cache(rows: impl IntoIterator<Item = Value>, flags: &str) -> Value {
@@ -19,14 +19,6 @@ fn hits(rows: &[Value], capacity: u64) -> u64 {
     let tokens =
         point["hit_rate"].as_f64().unwrap() * cache["live"]["prompt_tokens"].as_f64().unwrap();
     (tokens / 10.0).round() as u64
-}
-
-fn in_turn(prompts: &[&str]) -> Vec<Value> {
-    (1..).zip(prompts).map(|(ordinal, blocks)| request(ordinal, blocks, 0)).collect()
-}
-
-fn change(rows: &mut [Value], index: usize, changes: Value) {
-    rows[index] = with(rows[index].take(), changes);
 }
 
 #[test]

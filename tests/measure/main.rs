@@ -2,11 +2,14 @@
 //! against a stub server on loopback. `tests/live/test_measure.py` does the same with real vLLM.
 
 mod capacity;
+mod causes;
 mod connection;
 mod logs;
+mod page;
 mod probe;
-mod report;
+mod reading;
 mod scratch;
+mod steps;
 mod stub;
 #[path = "../support/mod.rs"]
 mod support;

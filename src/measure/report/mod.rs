@@ -10,6 +10,8 @@
 mod cache;
 mod probes;
 mod read;
+mod repeats;
+mod series;
 mod stats;
 mod steps;
 mod sweeps;
@@ -17,9 +19,11 @@ mod tally;
 mod view;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use self::cache::RequestId;
 use self::read::{LogFile, Scan};
 use self::tally::{Report, Tallies};
 use super::{Measured, flag};
@@ -31,13 +35,14 @@ pub const EXAMPLES: &str = "\
 Examples:
   vllm-patch report steps.jsonl trace.jsonl
   vllm-patch report before/ after/ --html compare.html
+  vllm-patch report trace.jsonl --request chatcmpl-8f3c2a91d04e47b6
   vllm-patch report trace.jsonl --capacity 40000 80000 --json
   docker logs vllm 2>&1 | vllm-patch report -";
 
 /// The flags of `report`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Logs, folders of them, server logs with prefixed trace lines, or - for stdin
+    /// Logs, plain or in gzip or zstd; folders of them; a container's log; or - for stdin
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Also write one self-contained page with plots
@@ -46,6 +51,9 @@ pub struct Args {
     /// Also predict the hit rate at these cache sizes, in vLLM's num_gpu_blocks
     #[arg(long, value_name = "BLOCKS", num_args = 1.., value_parser = flag::count(u32::MAX.into()))]
     capacity: Vec<u64>,
+    /// Explain one request, by the id in its response or by its request_id_sha256
+    #[arg(long, value_name = "ID")]
+    request: Option<RequestId>,
 }
 
 /// Reads the logs and makes the report.
@@ -53,13 +61,8 @@ pub struct Args {
 /// Bad rows do not withhold what the good ones say, but they do fail the command.
 pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     args.html.as_deref().map_or(Ok(()), ensure_replaceable)?;
-    let mut tallies = Tallies::default();
-    let mut files = Vec::new();
-    for log in LogFile::find(&args.paths)? {
-        let scan = log.scan(|row| tallies.add(&log, row))?;
-        scan.announce();
-        files.push(scan);
-    }
+    let mut tallies = Tallies::new(args.request.clone());
+    let files = read_all(LogFile::find(&args.paths)?, &mut tallies)?;
     let bad_rows: u64 = files.iter().map(|scan| scan.bad_rows).sum();
     let report = tallies.into_report(files, &args.capacity);
     let sections = view::sections(&report);
@@ -70,6 +73,12 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
             cause.map(|cause| format!("; {cause}")).unwrap_or_default()
         )));
     }
+    if let Some(id) = args.request.as_ref().filter(|_| report.traces.requests.is_empty()) {
+        return Err(Error::invalid(format!(
+            "no row of a cache trace is of the request `{id}`; give the `id` in its response, or \
+             its request_id_sha256. A row is written once its request has ended"
+        )));
+    }
     if let Some(path) = &args.html {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         fs_err::write(path, view::Page { sections: &sections, files: &report.files }.to_string())?;
@@ -77,7 +86,21 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     }
     let error = (bad_rows > 0)
         .then(|| Error::invalid(format!("bad rows were left out of this report: {bad_rows}")));
-    Ok(Measured { json: report, text: view::Terminal(&sections).to_string(), error })
+    // The request's section is the first, and the rest would scroll it away.
+    let shown = if args.request.is_some() { &sections[..1] } else { &sections };
+    Ok(Measured { json: report, text: view::Terminal(shown).to_string(), error })
+}
+
+/// Reads the parts of a rotated log oldest first, and returns the scans in the order of `logs`.
+fn read_all(mut logs: Vec<LogFile>, tallies: &mut Tallies) -> Result<Vec<Scan>> {
+    logs.sort_by_cached_key(LogFile::first_step_ns);
+    let mut scans = BTreeMap::new();
+    for log in logs {
+        let scan = log.scan(|found| tallies.add(&log, found))?;
+        scan.announce();
+        scans.insert(log.index, scan);
+    }
+    Ok(scans.into_values().collect())
 }
 
 /// Lets `--html` replace an earlier page and nothing else: `--html *.jsonl` must not eat a log.

@@ -3,8 +3,7 @@
 //! Blocks that no request holds wait in one queue, still cached. New blocks come from its front,
 //! which evicts what they held; released ones join its back, and a hit takes one out again.
 
-/// A block's content: its number among a trace's distinct hashes.
-pub type Content = u32;
+use super::contents::Content;
 
 /// A block's place in the pool.
 pub type BlockId = u32;
@@ -67,7 +66,7 @@ impl Pool {
         Self {
             rules,
             blocks: vec![Block::NEW],
-            never_used: capacity - rules.reserved_blocks,
+            never_used: capacity.saturating_sub(rules.reserved_blocks),
             queued: 0,
             cached: vec![HEAD; distinct],
             evictions: 0,
@@ -76,6 +75,10 @@ impl Pool {
 
     pub fn available(&self) -> u64 {
         self.never_used + self.queued
+    }
+
+    pub fn has(&self, content: Content) -> bool {
+        self.cached[content as usize] != HEAD
     }
 
     /// Takes hold of the block with this content, if it is cached.

@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Row, Scan};
+use super::{Found, Row, Scan, Taken};
 use crate::base::{Error, Result, decoded, open_input};
 use crate::term::console;
 
 /// The path that means standard input.
 const STDIN: &str = "-";
+
+/// How far into a file its first step is looked for.
+const PEEK_BYTES: u64 = 256 << 10;
 
 /// One file to read.
 #[derive(Clone)]
@@ -50,14 +53,51 @@ impl LogFile {
         Ok(found.iter().enumerate().map(log_file).collect())
     }
 
+    /// The folder that it is in, however the user spelled that.
+    pub fn folder(&self) -> PathBuf {
+        let path = path::absolute(&self.path).unwrap_or_default();
+        path.parent().unwrap_or(&path).to_owned()
+    }
+
+    /// When its first engine step began, by which the parts of a rotated log are put in order.
+    pub fn first_step_ns(&self) -> Option<u64> {
+        let mut first = None;
+        let note_first = |found: &Found| {
+            if let Row::Step(step) = &found.row {
+                first = first.or(step.t_unix_ns);
+            }
+            Ok(Taken::Now)
+        };
+        // A pipe can be read only once.
+        if self.path.as_os_str() != STDIN && self.path.is_file() {
+            self.scan_start(PEEK_BYTES, note_first).ok()?;
+        }
+        first
+    }
+
     /// Streams the file's rows to `take`, and says what else it held.
-    pub fn scan(&self, take: impl FnMut(&Row) -> Result<()>) -> Result<Scan> {
-        let bytes: Box<dyn Read> = if self.path.as_os_str() == STDIN {
+    pub fn scan(&self, take: impl FnMut(&Found) -> Result<Taken>) -> Result<Scan> {
+        self.scan_start(u64::MAX, take)
+    }
+
+    fn scan_start(&self, bytes: u64, take: impl FnMut(&Found) -> Result<Taken>) -> Result<Scan> {
+        let name = self.path.display().to_string();
+        let stored: Box<dyn Read> = if self.path.as_os_str() == STDIN {
             Box::new(io::stdin().lock())
         } else {
             Box::new(open_input(&self.path)?)
         };
-        Scan::read(self.path.display().to_string(), decoded(bytes), take)
+        match niffler::get_reader(stored) {
+            Ok((text, format)) => {
+                Scan::read(name, decoded(text.take(bytes)), format != niffler::Format::No, take)
+            }
+            Err(niffler::Error::FileTooShort) => Ok(Scan::skipping(name, "it has no rows")),
+            Err(niffler::Error::FeatureDisabled) => Ok(Scan::skipping(
+                name,
+                "its compression is neither gzip nor zstd; unpack it into `report -`",
+            )),
+            Err(niffler::Error::IOError(error)) => Err(error.into()),
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use std::fmt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
 use crate::measure::files::{self, FORMAT_VERSION};
 use crate::measure::{probe, sweep};
@@ -31,13 +30,37 @@ pub enum Row {
 pub enum Reject {
     /// It starts as JSON, and stops short.
     #[error("the row is cut off")]
-    CutOff,
+    CutOff { is_ours: bool },
     /// It does not look like ours.
     #[error("{0}")]
     Foreign(String),
     /// It says that it is ours, and is wrong.
     #[error("{0}")]
     Invalid(String),
+}
+
+impl Reject {
+    pub fn not_an_object() -> Self {
+        Self::Foreign("not a JSON object".to_owned())
+    }
+
+    /// The same fault, in a line that is known to have been one of our rows.
+    pub fn into_ours(self) -> Self {
+        match self {
+            Self::CutOff { .. } => Self::CutOff { is_ours: true },
+            Self::Foreign(cause) | Self::Invalid(cause) => Self::Invalid(cause),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Reject {
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_eof() {
+            Self::CutOff { is_ours: false }
+        } else {
+            Self::Foreign(files::line_error(&error))
+        }
+    }
 }
 
 /// The fields that tell which kind of row a line is.
@@ -54,15 +77,9 @@ impl Row {
     /// Reads a line that holds one row and nothing else.
     pub fn parse(line: &[u8]) -> Result<Self, Reject> {
         if !line.starts_with(b"{") {
-            return Err(Reject::Foreign("not a JSON object".to_owned()));
+            return Err(Reject::not_an_object());
         }
-        // Step logs run to millions of rows, and one that starts as ours do is parsed only once.
-        if line.starts_with(br#"{"version":1,"kind":"step","#)
-            && let Ok(step) = typed(line)
-        {
-            return Ok(Self::Step(step));
-        }
-        let head: Head = serde_json::from_slice(line).map_err(not_json)?;
+        let head: Head = serde_json::from_slice(line)?;
         let parse: fn(&[u8]) -> Result<Self, Reject> = match head.kind.as_deref() {
             Some(_) if head.event.is_some() => {
                 |line| Ok(Self::Ledger(typed::<Ledger>(line)?.event))
@@ -88,18 +105,6 @@ impl Row {
             None => parse(line).map_err(|reject| Reject::Foreign(reject.to_string())),
         }
     }
-
-    /// Reads the row that `text` starts with. In a server's log, a colour code or another
-    /// process's output may follow it.
-    pub fn parse_start(text: &[u8]) -> Result<Self, Reject> {
-        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>();
-        let row = values.next().ok_or(Reject::CutOff)?.map_err(not_json)?;
-        Self::parse(row.get().as_bytes())
-    }
-}
-
-fn not_json(error: serde_json::Error) -> Reject {
-    if error.is_eof() { Reject::CutOff } else { Reject::Foreign(files::line_error(&error)) }
 }
 
 fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
@@ -110,6 +115,12 @@ fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
 /// The 16 hex digits that name one engine process, and so one cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Session(u64);
+
+impl Session {
+    pub fn from_hex(digits: &str) -> Option<Self> {
+        u64::from_str_radix(digits, 16).ok().map(Self)
+    }
+}
 
 impl fmt::Display for Session {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -126,16 +137,17 @@ impl Serialize for Session {
 impl<'de> Deserialize<'de> for Session {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let digits = <&str>::deserialize(deserializer)?;
-        let number = u64::from_str_radix(digits, 16);
-        number.map(Self).map_err(|_| de::Error::custom("a session must be 16 hex digits"))
+        Self::from_hex(digits).ok_or_else(|| de::Error::custom("a session must be 16 hex digits"))
     }
 }
 
 /// A row of the engine's step log. `docs/step-timing.md` defines the fields.
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Step {
     pub session: Session,
     pub dp_rank: u64,
+    pub step: Option<u64>,
+    pub t_unix_ns: Option<u64>,
     pub step_us: u64,
     pub schedule_us: u64,
     pub execute_us: u64,
@@ -154,6 +166,7 @@ pub struct Worker {
     pub session: Option<Session>,
     pub dp_rank: u64,
     pub rank: u64,
+    pub step: Option<u64>,
     pub execute_us: u64,
     pub sample_us: u64,
     pub device_us: Option<u64>,
@@ -167,6 +180,8 @@ pub struct Trace {
     pub vllm_version: String,
     pub engine: String,
     pub ordinal: u64,
+    pub request_id_sha256: Option<String>,
+    pub trace_request: Option<String>,
     pub replay: bool,
     pub prompt_tokens: u32,
     pub observed_effective_cached_tokens: u32,
@@ -180,11 +195,20 @@ pub struct Trace {
     block_hashes: Vec<u8>,
     pub admitted_unix_ns: Option<u64>,
     pub finished_unix_ns: u64,
+    pub time_in_queue_s: Option<f64>,
     pub ttft_s: Option<f64>,
     pub preemptions: u32,
     pub evicted_blocks: u32,
     pub cache_resets: u32,
-    pub kv_groups: Option<Vec<IgnoredAny>>,
+    pub kv_groups: Option<Vec<KvGroup>>,
+}
+
+/// What one KV cache group of a hybrid model had of a prompt.
+#[derive(Deserialize)]
+pub struct KvGroup {
+    #[serde(default)]
+    pub kind: String,
+    pub hit_tokens: Option<u32>,
 }
 
 impl Trace {

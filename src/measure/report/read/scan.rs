@@ -1,19 +1,17 @@
 //! One pass over one file: rows go on, and everything else is accounted for.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::Read;
+use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use regex::bytes::Regex;
 use serde::Serialize;
 
+use super::find_row::{Found, find_row};
+use super::lines::Lines;
 use super::rows::{Reject, Row};
 use crate::base::Result;
 use crate::term::console;
-
-/// What stands before a trace row in a server's log.
-const TRACE_PREFIX: &str = "[BI100_CACHE_TRACE] ";
-
-/// The longest line. The trace row of a million-token prompt has under 1 MiB.
-const MAX_LINE_BYTES: usize = 16 << 20;
+use crate::term::table::counted;
 
 /// How many bad rows of a file are named. The rest are counted.
 const MAX_NAMED: usize = 10;
@@ -24,12 +22,17 @@ pub struct Scan {
     pub file: String,
     /// Rows that were used.
     pub rows: u64,
+    /// Rows that were given before, in this file or another, and count once.
+    pub repeated_rows: u64,
+    pub first_repeated_line: Option<u64>,
     /// Rows that the recorder says it lost.
     pub dropped_rows: u64,
     /// Rows that could not be read.
     pub bad_rows: u64,
     /// The first of them.
     pub problems: Vec<Problem>,
+    /// In a server's log, the lines that are the server's own.
+    pub other_lines: u64,
     /// The last line's number, if it ends in mid-row, as it may while the server writes.
     pub cut_off_line: Option<u64>,
     /// Why the whole file was passed over.
@@ -43,72 +46,94 @@ pub struct Problem {
     cause: String,
 }
 
+/// When a row came into the report.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taken {
+    Now,
+    Before,
+}
+
 impl Scan {
+    pub(super) fn skipping(file: String, reason: &str) -> Self {
+        Self { file, skipped: Some(reason.to_owned()), ..Self::default() }
+    }
+
     /// Reads `text` to its end, and gives each row to `take`.
     pub(super) fn read(
         file: String,
         text: impl Read,
-        mut take: impl FnMut(&Row) -> Result<()>,
+        is_compressed: bool,
+        mut take: impl FnMut(&Found) -> Result<Taken>,
     ) -> Result<Self> {
         let mut scan = Self { file, ..Self::default() };
-        let mut reader = BufReader::with_capacity(64 << 10, text);
-        let prefix = Finder::new(TRACE_PREFIX);
+        let mut lines = Lines::new(text);
         let mut rejects = Rejects::default();
-        let mut is_json_lines = false;
-        let mut last_line = 0;
-        let mut buffer = Vec::new();
-        for number in 1.. {
-            let is_whole = read_line(&mut reader, &mut buffer)?;
-            if buffer.is_empty() {
-                break;
-            }
-            // A log that was truncated under its writer starts with NULs, and is still text.
-            if number == 1 && buffer[0] != 0 && buffer.contains(&0) {
-                scan.skipped = Some("it is not text; pipe a compressed log to `report -`".into());
-                return Ok(scan);
-            }
-            let line = buffer.trim_ascii();
-            if line.is_empty() {
-                continue;
-            }
-            last_line = number;
-            let prefixed = prefix.find(line).map(|at| &line[at + TRACE_PREFIX.len()..]);
-            let parsed = match prefixed {
-                _ if !is_whole => {
-                    Err(Reject::Foreign("the line is over the limit of 16 MiB".into()))
+        let (mut is_first, mut is_servers_log, mut taken) = (true, false, Taken::Now);
+        loop {
+            let line = match lines.next() {
+                Ok(None) => break,
+                Ok(Some(line)) => line,
+                // The decoder's error, and not the disk's. What came before it is sound.
+                Err(error) if is_compressed && error.raw_os_error().is_none() => {
+                    let cause = format!("the compressed data is cut off or damaged: {error}");
+                    rejects.push(lines.number + 1, &Reject::Invalid(cause));
+                    break;
                 }
-                Some(text) => Row::parse_start(text),
-                None => Row::parse(line),
+                Err(error) => return Err(error.into()),
             };
-            match parsed {
-                Ok(row) => {
-                    scan.count(&row);
-                    take(&row)?;
-                    is_json_lines |= prefixed.is_none();
+            // A log that was truncated under its writer starts with NULs, and is still text.
+            if std::mem::take(&mut is_first)
+                && matches!(line, Ok([1..=255, rest @ ..]) if rest.contains(&0))
+            {
+                return Ok(Self::skipping(scan.file, "it is not text"));
+            }
+            let found = line.map(|line| line.trim_ascii()).and_then(|line| {
+                let found = (!line.is_empty()).then(|| find_row(line)).transpose();
+                is_servers_log = is_servers_log || shows_servers_log(line, &found);
+                found
+            });
+            match found {
+                Ok(None) => {}
+                Ok(Some(found)) => {
+                    // A count of lost rows has no number, so it goes with the row before it.
+                    if !matches!(found.row, Row::Dropped(_)) {
+                        taken = take(&found)?;
+                    }
+                    let row = found.row;
+                    scan.count(&row, taken, lines.number);
+                    rejects.cut_off = None;
                 }
-                Err(reject) => rejects.push(number, &reject, prefixed.is_some()),
+                Err(reject) => rejects.push(lines.number, &reject),
             }
         }
-        scan.cut_off_line = rejects.excuse_cut_off(last_line);
-        scan.conclude(rejects, is_json_lines);
+        scan.cut_off_line = rejects.excuse_cut_off();
+        scan.conclude(rejects, is_servers_log || lines.is_from_container);
         Ok(scan)
     }
 
-    fn count(&mut self, row: &Row) {
+    fn count(&mut self, row: &Row, taken: Taken, line: u64) {
+        if taken == Taken::Before {
+            self.repeated_rows += 1;
+            self.first_repeated_line.get_or_insert(line);
+            return;
+        }
         self.rows += 1;
         if let Row::Dropped(rows) = row {
             self.dropped_rows = self.dropped_rows.saturating_add(*rows);
         }
     }
 
-    fn conclude(&mut self, rejects: Rejects, is_json_lines: bool) {
+    fn conclude(&mut self, rejects: Rejects, is_servers_log: bool) {
         let Rejects { mut ours, foreign, .. } = rejects;
-        if is_json_lines {
+        let has_rows = self.rows + self.repeated_rows > 0;
+        if has_rows && !is_servers_log {
             ours.count += foreign.count;
             ours.first.extend(foreign.first);
             ours.first.sort_by_key(|problem| problem.line);
             ours.first.truncate(MAX_NAMED);
-        } else if self.rows == 0 && ours.count == 0 {
+        } else if has_rows || ours.count > 0 {
+            self.other_lines = foreign.count;
+        } else {
             self.skipped = Some(match foreign.first.first() {
                 Some(Problem { line, cause }) => format!("it has no rows (line {line}: {cause})"),
                 None => "it has no rows".to_owned(),
@@ -117,7 +142,7 @@ impl Scan {
         (self.bad_rows, self.problems) = (ours.count, ours.first);
     }
 
-    /// What the reader of a report must know about this file's rows.
+    /// What makes this file's figures partial.
     pub fn warnings(&self) -> Vec<String> {
         let Self { file, bad_rows, problems, dropped_rows, .. } = self;
         let named =
@@ -133,36 +158,42 @@ impl Scan {
             .collect()
     }
 
+    /// What else in the file was left out.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let file = &self.file;
+        let repeated = self.first_repeated_line.map(|line| {
+            let rows = counted(self.repeated_rows, "repeated row");
+            format!("{file}: skipped {rows}, the first on line {line}")
+        });
+        let cut_off = self
+            .cut_off_line
+            .map(|line| format!("{file}:{line}: skipped the last line, which is cut off"));
+        let skipped = self.skipped.as_ref().map(|reason| format!("skipped {file}: {reason}"));
+        [repeated, cut_off, skipped].into_iter().flatten()
+    }
+
     /// The first thing that was wrong with the file, if anything was.
     pub fn first_complaint(&self) -> Option<String> {
         let skipped = self.skipped.as_ref().map(|reason| format!("{}: {reason}", self.file));
         skipped.or_else(|| self.warnings().into_iter().next())
     }
 
-    /// Tells the user about everything in the file that was not a row.
+    /// Tells the user about every row of the file that was left out.
     pub fn announce(&self) {
         self.warnings().iter().for_each(console::warning);
-        if let Some(line) = self.cut_off_line {
-            console::note(format_args!(
-                "{}:{line}: skipped the last line, which is cut off",
-                self.file
-            ));
-        }
-        if let Some(reason) = &self.skipped {
-            console::note(format_args!("skipped {}: {reason}", self.file));
-        }
+        self.notes().for_each(console::note);
     }
 }
 
-/// Reads one line, or nothing at the end. Returns false if it was too long, and so was cut.
-fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
-    line.clear();
-    reader.take(MAX_LINE_BYTES as u64).read_until(b'\n', line)?;
-    let is_whole = line.len() < MAX_LINE_BYTES || line.ends_with(b"\n");
-    if !is_whole {
-        reader.skip_until(b'\n')?;
+/// Whether the line is a row behind a prefix, or one of vLLM's own messages.
+fn shows_servers_log(line: &[u8], found: &std::result::Result<Option<Found>, Reject>) -> bool {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(INFO|WARNING)\S* \S*\d\d-\d\d \d\d:\d\d:\d\d").expect("it is valid")
+    });
+    match found {
+        Ok(found) => found.as_ref().is_some_and(|found| found.text.len() < line.len()),
+        Err(_) => MESSAGE.is_match(line),
     }
-    Ok(is_whole)
 }
 
 /// The lines that were not rows.
@@ -173,7 +204,7 @@ fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
 struct Rejects {
     ours: Problems,
     foreign: Problems,
-    /// The newest line that stopped short, and whether it is among ours.
+    /// The newest line, if it stopped short, and whether it is among ours.
     cut_off: Option<(u64, bool)>,
 }
 
@@ -185,11 +216,9 @@ struct Problems {
 }
 
 impl Rejects {
-    fn push(&mut self, line: u64, reject: &Reject, is_prefixed: bool) {
-        let is_ours = is_prefixed || matches!(reject, Reject::Invalid(_));
-        if matches!(reject, Reject::CutOff) {
-            self.cut_off = Some((line, is_ours));
-        }
+    fn push(&mut self, line: u64, reject: &Reject) {
+        let is_ours = matches!(reject, Reject::Invalid(_) | Reject::CutOff { is_ours: true });
+        self.cut_off = matches!(reject, Reject::CutOff { .. }).then_some((line, is_ours));
         let problems = self.problems(is_ours);
         problems.count += 1;
         if problems.first.len() < MAX_NAMED {
@@ -198,8 +227,8 @@ impl Rejects {
     }
 
     /// Takes back the file's last line if it stopped short, and then returns its number.
-    fn excuse_cut_off(&mut self, last_line: u64) -> Option<u64> {
-        let (line, is_ours) = self.cut_off.filter(|&(line, _)| line == last_line)?;
+    fn excuse_cut_off(&mut self) -> Option<u64> {
+        let (line, is_ours) = self.cut_off?;
         let problems = self.problems(is_ours);
         problems.count -= 1;
         problems.first.retain(|problem| problem.line != line);

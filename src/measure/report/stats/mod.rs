@@ -2,18 +2,25 @@
 
 mod bins;
 mod histogram;
+mod sample;
 mod slope;
 
 pub use self::bins::{Bins, Merge};
 pub use self::histogram::{Histogram, Quantiles};
-pub use self::slope::{Sample, Slope, pairs};
+pub use self::sample::Sample;
+pub use self::slope::{Peers, Point, Slope};
 
 /// The median of `values`, if there are any.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    quantile(values, 0.5)
+}
+
+/// The value with this `share` of the others below it. Between two, it is their middle.
+fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
     let mut values = Vec::from_iter(values);
-    values.sort_unstable_by(f64::total_cmp);
-    let upper = values.get(values.len() / 2)?;
-    Some(values[(values.len() - 1) / 2].midpoint(*upper))
+    let place = values.len().checked_sub(1)? as f64 * share;
+    let mut at = |index: f64| *values.select_nth_unstable_by(index as usize, f64::total_cmp).1;
+    Some(at(place.floor()).midpoint(at(place.ceil())))
 }
 
 /// `part` over `whole`, unless that is zero.

@@ -1,90 +1,180 @@
-//! The trend of a time against cache size, by Theil's method.
+//! The trend of a time against cache size, and how far it can be trusted.
 //!
-//! Least squares would be wrong here twice over. The first steps of a server are very slow and its
-//! cache is then empty, so a few outliers would decide the sign. And load often rises while the
-//! cache fills. So steps are paired only with steps of the same batch, each pair gives a slope, and
-//! the answer is their median.
+//! Plain least squares would be wrong here three times over. Load often rises while the cache
+//! fills, so steps are compared only within groups that did the same work. A server's first steps
+//! are very slow and its cache is then empty, so the first guess is the median slope between pairs
+//! (Theil), and the least-squares step that follows it clips its outliers (Huber). And a slow step
+//! is followed by slow steps, so the interval comes from how much whole stretches of the run differ,
+//! with fewer degrees of freedom the more that one stretch resembles the next.
 
 use serde::Serialize;
 
-use super::Merge;
+use super::{median, quantile};
 
-/// The most observations that a [`Sample`] keeps.
-const SAMPLE_SIZE: usize = 256;
-
-/// Fewer pairs than this cannot give a 95% interval.
+/// Fewer pairs than this give no slope.
 const MIN_PAIRS: usize = 8;
 
-/// A uniform sample of a stream, the same on every run.
-pub struct Sample<T> {
-    /// One observation in 2^`level` is kept: those whose ticket ends in that many zero bits.
-    level: u32,
-    kept: Vec<(u32, T)>,
+/// A residual counts for at most this many times the upper quartile of their sizes.
+const CLIP: f64 = 3.0;
+
+/// The most stretches into which the run is cut, and the fewest that are taken as independent. With
+/// no such floor a curved trend, whose residuals follow each other too, could never be found.
+const STRETCHES: usize = 64;
+const MIN_INDEPENDENT: f64 = 5.5;
+
+/// The normal quantiles of the 95% interval, and of the 99.5% one that a trend must pass. A report
+/// tests five phases, and all of them together may name a false trend one time in twenty.
+const Z_INTERVAL: f64 = 1.96;
+const Z_TREND: f64 = 2.8;
+
+/// One step.
+#[derive(Clone, Copy)]
+pub struct Point {
+    /// Its place in the run.
+    pub order: u64,
+    pub x: f64,
+    pub y: f64,
 }
 
-impl<T> Default for Sample<T> {
-    fn default() -> Self {
-        Self { level: 0, kept: Vec::new() }
-    }
+/// Steps that did the same work.
+pub struct Peers {
+    /// By rising `x`.
+    pub points: Vec<Point>,
+    /// Over a shorter distance, a slope would be noise divided by almost nothing.
+    pub least_distance: f64,
 }
 
-impl<T: Copy> Sample<T> {
-    /// Offers an observation. `ticket` must be random, and the observation is made only if kept.
-    pub fn offer(&mut self, ticket: u32, observation: impl FnOnce() -> T) {
-        if ticket.trailing_zeros() >= self.level {
-            self.kept.push((ticket, observation()));
-            while self.kept.len() > SAMPLE_SIZE {
-                self.thin_to(self.level + 1);
-            }
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = T> {
-        self.kept.iter().map(|&(_, observation)| observation)
-    }
-
-    fn thin_to(&mut self, level: u32) {
-        self.level = level;
-        self.kept.retain(|(ticket, _)| ticket.trailing_zeros() >= level);
-    }
-}
-
-impl<T: Copy> Merge for Sample<T> {
-    fn merge(&mut self, other: &Self) {
-        self.thin_to(self.level.max(other.level));
-        for &(ticket, observation) in &other.kept {
-            self.offer(ticket, || observation);
-        }
-    }
-}
-
-/// Pairs the lower half of `sorted` with the upper half, so that no observation is used twice
-/// and the two of a pair are far apart.
-pub fn pairs<T>(sorted: &[T]) -> impl Iterator<Item = (&T, &T)> {
-    sorted.iter().zip(&sorted[sorted.len().div_ceil(2)..])
-}
-
-/// A median slope and its 95% interval.
+/// A slope and its 95% interval.
 #[derive(Clone, Copy, Serialize)]
 pub struct Slope {
     pub estimate: f64,
     pub low: f64,
     pub high: f64,
     pub pairs: usize,
+    /// Whether noise is unlikely to have given it, even with several tried.
+    #[serde(skip)]
+    pub stands_out: bool,
+    /// The usual `y` of the steps that decided it.
+    #[serde(skip)]
+    pub level: f64,
+}
+
+/// A step's distance from its group's middle, as a share of the group's usual `y`. Noise grows with
+/// a step's length, and this way a long step does not outweigh a short one.
+#[derive(Clone, Copy)]
+struct Deviation {
+    order: u64,
+    x: f64,
+    y: f64,
+}
+
+impl Peers {
+    /// Pairs the lower half with the upper half, so that the two of a pair are far apart.
+    fn pair_slopes(&self) -> impl Iterator<Item = f64> {
+        let pairs = self.points.iter().zip(&self.points[self.points.len().div_ceil(2)..]);
+        let distant = pairs.filter(|(low, high)| high.x - low.x >= self.least_distance);
+        distant.map(|(low, high)| (high.y - low.y) / (high.x - low.x))
+    }
+
+    /// The group's usual `y`, and what `slope` leaves unexplained.
+    fn deviations(&self, slope: f64) -> (f64, impl Iterator<Item = Deviation>) {
+        let middle = mean(self.points.iter().map(|point| point.x));
+        let flattened = move |point: &Point| point.y - slope * (point.x - middle);
+        let usual = median(self.points.iter().map(flattened)).unwrap_or_default();
+        let level = usual.max(1.0);
+        let deviation = move |point: &Point| Deviation {
+            order: point.order,
+            x: (point.x - middle) / level,
+            y: (flattened(point) - usual) / level,
+        };
+        (level, self.points.iter().map(deviation))
+    }
 }
 
 impl Slope {
-    /// Summarises the slopes of independent pairs, if there are enough.
-    pub fn of(slopes: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut slopes = Vec::from_iter(slopes);
-        let pairs = slopes.len();
-        if pairs < MIN_PAIRS {
-            return None;
+    /// The slope that all the groups share, if they have enough pairs.
+    pub fn of(groups: impl Iterator<Item = Peers>) -> Option<Self> {
+        let groups = Vec::from_iter(groups.filter(|group| group.pair_slopes().next().is_some()));
+        let slopes = Vec::from_iter(groups.iter().flat_map(Peers::pair_slopes));
+        let pairs = Some(slopes.len()).filter(|&pairs| pairs >= MIN_PAIRS)?;
+        let guess = median(slopes)?;
+
+        let (mut deviations, mut weighted_levels) = (Vec::new(), 0.0);
+        for group in &groups {
+            let (level, of_group) = group.deviations(guess);
+            deviations.extend(of_group.inspect(|each| weighted_levels += level * each.x.powi(2)));
         }
-        slopes.sort_unstable_by(f64::total_cmp);
-        // The sign test: how many slopes fall below the true median is binomial.
-        let outside = ((pairs as f64 - 1.96 * (pairs as f64).sqrt()) / 2.0) as usize - 1;
-        let (low, high) = (slopes[outside], slopes[pairs - 1 - outside]);
-        Some(Self { estimate: super::median(slopes)?, low, high, pairs })
+        let leverage: f64 = deviations.iter().map(|each| each.x.powi(2)).sum();
+        let clip = CLIP * quantile(deviations.iter().map(|each| each.y.abs()), 0.75)?;
+        let unclipped = mean(deviations.iter().map(|each| f64::from(each.y.abs() <= clip)));
+        deviations.iter_mut().for_each(|each| each.y = each.y.clamp(-clip, clip) / unclipped);
+        let correction = deviations.iter().map(|each| each.x * each.y).sum::<f64>() / leverage;
+        deviations.iter_mut().for_each(|each| each.y -= correction * each.x);
+
+        deviations.sort_unstable_by_key(|each| each.order);
+        let (variance, freedom) = noise(&deviations, groups.len());
+        let margin = |z| student(z, freedom) * variance.sqrt() / leverage;
+        let estimate = guess + correction;
+        Some(Self {
+            estimate,
+            low: estimate - margin(Z_INTERVAL),
+            high: estimate + margin(Z_INTERVAL),
+            pairs,
+            stands_out: estimate.abs() > margin(Z_TREND),
+            level: weighted_levels / leverage,
+        })
+    }
+}
+
+/// The variance of the sum of `x * y` over `residuals`, which are in the run's order, and its
+/// degrees of freedom.
+fn noise(residuals: &[Deviation], groups: usize) -> (f64, f64) {
+    let stretches = residuals.chunks(residuals.len().div_ceil(STRETCHES).max(2));
+    let (mut levels, mut between, mut within) = (Vec::new(), 0.0, 0.0);
+    for stretch in stretches {
+        let (x, y) = (stretch.iter().map(|each| each.x), stretch.iter().map(|each| each.y));
+        let middle = mean(x.clone());
+        levels.push(mean(y));
+        between += (middle * stretch.len() as f64).powi(2);
+        within += x.map(|x| (x - middle).powi(2)).sum::<f64>();
+    }
+    let (count, middle) = (levels.len() as f64, mean(levels.iter().copied()));
+    levels.iter_mut().for_each(|level| *level -= middle);
+    let spread: f64 = levels.iter().map(|level| level.powi(2)).sum();
+    let carried: f64 = levels.windows(2).map(|pair| pair[0] * pair[1]).sum();
+    // Taking a mean and a slope out of few values hides some of their correlation. Half a standard
+    // error is added too, since a guess that is too low does far more harm than one too high.
+    let measured = carried / spread.max(f64::MIN_POSITIVE);
+    let correlation = (count * measured + 2.0 + count.sqrt() / 2.0) / (count - 4.0);
+    let correlation = correlation.clamp(0.0, 1.0);
+    let freedom = (count * (1.0 - correlation) / (1.0 + correlation)).max(MIN_INDEPENDENT) - 2.0;
+    let single = mean(residuals.iter().map(|each| each.y.powi(2)));
+    // Each group's middle was taken from these same steps.
+    let shrinkage = 1.0 - groups as f64 / residuals.len() as f64;
+    ((between * spread / freedom + within * single) / shrinkage, freedom)
+}
+
+/// The quantile of Student's t that answers to the normal `z`. It is within 3% from three degrees
+/// of freedom up.
+fn student(z: f64, freedom: f64) -> f64 {
+    (freedom * (z * z * (freedom - 1.5) / (freedom - 1.0).powi(2)).exp_m1()).sqrt()
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn students_quantiles_agree_with_the_tables() {
+        for (z, freedom, t) in
+            [(1.96, 3.0, 3.182), (1.96, 30.0, 2.042), (2.576, 3.0, 5.841), (2.576, 10.0, 3.169)]
+        {
+            assert!((student(z, freedom) / t - 1.0).abs() < 0.03, "{}", student(z, freedom));
+        }
     }
 }

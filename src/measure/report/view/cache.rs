@@ -1,9 +1,9 @@
-//! The sections made from cache traces.
+//! What each cache gave, and what another size would give.
 
 use super::plot::{Mark, Plot};
 use super::{Block, time_cells};
 use crate::measure::report::cache::{HIT_SHARES, Summary};
-use crate::measure::report::tally::Series;
+use crate::measure::report::series::{Name, Series};
 use crate::term::table::{NONE, Table, count, percent};
 
 /// Hit rates, and TTFT by how much of the prompt hit.
@@ -19,7 +19,7 @@ pub fn hits(caches: &[Series<Summary>]) -> Vec<Block> {
     let mut plot =
         Plot::new("Median TTFT by cached share", "share of the prompt that was cached", "ms")
             .with_categories(HIT_SHARES);
-    let traffics = caches.iter().flat_map(|Series { label, data, .. }| {
+    let traffics = caches.iter().flat_map(|Series { name: Name { label, .. }, data }| {
         [(label.clone(), &data.live), (format!("{label} (replayed)"), &data.replayed)]
     });
     for (index, (name, traffic)) in traffics.filter(|(_, traffic)| traffic.requests > 0).enumerate()
@@ -51,7 +51,7 @@ pub fn hits(caches: &[Series<Summary>]) -> Vec<Block> {
         let requests = count(cache.data.never_admitted);
         Block::Text(format!(
             "{}: requests that ended in the queue are left out: {requests}.",
-            cache.label
+            cache.name.label
         ))
     }));
     blocks
@@ -67,7 +67,7 @@ pub fn capacity(caches: &[Series<Summary>]) -> Vec<Block> {
     );
     plot.explain("predicted", Mark::Line);
     plot.explain("measured", Mark::Ring);
-    for (index, Series { label, data: cache, .. }) in caches.iter().enumerate() {
+    for (index, Series { name: Name { label, .. }, data: cache }) in caches.iter().enumerate() {
         let Some(curve) = &cache.capacity_curve else {
             let reason = cache.no_curve_because.unwrap_or_default();
             blocks.push(Block::Text(format!("{label}: no curve, because {reason}.")));
@@ -75,12 +75,11 @@ pub fn capacity(caches: &[Series<Summary>]) -> Vec<Block> {
         };
         let (traced, block_size) = (u64::from(cache.capacity_blocks), u64::from(cache.block_size));
         let tokens = |blocks: u64| blocks.saturating_mul(block_size);
-        let twice = curve.points.iter().find(|point| point.capacity_blocks == 2 * traced);
         blocks.push(Block::Text(format!(
             "{label}: measured {} with {} blocks. Twice as many would give {}, and no limit {}.",
             percent(curve.measured_hit_rate),
             count(traced),
-            percent(twice.map(|point| point.hit_rate)),
+            percent(curve.at(2 * traced)),
             percent(curve.unlimited_hit_rate),
         )));
         let mut table =

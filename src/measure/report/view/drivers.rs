@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use super::plot::{Mark, Plot};
 use super::{Block, median_cell, time_cells};
 use crate::measure::probe::rows::Kind;
+use crate::measure::report::series::{Name, Series};
 use crate::measure::report::stats::Quantiles;
-use crate::measure::report::tally::Series;
 use crate::measure::report::{probes, sweeps};
 use crate::term::table::{NONE, Table, count, duration, figure};
 
 /// Each probe's cold, full and partial medians.
 pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for Series { label, data: probe, .. } in probes {
+    for Series { name: Name { label, .. }, data: probe } in probes {
         blocks.push(Block::Text(match &probe.model {
             Some(model) => format!(
                 "{label}: {model}, {} of {} planned requests. Figures are medians.",
@@ -43,7 +43,7 @@ pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
     blocks
 }
 
-fn probe_plot(Series { label, data: probe, .. }: &Series<probes::Summary>) -> Plot {
+fn probe_plot(Series { name: Name { label, .. }, data: probe }: &Series<probes::Summary>) -> Plot {
     let contexts: BTreeSet<u64> = probe.cases.iter().map(|case| case.context_tokens).collect();
     let mut plot = Plot::new(format!("Median TTFT ({label})"), "context in tokens", "s")
         .with_categories(contexts.iter().copied().map(count));
@@ -60,7 +60,7 @@ fn probe_plot(Series { label, data: probe, .. }: &Series<probes::Summary>) -> Pl
 /// The events in each ledger.
 pub fn ledgers(ledgers: &[Series<probes::Ledger>]) -> Vec<Block> {
     let mut table = Table::new(&["ledger"], &["sent", "opened", "completed", "failed"]);
-    for Series { label, data, .. } in ledgers {
+    for Series { name: Name { label, .. }, data } in ledgers {
         let events = [data.sent, data.opened, data.completed, data.failed].map(count);
         table.push([label.clone()].into_iter().chain(events));
     }
@@ -74,7 +74,7 @@ pub fn sweeps(sweeps: &[Series<sweeps::Summary>]) -> Vec<Block> {
         &["requests", "most in flight", "TTFT p50", "p90", "p99", "per token p50", "sent late p99"],
     );
     let mut errors = Table::new(&["sweep", "error"], &["requests"]);
-    for Series { label, data: sweep, .. } in sweeps {
+    for Series { name: Name { label, .. }, data: sweep } in sweeps {
         let [.., lateness] = time_cells(sweep.send_lateness_us);
         let cells = [label.clone(), count(sweep.requests), count(sweep.inflight_max)].into_iter();
         table.push(
@@ -95,7 +95,7 @@ pub fn sweeps(sweeps: &[Series<sweeps::Summary>]) -> Vec<Block> {
                     times(&bin.latency)?,
                 ))
             });
-            plot.draw_quantiles((index, &sweep.label), bins);
+            plot.draw_quantiles((index, &sweep.name.label), bins);
         }
         plot
     };

@@ -1,17 +1,23 @@
 //! A report for people. It is laid out once, as sections, and then drawn as text or as a page.
 
+mod answers;
 mod axis;
 mod cache;
+mod card;
 mod drivers;
 mod escape;
+mod files;
 mod page;
 mod plot;
 mod terminal;
 mod timing;
+mod workers;
 
+use self::card::Card;
 pub use self::page::{PAGE_START, Page};
 use self::plot::Plot;
 pub use self::terminal::Terminal;
+use super::cache::Findings;
 use super::stats::Quantiles;
 use super::tally::Report;
 use crate::term::table::{Table, duration};
@@ -26,6 +32,9 @@ pub struct Section {
 enum Block {
     Text(String),
     Table(Table),
+    Card(Card),
+    /// Terms, each with what there is to say about it.
+    Terms(Vec<(&'static str, String)>),
     /// Plots side by side. The terminal leaves them out.
     Plots(Vec<Plot>),
     /// Plots under a heading that opens on a click. The terminal leaves them out.
@@ -34,11 +43,16 @@ enum Block {
 
 /// The sections that this report has rows for.
 pub fn sections(report: &Report) -> Vec<Section> {
+    let Findings { caches, servers, requests } = &report.traces;
     [
+        ("Request", answers::request(requests, servers)),
+        ("Answers", answers::cards(servers)),
+        ("Misses by cause", answers::misses(servers)),
+        ("Where prompts part", answers::prefixes(caches)),
+        ("Cache hits", cache::hits(caches)),
+        ("Hit rate against cache capacity", cache::capacity(caches)),
         ("Step time against cache size", timing::engines(&report.engines)),
-        ("Workers", timing::workers(&report.workers)),
-        ("Cache hits", cache::hits(&report.caches)),
-        ("Hit rate against cache capacity", cache::capacity(&report.caches)),
+        ("Workers", workers::workers(&report.workers)),
         ("Probe: what a hit saves", drivers::probes(&report.probes)),
         ("Probe ledger", drivers::ledgers(&report.ledgers)),
         ("Sweep", drivers::sweeps(&report.sweeps)),
@@ -55,7 +69,8 @@ pub fn sections(report: &Report) -> Vec<Section> {
 impl Block {
     fn has_content(&self) -> bool {
         match self {
-            Self::Text(_) => true,
+            Self::Text(_) | Self::Card(_) => true,
+            Self::Terms(terms) => !terms.is_empty(),
             Self::Table(table) => !table.rows.is_empty(),
             Self::Plots(plots) | Self::FoldedPlots(_, plots) => plots.iter().any(Plot::has_data),
         }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::escape::Escaped;
 use super::plot::Plot;
-use super::{Block, Section};
+use super::{Block, Section, files};
 use crate::measure::report::read::Scan;
-use crate::term::table::Table;
+use crate::term::table::{Table, counted};
 
 /// How every page begins, by which an earlier one is recognised.
 pub const PAGE_START: &str = "<!doctype html>\n<!-- vllm-patch report -->\n";
@@ -27,30 +27,48 @@ pub struct Page<'a> {
 impl fmt::Display for Page<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{PAGE_START}{HEAD}\n<style>\n{}</style>", include_str!("page.css"))?;
+        let input = Section { title: "Files", blocks: files::files(self.files) };
+        let sections = || self.sections.iter().chain([&input]).enumerate();
         writeln!(out, "<h1>vLLM cache and step report</h1>\n<nav>")?;
-        for (index, section) in self.sections.iter().enumerate() {
+        for (index, section) in sections() {
             writeln!(out, r##"<a href="#s{index}">{}</a>"##, section.title)?;
         }
         writeln!(out, "</nav>")?;
-        for warning in self.files.iter().flat_map(Scan::warnings) {
-            writeln!(out, r#"<p class="warning">{}</p>"#, Escaped(&warning))?;
+        let lost = |scan: &Scan| scan.bad_rows.saturating_add(scan.dropped_rows);
+        if let lost @ 1.. = self.files.iter().map(lost).fold(0, u64::saturating_add) {
+            writeln!(
+                out,
+                r##"<p class="warning">These figures lack {}: see <a href="#s{}">Files</a>.</p>"##,
+                counted(lost, "bad or dropped row"),
+                self.sections.len()
+            )?;
         }
-        for (index, section) in self.sections.iter().enumerate() {
+        for (index, section) in sections() {
             writeln!(out, r#"<h2 id="s{index}">{}</h2>"#, section.title)?;
-            for block in &section.blocks {
-                match block {
-                    Block::Text(text) => writeln!(out, "<p>{}</p>", Escaped(text))?,
-                    Block::Table(table) => write_table(out, table)?,
-                    Block::Plots(plots) => write_plots(out, plots)?,
-                    Block::FoldedPlots(heading, plots) => {
-                        writeln!(out, "<details><summary>{}</summary>", Escaped(heading))?;
-                        write_plots(out, plots)?;
-                        writeln!(out, "</details>")?;
-                    }
-                }
-            }
+            section.blocks.iter().try_for_each(|block| write_block(out, block))?;
         }
         writeln!(out, "</html>")
+    }
+}
+
+fn write_block(out: &mut fmt::Formatter<'_>, block: &Block) -> fmt::Result {
+    match block {
+        Block::Text(text) => writeln!(out, "<p>{}</p>", Escaped(text)),
+        Block::Table(table) => write_table(out, table),
+        Block::Card(card) => card.write_html(out),
+        Block::Terms(terms) => {
+            writeln!(out, "<dl>")?;
+            for (term, text) in terms {
+                writeln!(out, "<dt>{term}</dt><dd>{}</dd>", Escaped(text))?;
+            }
+            writeln!(out, "</dl>")
+        }
+        Block::Plots(plots) => write_plots(out, plots),
+        Block::FoldedPlots(heading, plots) => {
+            writeln!(out, "<details><summary>{}</summary>", Escaped(heading))?;
+            write_plots(out, plots)?;
+            writeln!(out, "</details>")
+        }
     }
 }
 

@@ -19,6 +19,16 @@ impl fmt::Display for Terminal<'_> {
                 match block {
                     Block::Text(text) => write!(out, "\n\n  {}", printable(text))?,
                     Block::Table(table) => write!(out, "\n\n{table}")?,
+                    Block::Card(card) => {
+                        write!(out, "\n\n")?;
+                        card.write_text(out)?;
+                    }
+                    Block::Terms(terms) => {
+                        writeln!(out)?;
+                        for (term, text) in terms {
+                            write!(out, "\n  {bold}{term}{bold:#}: {}", printable(text))?;
+                        }
+                    }
                     Block::Plots(_) | Block::FoldedPlots(..) => {}
                 }
             }
