@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from harness import MODEL, NEWEST, OLDEST, PRECACHE_DATASET, ServerExited
 from harness.lab import SHARED_ENV
+from harness.model import model_path
 from harness.venvs import Venv
 from recorded import ROW_WAIT_S, reported_hit, rows, trace_row
 
@@ -192,7 +193,9 @@ def test_a_model_with_no_chat_template_and_a_cache_that_cannot_help(lab, release
         "tokenizer.chat_template = None\n"
         "tokenizer.save_pretrained(sys.argv[2])\n"
     )
-    subprocess.run([Venv(release).python, "-c", save_without_template, MODEL, tmp_path], check=True)
+    venv = Venv(release)
+    command = [venv.python, "-c", save_without_template, model_path(venv), tmp_path]
+    subprocess.run(command, check=True)
     env = {**PRECACHE, "WARMUP_BRIDGE": "1", "WARMUP_NUM_PROMPTS": "2", "VPATCH_GATE_PATHS": "0"}
     small = ["--block-size=16", "--num-gpu-blocks-override=12"]
     flags, warning = {

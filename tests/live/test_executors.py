@@ -31,7 +31,6 @@ def case(release, executor, split, *flags, full=True):
     ],
 )
 def test_two_workers(lab, tmp_path_factory, release, executor, split, flags):
-    lab.fetch_model(release)
     logs = tmp_path_factory.mktemp("l")  # a socket's path must be short
     env = {
         "VPATCH_CACHE_TRACE": "trace.jsonl",

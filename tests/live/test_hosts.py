@@ -4,7 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MODEL, NEWEST, PRECACHE_DATASET, ServerExited, overlay
+from harness import NEWEST, PRECACHE_DATASET, ServerExited, overlay
+from harness.model import model_path
 from harness.releases import RECIPES
 from harness.server import ENV, free_port
 from harness.venvs import Venv
@@ -39,7 +40,6 @@ def test_a_host_that_takes_only_the_handlers_stops(lab):
 
 @needs_root
 def test_the_supervisor_starts_to_answer_only_after_both_gates(lab):
-    lab.fetch_model(NEWEST)
     flags = small_model(num_experts=1)  # it serves only what claims to be a mixture of experts
     flags += ["--data-parallel-multi-port-external-lb", "--dp-supervisor-probe-interval-s=0.1"]
     flags += ["--data-parallel-size=2", "--data-parallel-size-local=2"]
@@ -52,8 +52,8 @@ def test_the_supervisor_starts_to_answer_only_after_both_gates(lab):
 
 def test_the_rust_front_ends_own_launcher_stops(tmp_path):
     venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
-    command = [venv.site_packages / "vllm/vllm-rs", "serve", MODEL, "--python", venv.python]
-    command += ["--host=127.0.0.1", f"--port={free_port()}"]
+    command = [venv.site_packages / "vllm/vllm-rs", "serve", model_path(venv)]
+    command += ["--python", venv.python, "--host=127.0.0.1", f"--port={free_port()}"]
     env = {**ENV, **recipe.env, **REQUIRED, "PYTHONPATH": recipe.shim}
     launcher = overlay.launcher(venv, GATE, tmp_path / "overlay")
     done = run(*launcher, *command, env=env, code=None, stdin=subprocess.DEVNULL, timeout=300)

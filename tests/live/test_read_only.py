@@ -18,13 +18,12 @@ from recorded import BLOCK, ROW_WAIT_S, assert_agrees, prompt, rows, trace_row
 pytestmark = pytest.mark.cpu_lab
 
 NOBODY = 65534
-MODELS = Path(os.environ.get("HF_HOME") or Path.home() / ".cache/huggingface")
 
 
 def as_nobody(work):
     """A command that shows `nobody` what a server needs, read-only, even in root's home."""
     os.chown(work, NOBODY, NOBODY)
-    needed = [CACHE, REPO, VPATCH_BIN.parent, Path(sys.base_prefix), MODELS, work]
+    needed = [CACHE, REPO, VPATCH_BIN.parent, Path(sys.base_prefix), work]
     needed = sorted({path.resolve() for path in needed})
     closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
     stage = Path(f"{work}-stage")
@@ -43,14 +42,13 @@ def as_nobody(work):
     lines.append(["cd", work])
     script = "\n".join(shlex.join(map(str, line)) for line in lines) + '\nexec "$@"'
     user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    home = ["env", f"HOME={work}", f"VLLM_CACHE_ROOT={work}/cache", f"HF_HOME={MODELS}"]
+    home = ["env", f"HOME={work}", f"VLLM_CACHE_ROOT={work}/cache"]
     return ["unshare", "--mount", "sh", "-ec", script, "sh", *user, *home, "HF_HUB_OFFLINE=1"]
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="needs root, to act as another user")
 @pytest.mark.parametrize("release", [NEWEST])
 def test_nobody_serves_with_a_worker_in_its_own_process(lab, release):
-    lab.fetch_model(release)
     flags = [*SHARED_FLAGS, "--distributed-executor-backend=mp"]
     env = {**SHARED_ENV, "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     with lab.serve(release, *flags, env=env, within=as_nobody) as server:

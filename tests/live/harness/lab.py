@@ -1,6 +1,5 @@
 """A test run's servers. It runs one at a time, and a machine runs at most two."""
 
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,7 +7,6 @@ from pathlib import Path
 
 from . import locks, overlay
 from .paths import REPO
-from .releases import MODEL
 from .server import Server
 from .venvs import Venv
 
@@ -81,12 +79,6 @@ class Lab(ExitStack):
                 self._shared_failures[release] = failure
                 raise
         return self._shared
-
-    def fetch_model(self, release: str) -> None:
-        """For a server that will not be able to."""
-        arguments = f"{MODEL!r}, allow_patterns=['*.json', '*.txt', 'model.safetensors']"
-        code = f"import huggingface_hub; huggingface_hub.snapshot_download({arguments})"
-        subprocess.run([Venv(release).python, "-c", code], check=True)
 
     def _stop_shared(self) -> None:
         self.close()

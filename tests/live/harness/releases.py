@@ -12,7 +12,8 @@ from pathlib import Path
 from .paths import REPO
 
 INSTALLED = os.environ.get("VPATCH_LIVE_PYTHON")
-MODEL = os.environ.get("VPATCH_LIVE_MODEL") or "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = os.environ.get("VPATCH_LIVE_MODEL") or DEFAULT_MODEL
 # Most CPUs emulate bfloat16, and prefill many times slower with it.
 _ON_A_CPU = ["--enforce-eager", "--dtype=float32"]
 

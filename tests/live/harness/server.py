@@ -15,6 +15,7 @@ from http.client import HTTPConnection, HTTPMessage, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
+from .model import model_path
 from .releases import MODEL, RECIPES
 from .venvs import Venv
 
@@ -81,7 +82,8 @@ class Server:
             "-m",
             module or recipe.module,
             "serve",
-            MODEL,
+            model_path(venv),
+            f"--served-model-name={MODEL}",
             f"--port={self.port}",
         ]
         self._has_shim = recipe.shim is not None
