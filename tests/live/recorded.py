@@ -67,7 +67,7 @@ def assert_agrees(server, row, response):
 
 
 @contextmanager
-def endless_stream(server, tokens):
+def endless_stream(server, tokens, headers=None):
     """The id of a request that has begun to answer. Leaving the block hangs up on it."""
     body = {
         "model": MODEL,
@@ -78,7 +78,7 @@ def endless_stream(server, tokens):
         "stream": True,
     }
     with closing(server.connect()) as connection:
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", **(headers or {})}
         connection.request("POST", "/v1/completions", json.dumps(body), headers)
         with connection.getresponse() as response:
             yield json.loads(response.readline()[len("data: ") :])["id"]

@@ -2,12 +2,12 @@
 
 import json
 import random
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import LIVE_RELEASES, MODEL, NEWEST, OLDEST, VPATCH_BIN
+from harness import LIVE_RELEASES, MODEL, NEWEST, OLDEST
 from recorded import BLOCK, ROW_WAIT_S, await_trace_rows, prompt, rows
+from tool import tool
 
 RELEASES = [
     pytest.param(release, marks=[] if release == NEWEST else [pytest.mark.full])
@@ -15,13 +15,6 @@ RELEASES = [
 ]
 #: The oldest has no `cache_salt` and no `cached_tokens`, which the probe cannot do without.
 SALTED_RELEASES = [release for release in RELEASES if release.values != (OLDEST,)]
-
-
-def tool(*arguments):
-    command = [VPATCH_BIN, *map(str, arguments), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def read(path):

@@ -239,7 +239,7 @@ fn a_timestamp_in_a_system_prompt_shows_as_the_place_where_prompts_part() {
     let expected = json!({ "shared_tokens": 20, "requests": 4, "branches": 4, "ending": 0,
                            "uncached_tokens_after": 63, "example": rows[3]["request_id_sha256"] });
     assert_eq!(prefixes[0], expected);
-    assert_has(&summary(rows, ""), "most: Look at tokens 20 to 29: 4 prompts part there");
+    assert_has(&summary(rows, ""), "most: Look at tokens 20 to 29: 4 prompts go 4 different ways");
 }
 
 #[test]

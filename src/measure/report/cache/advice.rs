@@ -17,7 +17,7 @@ const ENOUGH: f64 = 0.8;
 
 /// What rewording the prompts would gain cannot be computed, since every hash after a difference
 /// differs. It competes with the other changes at this share of the tokens at stake.
-const REWORDING_ODDS: f64 = 0.1;
+const REWORDING_ODDS: f64 = 0.2;
 
 /// What one cause implies.
 #[derive(Serialize)]
@@ -109,12 +109,13 @@ impl Adviser<'_> {
         let sum = |field: fn(&Prefix) -> u64| alike.clone().map(|(_, other)| field(other)).sum();
         let at_stake = self.share(sum(|prefix| prefix.uncached_tokens_after));
         let text = format!(
-            "Look at tokens {} to {}: {} part there, nearly each its own way, and {} of all prompt \
-             tokens follow. If a time, an id or a cache_salt varies there, ahead of fixed text, \
-             move it to the end. Otherwise this is new text, which no cache can hold.",
+            "Look at tokens {} to {}: {} go {} different ways there, and {} of all prompt tokens \
+             follow. If a time, an id or a cache_salt varies there, ahead of fixed text, move it \
+             to the end. Otherwise this is new text, which no cache can hold.",
             count(prefix.shared_tokens.into()),
             count(u64::from(prefix.shared_tokens) + u64::from(cache.block_size) - 1),
             counted(sum(|prefix| prefix.requests), "prompt"),
+            count(sum(|prefix| prefix.branches)),
             percent(at_stake),
         );
         Advice { cause: Cause::FirstSeen, text, gain: None, worth: REWORDING_ODDS * at_stake }

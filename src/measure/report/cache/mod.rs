@@ -40,6 +40,7 @@ use self::traffic::Traffic;
 pub use self::workload::Budget;
 use super::series::Series;
 use super::stats::share;
+use crate::term::table::counted;
 
 /// All that the traces say.
 #[derive(Serialize)]
@@ -178,7 +179,7 @@ impl Server {
                 many if engines.iter().all(|engine| engine.name.run == first.run) => {
                     format!("{} ({many} engines)", first.run)
                 }
-                many => format!("{} and {} more", first.label, many - 1),
+                many => format!("{} and {}", first.label, counted(many as u64 - 1, "more engine")),
             },
             caches: engines.iter().map(|engine| engine.name.label.clone()).collect(),
             requests: sum(|live| live.requests),
