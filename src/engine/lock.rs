@@ -10,7 +10,7 @@ use super::run::Run;
 use crate::base::{
     Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error,
 };
-use crate::patch::{Patch, builtin_names};
+use crate::patch::{Patch, is_builtin};
 use crate::plan::{Outcome, Plan};
 use crate::tree::{Tree, hash_of};
 
@@ -231,11 +231,7 @@ impl Lock {
                     patch.name,
                     patch.revision.short(),
                     pin.sha256.short(),
-                    if builtin_names().any(|name| name == patch.name) {
-                        OTHER_BUILT_IN
-                    } else {
-                        ""
-                    }
+                    if is_builtin(&patch.name) { OTHER_BUILT_IN } else { "" }
                 )),
             })
             .collect();

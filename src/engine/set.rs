@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::base::Result;
-use crate::patch::{Patch, builtin_names};
+use crate::patch::{Patch, is_builtin};
 use crate::store::Applied;
 
 #[derive(Clone, Copy)]
@@ -79,7 +79,6 @@ impl<'a> PatchSet<'a> {
     /// The built-ins share code, so another version's cannot stay beside a new one that brings its
     /// own copy. These are to take their places.
     pub fn renewed_builtins(&self) -> Result<Vec<Patch>> {
-        let is_builtin = |name: &str| builtin_names().any(|builtin| builtin == name);
         let others = Vec::from_iter(self.others().filter(|saved| is_builtin(&saved.name)));
         let new = self.request.added().iter().filter(|patch| {
             !others.is_empty()
@@ -188,7 +187,7 @@ impl<'a> PatchSet<'a> {
     pub fn notes(&self) -> Vec<String> {
         let (added, places) = (self.request.added(), self.new_places());
         let mut notes = Patch::folder_notes(added);
-        let own = self.others().filter(|patch| builtin_names().all(|name| name != patch.name));
+        let own = self.others().filter(|patch| !is_builtin(&patch.name));
         let own = Vec::from_iter(own.map(|patch| format!("`{}`", patch.name)));
         if let Some(folder) =
             added.iter().find_map(|patch| patch.found_in.as_ref()).filter(|_| !own.is_empty())

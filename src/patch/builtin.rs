@@ -22,6 +22,10 @@ pub fn builtin_names() -> impl Iterator<Item = &'static str> {
     DEFAULT_BUILTINS.iter().copied().chain(all.filter(|name| !DEFAULT_BUILTINS.contains(name)))
 }
 
+pub fn is_builtin(name: &str) -> bool {
+    builtin_names().any(|builtin| builtin == name)
+}
+
 pub fn manifest(name: &Path) -> Option<Arc<InputFile>> {
     let name = name.to_str()?;
     let (path, text) = FILES.iter().find(|(path, _)| name_of(path) == Some(name))?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use builtin::{DEFAULT_BUILTINS, builtin_names};
+pub use builtin::{DEFAULT_BUILTINS, builtin_names, is_builtin};
 pub use format::Manifest;
 pub use manifest::patch_name;
 pub use select::{Kind, Loader, Selection, Unsaved};

@@ -8,22 +8,21 @@ from harness import NEWEST
 from recorded import BLOCK, assert_agrees, prompt, rows, trace_rows
 from small_and_alone import alone, needs_root, small_model
 
-pytestmark = [pytest.mark.cpu_lab, needs_root]
+pytestmark = [pytest.mark.full, pytest.mark.cpu_lab, needs_root]
 
 FLAGS = [*small_model(), f"--block-size={BLOCK}"]
 OWN_CLASSES = ["--scheduler-cls=own_classes.SlowScheduler", "--worker-cls=own_classes.SlowWorker"]
 DELAY_US = 20_000
 
 
-def case(release, executor, split, *flags, full=True):
-    marks, name = [pytest.mark.full] * full, f"{release}-{executor}-{split}"
-    return pytest.param(release, executor, split, flags, marks=marks, id=name)
+def case(release, executor, split, *flags):
+    return pytest.param(release, executor, split, flags, id=f"{release}-{executor}-{split}")
 
 
 @pytest.mark.parametrize(
     ("release", "executor", "split", "flags"),
     [
-        case(NEWEST, "ray", "tensor", full=False),
+        case(NEWEST, "ray", "tensor"),
         case(NEWEST, "mp", "pipeline", *OWN_CLASSES),
         case(NEWEST, "mp", "tensor"),
         case(NEWEST, "ray", "pipeline"),

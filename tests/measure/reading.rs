@@ -70,6 +70,10 @@ fn a_log_gives_the_same_report_however_it_was_kept() {
         ("zstd, joined", [start, end].map(|part| packed(part, Format::Zstd)).concat()),
         ("json-file", docker(&log).into()),
         ("json-file, marked and packed", packed(&docker(&marked), Format::Gzip)),
+        (
+            "json-file, with attributes",
+            docker(&log).replace(r#"{"log""#, r#"{"attrs":{},"log""#).into(),
+        ),
         ("CRI", cri.into()),
         ("kubectl", behind("2026-01-02T03:04:05.123456789Z ").into()),
         ("kubectl --prefix", behind("[pod/vllm-0/vllm] 2026-01-02T03:04:05Z ").into()),
@@ -156,6 +160,9 @@ fn in_a_containers_log_a_broken_row_is_named_and_the_servers_lines_are_counted()
     assert_eq!([&files[0]["rows"], &files[0]["bad_rows"], &files[0]["other_lines"]], [82, 1, 83]);
 
     let stored = docker(&log);
+    report(stored.replacen("Z\"}", "Z\",}", 1)).ends(2, "log:1: trailing comma");
+    let marked = |ordinal| format!("[BI100_CACHE_TRACE] {}\r", request(ordinal, "a", 0));
+    report(marked(1) + &marked(2)).ends(2, "log:1: several rows are on this one line");
     report(&stored[..stored.len() - 40])
         .ends(0, "log:249: skipped the last line, which is cut off");
 }

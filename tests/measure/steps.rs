@@ -107,6 +107,13 @@ fn stalls_are_named_and_are_in_no_cost_and_no_plot() {
 }
 
 #[test]
+fn stalls_are_found_where_most_steps_of_their_size_stalled() {
+    let prefills = [work(16, 8000), work(16, 3_300_000), work(16, 1_700_000)];
+    let steps = prefills.into_iter().chain(vec![work(0, 2000); 9]);
+    assert_eq!(engine(one_by_one(steps))["stalls"]["count"], 2);
+}
+
+#[test]
 fn long_steps_with_a_reason_are_not_stalls() {
     let large_among_small =
         (0..40).map(|n| if n % 4 == 0 { work(8192, 900_000) } else { work(16, 8000) });

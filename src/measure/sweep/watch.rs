@@ -43,7 +43,10 @@ impl Watch {
             progress.warning(format_args!("request {id} is the first {code}: {cause}"));
             self.warned_of_errors.push(code.clone());
         }
-        if let Some(cached) = row.cached_tokens.filter(|&cached| cached > self.template_tokens)
+        // The chat route may put more before a prompt than `/tokenize` does, as for gpt-oss.
+        let uncounted = row.prompt_tokens.unwrap_or(0).saturating_sub(row.input_tokens_target);
+        let template_tokens = self.template_tokens.saturating_add(uncounted);
+        if let Some(cached) = row.cached_tokens.filter(|&cached| cached > template_tokens)
             && !self.warned_of_hit
         {
             progress.warning(format_args!(
@@ -76,5 +79,28 @@ impl Watch {
             )));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::sweep::rows::Request;
+
+    #[test]
+    fn a_hit_on_an_opening_that_tokenize_left_out_is_not_a_repeated_seed() {
+        let warns = |prompt_tokens| {
+            let (prompt_tokens, cached_tokens) = (Some(prompt_tokens), Some(64));
+            let row = Request {
+                input_tokens_target: 200,
+                prompt_tokens,
+                cached_tokens,
+                ..Request::default()
+            };
+            let mut watch = Watch::new(8);
+            watch.check(&Finished { row, failure: None }, &Progress::new("sweep", 1)).unwrap();
+            watch.warned_of_hit
+        };
+        assert_eq!([261, 200].map(warns), [false, true]);
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Index};
 
 use serde::{Serialize, Serializer};
 
-/// Each uncached token has exactly one. `docs/report.md` defines them.
+/// Each uncached token has exactly one. `docs/misses.md` defines them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {

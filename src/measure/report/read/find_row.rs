@@ -29,7 +29,11 @@ pub fn find_row(line: &[u8]) -> Result<Found<'_>, Reject> {
         return Ok(Found { row: Row::Step(step), text: line });
     }
     if let Some(at) = PREFIX.find(line) {
-        return first_row(&line[at + TRACE_PREFIX.len()..]).map_err(Reject::into_ours);
+        let rest = &line[at + TRACE_PREFIX.len()..];
+        if PREFIX.find(rest).is_some() {
+            return Err(Reject::Invalid("several rows are on this one line".to_owned()));
+        }
+        return first_row(rest).map_err(Reject::into_ours);
     }
     // A `[` directly before it is an array's, which may hold any number of rows.
     let start = memchr::memchr(b'{', line).filter(|&at| !line[..at].trim_ascii().ends_with(b"["));

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::mem;
 
+use memchr::memmem;
 use serde::Deserialize;
 
 use super::rows::Reject;
@@ -83,8 +84,14 @@ fn too_long() -> Reject {
 
 impl Piece {
     fn of(line: &[u8]) -> Option<Result<Self, Reject>> {
-        if line.starts_with(br#"{"log""#) {
-            Some(Self::of_docker(line))
+        if line.starts_with(br#"{"version""#) {
+            None
+        } else if line.starts_with(b"{") && memmem::find(line, br#""log":"#).is_some() {
+            let holds_row = || memmem::find(line, br#"\"version\":"#).is_some();
+            Some(
+                Self::of_docker(line)
+                    .map_err(|bad| if holds_row() { bad.into_ours() } else { bad }),
+            )
         } else {
             Self::of_cri(line).map(Ok)
         }

@@ -5,34 +5,34 @@ pub struct Sample<T> {
     /// One observation in 2^`level` is kept: those whose ticket ends in that many zero bits.
     level: u32,
     kept: Vec<(u32, T)>,
+    /// The limit of the latest offer.
+    most: usize,
 }
 
 impl<T> Default for Sample<T> {
     fn default() -> Self {
-        Self { level: 0, kept: Vec::new() }
+        Self { level: 0, kept: Vec::new(), most: 0 }
     }
 }
 
 impl<T: Copy> Sample<T> {
-    /// Offers an observation. `ticket` must be random, and the observation is made only if kept.
-    pub fn offer(&mut self, ticket: u32, observation: impl FnOnce() -> T) {
+    /// Offers an observation, and halves the sample when it has more than `most`. `ticket` must be
+    /// random, and the observation is made only if kept.
+    pub fn offer(&mut self, ticket: u32, most: usize, observation: impl FnOnce() -> T) {
+        self.most = most;
         if ticket.trailing_zeros() >= self.level {
             self.kept.push((ticket, observation()));
-        }
-    }
-
-    /// Halves the sample until it has no more than `most`.
-    pub fn limit(&mut self, most: usize) {
-        while self.kept.len() > most {
-            self.thin_to(self.level + 1);
-            self.kept.shrink_to(most + 1);
+            while self.kept.len() > most {
+                self.thin_to(self.level + 1);
+                self.kept.shrink_to(most + 1);
+            }
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.thin_to(self.level.max(other.level));
         for &(ticket, observation) in &other.kept {
-            self.offer(ticket, || observation);
+            self.offer(ticket, other.most, || observation);
         }
     }
 

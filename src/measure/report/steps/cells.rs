@@ -39,8 +39,8 @@ struct Observation {
 }
 
 /// The sampled steps of one batch, in groups that did the same work.
-pub struct Observations {
-    sorted: Vec<Observation>,
+pub struct Observations<'a> {
+    sorted: Vec<&'a Observation>,
     bin_width: u64,
 }
 
@@ -62,7 +62,7 @@ impl Cells {
         if is_stall {
             return;
         }
-        cell.sample.offer(self.tickets.u32(..), || {
+        cell.sample.offer(self.tickets.u32(..), most, || {
             // Prefill sizes rarely repeat exactly, so those within about 3% count as equal.
             let dropped_bits = (step.prefill_tokens | 1).ilog2().saturating_sub(5);
             let prefill = step.prefill_tokens >> dropped_bits << dropped_bits;
@@ -73,7 +73,6 @@ impl Cells {
                 times_us: ByPhase::new(|phase| phase.of(costed) as f32),
             }
         });
-        cell.sample.limit(most);
     }
 }
 
@@ -114,22 +113,20 @@ impl Merge for Cell {
     fn merge(&mut self, other: &Self) {
         self.merge_times(other);
         self.sample.merge(&other.sample);
-        self.sample.limit(SAMPLE_SIZE);
     }
 }
 
-impl Observations {
+impl<'a> Observations<'a> {
     /// Every bin gives at most one sample, so hours at a full cache do not outvote the filling.
-    pub fn of(cells: &Bins<Cell>) -> Self {
-        let mut sorted =
-            Vec::from_iter(cells.iter().flat_map(|(_, cell)| cell.sample.iter()).copied());
+    pub fn of(cells: &'a Bins<Cell>) -> Self {
+        let mut sorted = Vec::from_iter(cells.iter().flat_map(|(_, cell)| cell.sample.iter()));
         sorted.sort_by_key(|observation| (observation.work, observation.cache_size));
         Self { sorted, bin_width: cells.width() }
     }
 
     /// One phase's microseconds against thousands of blocks.
     pub fn groups(&self, phase: Phase) -> impl Iterator<Item = Peers> {
-        let point = move |observation: &Observation| Point {
+        let point = move |observation: &&Observation| Point {
             order: observation.order,
             x: observation.cache_size as f64 / 1000.0,
             y: observation.times_us[phase].into(),

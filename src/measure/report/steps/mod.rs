@@ -151,14 +151,14 @@ impl Tally {
         }
         let stalls = self.judge.finish(|costed, is_stall| self.cells.add(costed, is_stall));
         let (mut engine, mut samples, mut batches) = (Cell::default(), Vec::new(), Vec::new());
-        for (batch, cells) in self.cells.by_batch {
+        for (&batch, cells) in &self.cells.by_batch {
             let (mut whole, mut bins) = (Cell::default(), Vec::new());
             for (sizes, cell) in cells.iter().filter(|(_, cell)| cell.steps() > 0) {
                 whole.merge_times(cell);
                 let (cache_size_from, cache_size_to) = sizes.into_inner();
                 bins.push(Bin { cache_size_from, cache_size_to, times: Times::of(cell) });
             }
-            let sample = [Observations::of(&cells)];
+            let sample = [Observations::of(cells)];
             batches.push(BatchSummary { batch, all: Trend::of(&whole, &sample), bins });
             engine.merge_times(&whole);
             samples.extend(sample);

@@ -84,14 +84,14 @@ impl Judge {
         }
     }
 
-    /// Tells the steps of sizes that stayed rare. Any other size bounds what they should cost: a
-    /// larger one as it is, and a smaller one in proportion.
+    /// Tells the steps of sizes that stayed rare. Most of those may be stalls, so every size bounds
+    /// what they should cost: a larger one as it is, and a smaller one in proportion.
     pub fn finish(mut self, mut verdict: impl FnMut(&Costed, bool)) -> Stalls {
         for (&(_, size), recent) in &self.sizes {
             let bounds = self.sizes.iter().filter_map(|(&(_, other_size), other)| {
                 Some(other.usual_us()? * f64::from(size.saturating_sub(other_size)).exp2())
             });
-            let usual_us = recent.usual_us().or(bounds.reduce(f64::min));
+            let usual_us = bounds.reduce(f64::min);
             for slow in &recent.waiting {
                 verdict(slow, self.stalls.consider(slow, usual_us));
             }
