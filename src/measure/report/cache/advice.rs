@@ -155,15 +155,19 @@ impl Adviser<'_> {
         Advice { cause: Cause::Evicted, text, gain: Some(gain), worth: gain }
     }
 
+    /// This is no upper bound: engines that stop holding the same blocks also have more room.
     fn on_routing(&self) -> Advice {
         let tokens = self.sum(|clues| clues.elsewhere_tokens);
-        let change = "Use sticky routing: send requests that share a prefix to one engine, with a \
-                      cache-aware router or the X-data-parallel-rank header";
-        let mut advice = self.at_most(Cause::OtherEngine, tokens, change);
+        let gain = self.share(tokens);
+        let mut text = format!(
+            "Use sticky routing: send requests that share a prefix to one engine, with a \
+             cache-aware router or the X-data-parallel-rank header. That would add roughly {}.",
+            points(gain)
+        );
         if tokens > self.misses[Cause::OtherEngine] {
-            advice.text += " That includes blocks that one engine had lost and another still had.";
+            text += " That includes blocks that one engine had lost and another still had.";
         }
-        advice
+        Advice { cause: Cause::OtherEngine, text, gain: Some(gain), worth: gain }
     }
 
     fn on_block_size(&self) -> Advice {

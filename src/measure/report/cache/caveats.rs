@@ -11,9 +11,10 @@ use crate::term::table::{count, counted};
 pub fn of(engines: &[Engine], all: &[Series<Tally>]) -> Vec<String> {
     let mut caveats = Vec::new();
     for engine in engines {
-        let found = gaps(engine).chain(apart(engine, engines)).chain(neighbour(engine, all));
+        let found = gaps(engine).chain(apart(engine, engines));
         caveats.extend(found.map(|caveat| format!("{}: {caveat}.", engine.name.label)));
     }
+    caveats.extend(engines.iter().find_map(|engine| neighbour(engine, all)));
     caveats
 }
 
@@ -69,7 +70,7 @@ fn neighbour(engine: &Engine, all: &[Series<Tally>]) -> Option<String> {
     })?;
     Some(format!(
         "{} ran at the same time, and counts as another run. If they are replicas, put their logs \
-         in one folder",
+         in one folder.",
         other.name.label
     ))
 }

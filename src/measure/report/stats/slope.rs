@@ -112,7 +112,7 @@ impl Slope {
         deviations.iter_mut().for_each(|each| each.y -= correction * each.x);
 
         deviations.sort_unstable_by_key(|each| each.order);
-        let (variance, freedom) = noise(&deviations, groups.len());
+        let (variance, freedom) = noise(&deviations, &groups);
         let margin = |z| student(z, freedom) * variance.sqrt() / leverage;
         let estimate = guess + correction;
         Some(Self {
@@ -128,7 +128,7 @@ impl Slope {
 
 /// The variance of the sum of `x * y` over `residuals`, which are in the run's order, and its
 /// degrees of freedom.
-fn noise(residuals: &[Deviation], groups: usize) -> (f64, f64) {
+fn noise(residuals: &[Deviation], groups: &[Peers]) -> (f64, f64) {
     let stretches = residuals.chunks(residuals.len().div_ceil(STRETCHES).max(2));
     let (mut levels, mut between, mut within) = (Vec::new(), 0.0, 0.0);
     for stretch in stretches {
@@ -149,9 +149,22 @@ fn noise(residuals: &[Deviation], groups: usize) -> (f64, f64) {
     let correlation = correlation.clamp(0.0, 1.0);
     let freedom = (count * (1.0 - correlation) / (1.0 + correlation)).max(MIN_INDEPENDENT) - 2.0;
     let single = mean(residuals.iter().map(|each| each.y.powi(2)));
-    // Each group's middle was taken from these same steps.
-    let shrinkage = 1.0 - groups as f64 / residuals.len() as f64;
-    ((between * spread / freedom + within * single) / shrinkage, freedom)
+    // Each group's middle was taken from these same steps, which hides some of the noise. A group
+    // that lasted for only a part of the run hides that part's slow noise too.
+    let shrinkage = 1.0 - groups.len() as f64 / residuals.len() as f64;
+    let lasting = between * spread / freedom / breadth(groups);
+    ((lasting + within * single) / shrinkage, freedom)
+}
+
+/// How widely a group's steps are spread over the run, from 0 to 1.
+fn breadth(groups: &[Peers]) -> f64 {
+    let scatter = |groups: &[Peers]| {
+        let points = groups.iter().flat_map(|group| &group.points);
+        let orders = Vec::from_iter(points.map(|point| point.order as f64));
+        let middle = mean(orders.iter().copied());
+        orders.iter().map(|order| (order - middle).powi(2)).sum::<f64>()
+    };
+    (groups.chunks(1).map(scatter).sum::<f64>() / scatter(groups)).sqrt()
 }
 
 /// The quantile of Student's t that answers to the normal `z`. It is within 3% from three degrees
