@@ -79,10 +79,9 @@ def log(noise: Noise, trend: float, seed: str) -> str:
 
 
 def trends(job: tuple[str, Noise, float, str]) -> list[str]:
-    binary, *recipe = job
-    command = [binary, "report", "-", "--json"]
-    report = json.loads(subprocess.check_output(command, input=log(*recipe), text=True))
-    return report["engines"][0]["trends"]
+    command, rows = [job[0], "report", "-", "--json"], log(*job[1:])
+    report = json.loads(subprocess.check_output(command, input=rows, text=True))
+    return list(report["engines"][0]["trends"])
 
 
 def main() -> None:
