@@ -13,6 +13,7 @@ from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
 from recorded import digest, hashes
+from tool import tool
 
 pytestmark = pytest.mark.cpu_lab
 
@@ -41,7 +42,9 @@ def logs(tmp_path_factory):
 
     trace = {row["request_id_sha256"]: row for row in read("trace.jsonl")}
     return SimpleNamespace(
-        row=lambda name: trace[digest(f"chatcmpl-{name}")[:16]], steps=read("steps.jsonl")
+        row=lambda name: trace[digest(f"chatcmpl-{name}")[:16]],
+        steps=read("steps.jsonl"),
+        work=work,
     )
 
 
@@ -55,6 +58,16 @@ def test_a_state_miss_that_shortens_an_attention_hit_shows(logs):
     assert [group["hit_tokens"] for group in cold["kv_groups"]] == [0, 0]
     assert [group["hit_tokens"] for group in same["kv_groups"]] == [192, 192]
     assert same["observed_effective_cached_tokens"] == 192
+
+
+def test_the_report_lays_that_miss_to_the_group_and_explains_every_other(logs):
+    report = tool("report", logs.work / "trace.jsonl", "--request=chatcmpl-hybrid-fork")
+    assert report["requests"][0]["misses"] == [
+        {"from": 0, "to": 128, "cause": "kv_group"},
+        {"from": 128, "to": 160, "cause": "first_seen"},
+        {"from": 160, "to": 168, "cause": "partial_block"},
+    ]
+    assert {cache["misses"]["unexplained"] for cache in report["caches"]} == {0}
 
 
 def test_a_hybrid_row_counts_and_hashes_in_one_block_size(logs):
