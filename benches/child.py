@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import NamedTuple
 
 
 class Usage(NamedTuple):
@@ -18,15 +17,10 @@ class Usage(NamedTuple):
     stdout: bytes
 
 
-def run(*command: str | Path, stdin: Sequence[Path] = ()) -> Usage:
-    """Runs `command`, with the files in `stdin` joined as its input. It must succeed."""
+def run(*command: str | Path) -> Usage:
+    """Runs `command`, which must succeed."""
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr)
-        assert child.stdin is not None
-        with child.stdin:
-            for path in stdin:
-                with path.open("rb") as source:
-                    shutil.copyfileobj(source, child.stdin)
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         stdout.seek(0)
         stderr.seek(0)

@@ -1,12 +1,11 @@
 """Each cause of a miss, brought about on purpose on a real server with two engines."""
 
-import json
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 from harness import MODEL, NEWEST
-from recorded import BLOCK, await_trace_rows, endless_stream, prompt
+from recorded import BLOCK, await_trace_rows, endless_stream, prompt, rows
 from small_and_alone import small_model
 from tool import tool
 
@@ -158,8 +157,7 @@ def test_a_sweep_counts_each_engines_cache_once(run):
 
 
 def test_a_probe_keeps_to_one_engine(run):
-    rows = map(json.loads, (run.server.work / "trace.jsonl").read_text().splitlines())
-    ranks = {row["request_id_sha256"]: row["dp_rank"] for row in rows}
+    ranks = {row["request_id_sha256"]: row["dp_rank"] for row in rows(run.server, "trace.jsonl")}
     requests = run.probe["requests"]
     assert [ranks[request["request_id_sha256"]] for request in requests] == [0] * 4
     assert [request["cached_tokens"] for request in requests] == [0, 96, 0, 96]

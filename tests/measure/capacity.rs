@@ -2,13 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::logs::{change, in_turn, lines, request, with};
-use crate::scratch::Scratch;
+use crate::logs::{change, in_turn, request, summary, with};
 
 fn cache(rows: impl IntoIterator<Item = Value>, flags: &str) -> Value {
-    let scratch = Scratch::new();
-    scratch.write("trace", lines(rows));
-    scratch.run(&format!("report trace --json {flags}")).succeeds().json()["caches"][0].take()
+    let mut report: Value = summary(rows, &format!("--json {flags}")).parse().unwrap();
+    report["caches"][0].take()
 }
 
 /// How many blocks hit, in all, when `num_gpu_blocks` is `capacity`.

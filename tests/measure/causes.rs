@@ -122,18 +122,11 @@ fn a_block_on_another_engine_counts_while_it_is_cached_there() {
 #[test]
 fn sticky_routing_gains_what_one_engine_lost_and_another_has() {
     let rows = [
-        request(1, "abc", 0),
+        on("a", 0, 1, request(1, "abc", 0)),
         on("b", 1, 2, request(1, "abc", 0)),
         on("a", 0, 3, request(2, "uvwxyz", 0)),
         on("a", 0, 4, request(3, "abc", 0)),
     ];
-    let rows = rows.map(|row| {
-        if row["dp_rank"] == 0 {
-            with(row, json!({ "trace_session_sha256": "a".repeat(16) }))
-        } else {
-            row
-        }
-    });
     let server = &findings(rows)["servers"][0];
     assert_eq!(
         json!([server["label"], server["best_advice"]]),

@@ -5,9 +5,13 @@ use serde_json::{Value, json};
 
 use crate::scratch::{Run, Scratch, sha256};
 
+/// Logs of a real server, in version 1.
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/logs/v1");
+
 pub const START_NS: u64 = 1_800_000_000_000_000_000;
 
-/// A decode step, with no number and no time, whose only cost besides `schedule_us` is 1 ms for each request.
+/// A decode step, with no number and no time, whose only cost besides `schedule_us` is 1 ms for
+/// each request.
 pub fn step(cache_size: u64, running: u64, schedule_us: u64) -> Value {
     json!({
         "version": 1, "kind": "step", "session": "00000000000000aa", "dp_rank": 0,

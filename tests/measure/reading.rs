@@ -6,10 +6,8 @@ use std::io::Write;
 use niffler::{Format, Level};
 use serde_json::{Value, json};
 
-use crate::logs::{lines, list, report, request, step, with};
+use crate::logs::{FIXTURES, lines, list, report, request, step, with};
 use crate::scratch::{Run, Scratch, as_saved, column};
-
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/logs/v1");
 
 /// A real server's rows of all three kinds.
 fn real_log() -> String {

@@ -236,10 +236,7 @@ fn a_cache_that_never_changes_has_no_slope() {
 #[test]
 fn the_summary_says_which_phases_change_with_the_cache() {
     let says = |sizes: u64, schedule_us: fn(u64) -> u64, verdict: &str| {
-        let scratch = Scratch::new();
-        scratch.write("log", lines((0..=sizes).map(|size| step(size, 1, schedule_us(size)))));
-        let stdout = scratch.run("report log").succeeds().stdout;
-        assert!(stdout.contains(verdict), "{stdout}");
+        assert_has(&summary((0..=sizes).map(|size| step(size, 1, schedule_us(size))), ""), verdict);
     };
     says(99, |size| 2 * size, "step time grows by 198 µs, schedule time grows by 198 µs.");
     says(99, |size| 100 - size, "schedule time shrinks by 99.0 µs.");

@@ -5,13 +5,12 @@
 
 use serde_json::{Value, json};
 
+use crate::logs::FIXTURES;
 use crate::scratch::{Run, Scratch, column};
-
-const LOGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/logs/v1");
 
 fn report(paths: &str) -> Value {
     let mut command = Scratch::new().command(&format!("report {paths} --json"));
-    let run = Run::of(command.current_dir(LOGS)).succeeds();
+    let run = Run::of(command.current_dir(FIXTURES)).succeeds();
     assert_eq!(run.stderr, "");
     run.json()
 }

@@ -26,6 +26,8 @@ pub struct Prompt {
     pub text: String,
     /// What is saved.
     pub cut: Cut,
+    /// What the chat route was taken to count beyond `/tokenize`, when this was cut.
+    pub tokenize_offset: i64,
 }
 
 /// Every prompt of a plan.
@@ -35,7 +37,7 @@ pub struct Prompts<'a> {
     corpus: &'a Corpus,
     /// What the chat route counts in a prompt beyond what `/tokenize` does. It is not zero where
     /// the two render a chat differently, as they do for gpt-oss before vLLM 0.33.
-    pub tokenize_offset: i64,
+    tokenize_offset: i64,
     by_key: BTreeMap<Key, Prompt>,
 }
 
@@ -84,7 +86,8 @@ impl<'a> Prompts<'a> {
                     Some(earlier) => earlier.rebuild((rep, tokens), &text, count)?,
                     None => {
                         let cut = Cut::find(&text, tokens, count)?;
-                        Prompt { text: cut.apply(&text).expect("the cut is of this text"), cut }
+                        let text = cut.apply(&text).expect("the cut is of this text");
+                        Prompt { text, cut, tokenize_offset }
                     }
                 };
                 self.by_key.insert((rep, tokens), prompt);
@@ -143,7 +146,9 @@ impl EarlierCuts {
             )));
         };
         match count(&text)? {
-            counted if counted == tokens => Ok(Prompt { text, cut: *cut }),
+            counted if counted == tokens => {
+                Ok(Prompt { text, cut: *cut, tokenize_offset: self.tokenize_offset })
+            }
             counted => Err(Error::refused(format!(
                 "{path}: the cut of {which} now counts {counted}; the tokenizer, the chat template \
                  or its arguments have changed"

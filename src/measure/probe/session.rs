@@ -68,13 +68,13 @@ impl<'a> Session<'a> {
                     step.prompt_tokens
                 ));
                 let recount = Step { kind: Kind::Recount, prompt_tokens, ..step.clone() };
-                self.save(&recount, prompts.of(step), 0, &answer, done)?;
+                self.save(&recount, prompts.of(step), &answer, done)?;
                 prompts.cut_again(plan, prompt_tokens as i64 - step.prompt_tokens as i64)?;
                 self.salt_prefix += ":recounted";
                 answer = self.exchange(step, prompts.of(step))?;
             }
-            let (prompt, offset) = (prompts.of(step), prompts.tokenize_offset);
-            self.save(step, prompt, offset, &answer, done)?;
+            let prompt = prompts.of(step);
+            self.save(step, prompt, &answer, done)?;
             if !self.reports_hits {
                 // Some releases leave the count out when it is zero, just as all do without their
                 // flag. Only a request that must hit tells the two apart.
@@ -82,7 +82,7 @@ impl<'a> Session<'a> {
                 let again =
                     Step { kind: Kind::Recheck, primed_tokens, max_tokens: 1, ..step.clone() };
                 let answer = self.exchange(&again, prompt)?;
-                self.save(&again, prompt, offset, &answer, done)?;
+                self.save(&again, prompt, &answer, done)?;
             }
         }
         Ok(())
@@ -184,7 +184,6 @@ impl<'a> Session<'a> {
         &mut self,
         step: &Step,
         prompt: &Prompt,
-        tokenize_offset: i64,
         answer: &Answer,
         done: &mut Vec<Request>,
     ) -> Result<()> {
@@ -195,7 +194,7 @@ impl<'a> Session<'a> {
         let row = Request {
             step: step.clone(),
             cut: prompt.cut,
-            tokenize_offset,
+            tokenize_offset: prompt.tokenize_offset,
             prompt_sha256: Sha256::of(&prompt.text),
             cache_salt_sha256: Sha256::of(self.salt(step)),
             request_id_sha256: id.map(|id| format!("{:.16}", Sha256::of(id))),

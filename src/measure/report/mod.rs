@@ -91,7 +91,7 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     Ok(Measured { json: report, text: view::Terminal(shown).to_string(), error })
 }
 
-/// Reads the parts of a rotated log oldest first, and returns the scans in the order of `logs`.
+/// Reads the parts of a rotated step log oldest first, and returns the scans in the order of `logs`.
 fn read_all(mut logs: Vec<LogFile>, tallies: &mut Tallies) -> Result<Vec<Scan>> {
     logs.sort_by_cached_key(LogFile::first_step_ns);
     let mut scans = BTreeMap::new();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::read::{LogFile, Session, Taken};
+use super::read::{HexId, LogFile, Taken};
 use super::repeats::Seen;
 use crate::base::{Error, Result};
 
@@ -16,7 +16,7 @@ const MAX_SERIES: usize = 1024;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Writer {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub session: Option<Session>,
+    pub session: Option<HexId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dp_rank: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,7 +51,7 @@ pub struct Name {
     pub run: String,
     /// Of `files`, the one with the shortest name, which is the one that the others rotate out of.
     file: String,
-    /// Every file that has rows of it, oldest first.
+    /// Every file that has rows of it, in the order that they were read.
     files: Vec<String>,
     #[serde(skip)]
     pub folder: PathBuf,

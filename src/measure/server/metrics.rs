@@ -1,4 +1,4 @@
-//! The two facts that the drivers read from vLLM's Prometheus page.
+//! The facts that the drivers read from vLLM's Prometheus page.
 
 use std::collections::BTreeSet;
 

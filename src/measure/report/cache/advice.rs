@@ -39,6 +39,14 @@ pub struct Adviser<'a> {
 }
 
 impl Advice {
+    fn with_gain(cause: Cause, text: String, gain: f64) -> Self {
+        Self { cause, text, gain: Some(gain), worth: gain }
+    }
+
+    fn without_gain(cause: Cause, text: String) -> Self {
+        Self { cause, text, gain: None, worth: 0.0 }
+    }
+
     /// The one that would help most, if any would help enough.
     pub fn best(all: &[Self]) -> Option<&Self> {
         let worthwhile = all.iter().filter(|advice| advice.worth >= MIN_GAIN);
@@ -152,7 +160,7 @@ impl Adviser<'_> {
             points(gain),
             doubled.unwrap_or_default(),
         );
-        Advice { cause: Cause::Evicted, text, gain: Some(gain), worth: gain }
+        Advice::with_gain(Cause::Evicted, text, gain)
     }
 
     /// This is no upper bound: engines that stop holding the same blocks also have more room.
@@ -167,7 +175,7 @@ impl Adviser<'_> {
         if tokens > self.misses[Cause::OtherEngine] {
             text += " That includes blocks that one engine had lost and another still had.";
         }
-        Advice { cause: Cause::OtherEngine, text, gain: Some(gain), worth: gain }
+        Advice::with_gain(Cause::OtherEngine, text, gain)
     }
 
     fn on_block_size(&self) -> Advice {
@@ -212,7 +220,7 @@ impl Adviser<'_> {
                     count(size.into()),
                     points(gain)
                 );
-                Advice { cause, text, gain: Some(gain), worth: gain }
+                Advice::with_gain(cause, text, gain)
             }
         }
     }
@@ -220,7 +228,7 @@ impl Adviser<'_> {
     fn at_most(&self, cause: Cause, tokens: u64, change: &str) -> Advice {
         let gain = self.share(tokens);
         let text = format!("{change}. That would add up to {}.", points(gain));
-        Advice { cause, text, gain: Some(gain), worth: gain }
+        Advice::with_gain(cause, text, gain)
     }
 
     fn sum(&self, clue: fn(&Clues) -> u64) -> u64 {
@@ -229,12 +237,6 @@ impl Adviser<'_> {
 
     fn share(&self, tokens: u64) -> f64 {
         tokens as f64 / self.prompt_tokens.max(1) as f64
-    }
-}
-
-impl Advice {
-    fn without_gain(cause: Cause, text: String) -> Self {
-        Self { cause, text, gain: None, worth: 0.0 }
     }
 }
 

@@ -4,12 +4,12 @@ use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::causes::{Cause, Span};
 use super::servers::Engine;
 use crate::base::Sha256;
-use crate::measure::report::read::Trace;
+use crate::measure::report::read::{HexId, Trace};
 
 /// The most rows of one id that an engine explains. Each sample and each prompt of a batch has one.
 pub const MAX_EXPLAINED: usize = 128;
@@ -46,34 +46,12 @@ impl RequestId {
     }
 }
 
-/// A `request_id_sha256`.
-#[derive(Clone, Copy)]
-pub struct Digest(u64);
-
-impl Digest {
-    pub fn of(row: &Trace) -> Option<Self> {
-        u64::from_str_radix(row.request_id_sha256.as_ref()?, 16).ok().map(Self)
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:016x}", self.0)
-    }
-}
-
-impl Serialize for Digest {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
 /// One row of the request.
 #[derive(Serialize)]
 pub struct Explanation {
     /// The label of the cache that it met.
     pub cache: String,
-    pub request_id_sha256: Option<Digest>,
+    pub request_id_sha256: Option<HexId>,
     pub ordinal: u64,
     /// If not, it ended in the queue, and has no misses.
     pub admitted: bool,
@@ -92,7 +70,7 @@ pub struct Explanation {
 #[derive(Serialize)]
 pub struct Closest {
     pub cache: String,
-    pub request_id_sha256: Option<Digest>,
+    pub request_id_sha256: Option<HexId>,
     pub ordinal: u64,
     /// Whether the readiness gate sent it.
     pub replay: bool,
@@ -106,7 +84,7 @@ impl Explanation {
         let admitted = row.admitted_unix_ns.is_some();
         Self {
             cache: String::new(),
-            request_id_sha256: Digest::of(row),
+            request_id_sha256: row.request_id(),
             ordinal: row.ordinal,
             admitted,
             prompt_tokens: row.prompt_tokens,

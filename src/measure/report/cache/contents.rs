@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 /// A block's content: its number among a trace's distinct hashes.
 pub type Content = u32;
 
-/// One engine's hashes. A trace may have millions, and this takes a third of a map's memory.
+/// One engine's hashes. A trace may have millions, and this takes less memory than a map.
 #[derive(Default)]
 pub struct Contents {
     hashes: Vec<u64>,

@@ -10,7 +10,7 @@ const NOBODY: u32 = u32::MAX;
 
 /// An engine, as far as its events have been played.
 pub struct History<'a> {
-    pub workload: &'a Workload,
+    workload: &'a Workload,
     /// At the traced capacity.
     replay: Replay<'a>,
     /// For each content, the request that holds it for longest, of those admitted so far.

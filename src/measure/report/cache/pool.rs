@@ -11,6 +11,12 @@ pub type BlockId = u32;
 /// The queue is a ring through block 0, which also stands for "no block".
 const HEAD: BlockId = 0;
 
+/// The most blocks of a prompt that can hit. Its last token is always computed, for its logits, and
+/// so is the rest of that token's block.
+pub fn hittable_blocks(prompt_tokens: u32, block_size: u32) -> u32 {
+    prompt_tokens.saturating_sub(1) / block_size
+}
+
 /// Where releases of vLLM differ.
 #[derive(Clone, Copy, Default)]
 pub struct Rules {

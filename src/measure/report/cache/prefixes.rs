@@ -5,9 +5,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::asked::Digest;
 use super::contents::Content;
 use super::workload::Workload;
+use crate::measure::report::read::HexId;
 
 /// How many prefixes of a cache are reported.
 const MAX_PREFIXES: usize = 10;
@@ -25,7 +25,7 @@ pub struct Prefix {
     /// The uncached tokens after it, in the requests that shared no more with an earlier one.
     pub uncached_tokens_after: u64,
     /// The last of those requests.
-    pub example: Option<Digest>,
+    pub example: Option<HexId>,
 }
 
 /// For a content, the clients' prompts that have it.

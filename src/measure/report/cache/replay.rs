@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pool::{BlockId, Pool};
+use super::pool::{BlockId, Pool, hittable_blocks};
 use super::workload::{Request, Workload};
 
 /// What a request does to the pool.
@@ -79,8 +79,7 @@ impl<'a> Replay<'a> {
             self.pool.reset();
         }
         let prompt = self.workload.prompt_of(request);
-        // The last token is always computed, for its logits.
-        let hittable = request.prompt_tokens.saturating_sub(1) / self.workload.block_size;
+        let hittable = hittable_blocks(request.prompt_tokens, self.workload.block_size);
         let hittable = prompt.iter().take(hittable as usize);
         let mut held: Vec<BlockId> =
             hittable.map_while(|&content| self.pool.hit(content)).collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::asked::{Explanation, MAX_EXPLAINED};
 use super::causes::{Cause, Misses, Span};
+use super::pool::hittable_blocks;
 use super::traffic::TrafficTally;
 use super::workload::{Budget, Workload};
 use crate::measure::report::read::Trace;
@@ -83,8 +84,8 @@ impl Clues {
 /// had, what could have hit and did not, and what never can.
 fn spans(row: &Trace) -> [Span; 3] {
     let (prompt, cached) = (row.prompt_tokens, row.observed_effective_cached_tokens);
-    // The last token is always computed, for its logits, and so is the rest of its block.
-    let hittable = (prompt.saturating_sub(1) / row.block_size * row.block_size.get()).max(cached);
+    let size = row.block_size.get();
+    let hittable = (hittable_blocks(prompt, size) * size).max(cached);
     let best_group = row.kv_groups.iter().flatten().filter_map(|group| group.hit_tokens).max();
     let offered = best_group.unwrap_or(0).clamp(cached, hittable);
     [

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::asked::Digest;
 use super::contents::{Content, Contents};
 use super::pool::Rules;
-use crate::measure::report::read::Trace;
+use crate::measure::report::read::{HexId, Trace};
+use crate::measure::report::stats::widen;
 
 /// The most blocks that all the traces of a report may store. Rows are in order of finishing and
 /// a replay needs order of admission, so this is the one part of a report that is held whole.
@@ -43,7 +43,7 @@ pub struct Workload {
 
 /// One admitted request.
 pub struct Request {
-    pub id: Option<Digest>,
+    pub id: Option<HexId>,
     /// Order of admission.
     pub ordinal: u64,
     pub admitted_ns: u64,
@@ -99,7 +99,7 @@ impl Workload {
         let prefill_s = row.ttft_s.map(|ttft_s| ttft_s - row.time_in_queue_s.unwrap_or(0.0));
         let after_admission = |seconds: f64| admitted_ns.saturating_add((seconds * 1e9) as u64);
         self.requests.push(Request {
-            id: Digest::of(row),
+            id: row.request_id(),
             ordinal: row.ordinal,
             admitted_ns,
             first_token_ns: prefill_s.map_or(finished_ns, after_admission),
@@ -153,9 +153,4 @@ impl Request {
     pub fn turn(&self) -> (u64, u64) {
         (self.admitted_ns, self.ordinal)
     }
-}
-
-fn widen(range: &mut Option<(u64, u64)>, from: u64, to: u64) {
-    let (least, most) = range.unwrap_or((from, to));
-    *range = Some((least.min(from), most.max(to)));
 }

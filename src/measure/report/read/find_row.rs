@@ -25,6 +25,7 @@ pub struct Found<'a> {
 pub fn find_row(line: &[u8]) -> Result<Found<'_>, Reject> {
     static PREFIX: LazyLock<Finder> = LazyLock::new(|| Finder::new(TRACE_PREFIX));
 
+    // `Row::parse` would find it too. This spares a plain step log the searches below.
     if let Some(step) = step_line::parse(line) {
         return Ok(Found { row: Row::Step(step), text: line });
     }
@@ -41,9 +42,9 @@ pub fn find_row(line: &[u8]) -> Result<Found<'_>, Reject> {
     match Row::parse(text) {
         Ok(row) => Ok(Found { row, text }),
         Err(reject) if text.starts_with(OPENING) => Err(reject.into_ours()),
-        Err(reject @ Reject::Invalid(_)) if text.len() == line.len() => Err(reject),
-        Err(reject @ Reject::CutOff { .. }) => Err(reject),
-        Err(reject) => Err(Reject::Foreign(reject.to_string())),
+        // Behind other text, it may be a message of the server's that quotes some JSON.
+        Err(Reject::Invalid(cause)) if text.len() < line.len() => Err(Reject::Foreign(cause)),
+        Err(reject) => Err(reject),
     }
 }
 

@@ -53,7 +53,7 @@ impl LogFile {
         Ok(found.iter().enumerate().map(log_file).collect())
     }
 
-    /// The folder that it is in, however the user spelled that.
+    /// The folder that it is in, as an absolute path.
     pub fn folder(&self) -> PathBuf {
         let path = path::absolute(&self.path).unwrap_or_default();
         path.parent().unwrap_or(&path).to_owned()

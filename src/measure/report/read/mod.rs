@@ -9,5 +9,5 @@ mod step_line;
 
 pub use self::find_row::Found;
 pub use self::log_file::LogFile;
-pub use self::rows::{ProbeIdentity, Row, Session, Step, Trace, Worker};
+pub use self::rows::{HexId, ProbeIdentity, Row, Step, Trace, Worker};
 pub use self::scan::{Scan, Taken};

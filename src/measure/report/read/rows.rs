@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::step_line;
 use crate::measure::files::{self, FORMAT_VERSION};
 use crate::measure::{probe, sweep};
 
@@ -76,6 +77,9 @@ struct Head {
 impl Row {
     /// Reads a line that holds one row and nothing else.
     pub fn parse(line: &[u8]) -> Result<Self, Reject> {
+        if let Some(step) = step_line::parse(line) {
+            return Ok(Self::Step(step));
+        }
         if !line.starts_with(b"{") {
             return Err(Reject::not_an_object());
         }
@@ -112,29 +116,29 @@ fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
         .map_err(|error| Reject::Invalid(files::line_error(&error)))
 }
 
-/// The 16 hex digits that name one engine process, and so one cache.
+/// The 16 hex digits that name a request, or a session: one engine process, and so one cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Session(u64);
+pub struct HexId(u64);
 
-impl Session {
+impl HexId {
     pub fn from_hex(digits: &str) -> Option<Self> {
         u64::from_str_radix(digits, 16).ok().map(Self)
     }
 }
 
-impl fmt::Display for Session {
+impl fmt::Display for HexId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:016x}", self.0)
     }
 }
 
-impl Serialize for Session {
+impl Serialize for HexId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Session {
+impl<'de> Deserialize<'de> for HexId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let digits = <&str>::deserialize(deserializer)?;
         Self::from_hex(digits).ok_or_else(|| de::Error::custom("a session must be 16 hex digits"))
@@ -144,7 +148,7 @@ impl<'de> Deserialize<'de> for Session {
 /// A row of the engine's step log. `docs/step-timing.md` defines the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Step {
-    pub session: Session,
+    pub session: HexId,
     pub dp_rank: u64,
     pub step: Option<u64>,
     pub t_unix_ns: Option<u64>,
@@ -163,7 +167,7 @@ pub struct Step {
 /// A row of a worker's step log. `docs/step-timing.md` defines the fields.
 #[derive(Deserialize)]
 pub struct Worker {
-    pub session: Option<Session>,
+    pub session: Option<HexId>,
     pub dp_rank: u64,
     pub rank: u64,
     pub step: Option<u64>,
@@ -175,7 +179,7 @@ pub struct Worker {
 /// A row of the cache trace. `docs/cache-trace.md` defines the fields.
 #[derive(Deserialize)]
 pub struct Trace {
-    pub trace_session_sha256: Session,
+    pub trace_session_sha256: HexId,
     pub dp_rank: u64,
     pub vllm_version: String,
     pub engine: String,
@@ -212,6 +216,10 @@ pub struct KvGroup {
 }
 
 impl Trace {
+    pub fn request_id(&self) -> Option<HexId> {
+        HexId::from_hex(self.request_id_sha256.as_ref()?)
+    }
+
     /// The hash of each full block, unless the trace leaves them out.
     pub fn hashes(&self) -> Option<impl ExactSizeIterator<Item = u64>> {
         // Eight bytes of any hash tell blocks apart.

@@ -3,14 +3,14 @@
 //! Step logs run to millions of rows, and a JSON parser spends most of its time on their keys. Any
 //! other spelling is left to that parser, so this changes the speed and never the result.
 
-use super::rows::{Session, Step};
+use super::rows::{HexId, Step};
 
 /// The row on `line`, if it has the recorder's keys in the recorder's order.
 pub fn parse(line: &[u8]) -> Option<Step> {
     let rest = line.strip_prefix(br#"{"version":1,"kind":"step","session":""#)?;
     let (session, rest) = rest.split_at_checked(16)?;
     let mut rest = Rest(rest);
-    let session = Session::from_hex(str::from_utf8(session).ok()?)?;
+    let session = HexId::from_hex(str::from_utf8(session).ok()?)?;
     let dp_rank = rest.number(br#"","dp_rank":"#)?;
     let step = Some(rest.number(br#","step":"#)?);
     let t_unix_ns = Some(rest.number(br#","t_unix_ns":"#)?);

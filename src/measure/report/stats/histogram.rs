@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Merge;
+use super::{Merge, widen};
 
 /// Each doubling has 128 buckets, so a bucket's middle is within 0.4% of every value in it.
 const PRECISION_BITS: u32 = 7;
@@ -39,7 +39,7 @@ impl Histogram {
     pub fn add(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
         self.count(((shift as usize) << PRECISION_BITS) + (value >> shift) as usize, 1);
-        self.include(value);
+        widen(&mut self.range, value, value);
     }
 
     pub fn len(&self) -> u64 {
@@ -66,11 +66,6 @@ impl Histogram {
         let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
         let (least, most) = self.range?;
         Some((lowest + (1 << shift) / 2).clamp(least, most))
-    }
-
-    fn include(&mut self, value: u64) {
-        let (least, most) = self.range.unwrap_or((value, value));
-        self.range = Some((least.min(value), most.max(value)));
     }
 
     fn count(&mut self, bucket: usize, times: u32) {
@@ -102,8 +97,7 @@ impl Merge for Histogram {
             self.count(bucket, times);
         }
         if let Some((least, most)) = other.range {
-            self.include(least);
-            self.include(most);
+            widen(&mut self.range, least, most);
         }
     }
 }

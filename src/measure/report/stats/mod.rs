@@ -27,3 +27,9 @@ fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
 pub fn share(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
+
+/// Makes a least and a most reach from `from` to `to`.
+pub fn widen(range: &mut Option<(u64, u64)>, from: u64, to: u64) {
+    let (least, most) = range.unwrap_or((from, to));
+    *range = Some((least.min(from), most.max(to)));
+}

@@ -59,15 +59,6 @@ pub struct Slope {
     pub level: f64,
 }
 
-/// A step's distance from its group's middle, as a share of the group's usual `y`. Noise grows with
-/// a step's length, and this way a long step does not outweigh a short one.
-#[derive(Clone, Copy)]
-struct Deviation {
-    order: u64,
-    x: f64,
-    y: f64,
-}
-
 impl Peers {
     /// Pairs the lower half with the upper half, so that the two of a pair are far apart.
     fn pair_slopes(&self) -> impl Iterator<Item = f64> {
@@ -76,13 +67,15 @@ impl Peers {
         distant.map(|(low, high)| (high.y - low.y) / (high.x - low.x))
     }
 
-    /// The group's usual `y`, and what `slope` leaves unexplained.
-    fn deviations(&self, slope: f64) -> (f64, impl Iterator<Item = Deviation>) {
+    /// The group's usual `y`, and what `slope` leaves of each step's distance from the group's middle,
+    /// as a share of that `y`. Noise grows with a step's length, and this way a long step does not
+    /// outweigh a short one.
+    fn deviations(&self, slope: f64) -> (f64, impl Iterator<Item = Point>) {
         let middle = mean(self.points.iter().map(|point| point.x));
         let flattened = move |point: &Point| point.y - slope * (point.x - middle);
         let usual = median(self.points.iter().map(flattened)).unwrap_or_default();
         let level = usual.max(1.0);
-        let deviation = move |point: &Point| Deviation {
+        let deviation = move |point: &Point| Point {
             order: point.order,
             x: (point.x - middle) / level,
             y: (flattened(point) - usual) / level,
@@ -128,7 +121,7 @@ impl Slope {
 
 /// The variance of the sum of `x * y` over `residuals`, which are in the run's order, and its
 /// degrees of freedom.
-fn noise(residuals: &[Deviation], groups: &[Peers]) -> (f64, f64) {
+fn noise(residuals: &[Point], groups: &[Peers]) -> (f64, f64) {
     let stretches = residuals.chunks(residuals.len().div_ceil(STRETCHES).max(2));
     let (mut levels, mut between, mut within) = (Vec::new(), 0.0, 0.0);
     for stretch in stretches {

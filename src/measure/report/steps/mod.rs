@@ -19,7 +19,7 @@ use self::phases::ByPhase;
 pub use self::phases::Phase;
 use self::stalls::{Judge, Stalls};
 use super::read::Step;
-use super::stats::{Quantiles, Slope};
+use super::stats::{Quantiles, Slope, widen};
 
 /// A trend changes its phase by at least this share over the log's range of cache sizes, and by
 /// this many microseconds, since the log has only whole ones.
@@ -131,9 +131,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, step: &Step) {
-        let size = step.cache_size;
-        let (least, most) = self.cache_sizes.unwrap_or((size, size));
-        self.cache_sizes = Some((least.min(size), most.max(size)));
+        widen(&mut self.cache_sizes, step.cache_size, step.cache_size);
         self.capacity_blocks = step.capacity_blocks;
         if let Some(costed) = self.costs.push(step) {
             self.pass_on(costed);

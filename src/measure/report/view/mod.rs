@@ -77,12 +77,17 @@ impl Block {
     }
 }
 
+/// A time in microseconds, in the unit that suits it.
+fn micros(time_us: impl Into<Option<u64>>) -> String {
+    duration(time_us.into().map(|time_us| time_us as f64 / 1e6))
+}
+
 /// The cells for p50, p90 and p99 of a time in microseconds.
 fn time_cells(quantiles: Option<Quantiles>) -> [String; 3] {
-    [0, 1, 2].map(|index| duration(quantiles.map(|times| times.values()[index] as f64 / 1e6)))
+    [0, 1, 2].map(|index| micros(quantiles.map(|times| times.values()[index])))
 }
 
 /// The cell for p50 of a time in microseconds.
 fn median_cell(quantiles: Option<Quantiles>) -> String {
-    duration(quantiles.map(|times| times.p50 as f64 / 1e6))
+    micros(quantiles.map(|times| times.p50))
 }

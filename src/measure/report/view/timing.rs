@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::plot::Plot;
-use super::{Block, median_cell, time_cells};
+use super::{Block, median_cell, micros, time_cells};
 use crate::measure::report::series::Series;
 use crate::measure::report::stats::Slope;
 use crate::measure::report::steps::{self, Batch, Phase};
@@ -108,14 +108,14 @@ fn stalls(engine: &steps::Summary) -> Vec<Block> {
             stall.batch.to_string(),
             stall.step.map_or(NONE.to_owned(), count),
             count(stall.scheduled_tokens),
-            duration(stall.cost_us as f64 / 1e6),
-            duration(stall.usual_us as f64 / 1e6),
+            micros(stall.cost_us),
+            micros(stall.usual_us),
         ]);
     }
     let text = format!(
         "{} took {} in all. Stalls are left out of the times, slopes and plots below.",
         counted(stalls.count, "stall"),
-        duration(stalls.total_us as f64 / 1e6),
+        micros(stalls.total_us),
     );
     vec![Block::Text(text), Block::Table(table)]
 }

@@ -1,11 +1,11 @@
 //! The section made from workers' logs.
 
 use super::plot::{Mark, Plot};
-use super::{Block, median_cell, time_cells};
+use super::{Block, median_cell, micros, time_cells};
 use crate::measure::report::series::Series;
 use crate::measure::report::stats::Quantiles;
 use crate::measure::report::workers;
-use crate::term::table::{Table, count, duration};
+use crate::term::table::{Table, count};
 
 /// Every worker in one table, and as bars side by side.
 pub fn workers(workers: &[Series<workers::Summary>]) -> Vec<Block> {
@@ -41,7 +41,7 @@ pub fn workers(workers: &[Series<workers::Summary>]) -> Vec<Block> {
     ];
     let slowest = workers.iter().max_by_key(|worker| worker.data.slowest.host_us);
     let slowest = slowest.and_then(|Series { name, data }| {
-        let (step, time) = (count(data.slowest.step?), duration(data.slowest.host_us as f64 / 1e6));
+        let (step, time) = (count(data.slowest.step?), micros(data.slowest.host_us));
         Some(Block::Text(format!(
             "The slowest was step {step} of {}: {time} on the host.",
             name.label
