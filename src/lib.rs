@@ -15,6 +15,8 @@
 //! # Ok::<(), vllm_patch::Error>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod author;
 mod base;
 mod check;
@@ -23,14 +25,14 @@ mod diff;
 mod edit;
 mod engine;
 mod launch;
-mod measure;
 mod patch;
 mod plan;
+mod python;
 mod store;
 mod term;
 mod tree;
 
-pub use base::{Error, ErrorKind};
+pub use base::{Check, Error, ErrorKind, Finding, Severity};
 #[doc(hidden)]
 pub use cli::main;
 pub use engine::{Environment, Report};

@@ -5,15 +5,12 @@
 
 mod anchors;
 mod capture;
+mod editor;
 mod edits;
-mod manuscript;
 mod rebase;
 mod refresh;
 mod tables;
 
-pub use capture::{Capture, Captured};
-pub use manuscript::{changes_to, save};
-pub use rebase::{
-    Conflict, Rebase, RebaseOutcome, Rebased, RebasedEdit, RebasedPatch, Standing, Workdir, copies,
-};
+pub use capture::Capture;
+pub use rebase::{Conflict, EditOutcome, PatchOutcome, RebaseJob, Rebased, RebasedPatch, Workdir};
 pub use refresh::{Refresh, Refreshed};

@@ -1,25 +1,12 @@
-//! Reading and writing the files that users name.
+//! The cache folder, and reading and writing users' patch files.
 
 use std::env;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use fs_err::File;
-
-use super::error::{Error, Result};
-use super::limits;
-use super::location::InputFile;
-
-/// Turns "no such file" into `None`.
-pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
-}
+use common::{Error, InputFile, Result, if_exists};
 
 /// Where the tool keeps what it can make again. `None` for a user with no home.
 pub fn cache_folder() -> Option<PathBuf> {
@@ -29,49 +16,11 @@ pub fn cache_folder() -> Option<PathBuf> {
     variable("VPATCH_CACHE_DIR").or_else(|| Some(user_cache()?.join("vllm-patch")))
 }
 
-/// Opens a file that the user named. One that is not there is a usage error, not an I/O failure.
-pub fn open_input(path: &Path) -> Result<File> {
-    if path.is_dir() {
-        return Err(Error::invalid(format!("{} is a folder, not a file", path.display())));
-    }
-    if_exists(File::open(path))?
-        .ok_or_else(|| Error::invalid(format!("{} does not exist", path.display())))
-}
-
-/// Gives UTF-8 with no byte order mark, whichever Unicode encoding the mark announced.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Reads a whole file, in UTF-8 if it announces another Unicode encoding.
-pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let file = open_input(path)?;
-    read_stream(&file, file.metadata()?.len(), path, limit)
-}
-
-pub fn read_stream(stream: impl Read, size: u64, name: &Path, limit: usize) -> Result<Vec<u8>> {
-    limits::read(decoded(stream), size, limit)?
-        .ok_or_else(|| Error::invalid(limits::exceeded(name.display(), limit)))
-}
-
 /// A diff, in which each mail and each file has its own encoding. What is not UTF-8 becomes NUL,
 /// which does no harm in prose and marks a change as binary.
 pub fn as_diff(_: &Path, bytes: Vec<u8>) -> Result<String> {
     let marker = |invalid: &[u8]| if invalid.is_empty() { "" } else { "\0" };
     Ok(bytes.utf8_chunks().flat_map(|part| [part.valid(), marker(part.invalid())]).collect())
-}
-
-/// A text file. Line ends are left as they are.
-pub fn as_text(path: &Path, bytes: Vec<u8>) -> Result<String> {
-    String::from_utf8(bytes).map_err(|error| {
-        let file = InputFile::new(path.display(), String::from_utf8_lossy(error.as_bytes()).into());
-        let at = file.at(error.utf8_error().valid_up_to());
-        Error::invalid(format!("{at}: not UTF-8 text")).at(at).advise("save the file as UTF-8")
-    })
-}
-
-pub fn read_text(path: &Path, limit: usize) -> Result<String> {
-    as_text(path, read_bytes(path, limit)?)
 }
 
 /// Turns a TOML error into one that points into `file`.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use super::error::Result;
+use super::Result;
 
 /// The cores that there are to use, up to `most`.
 pub fn cores(most: usize) -> usize {

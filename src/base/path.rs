@@ -6,7 +6,7 @@ use std::path::Path;
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use super::error::Error;
+use super::Error;
 
 /// Names in a package's top folder that start with this belong to the tool.
 pub const RESERVED: &str = ".vllm-patch";

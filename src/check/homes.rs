@@ -1,10 +1,10 @@
-//! Where the names that faults miss live now.
+//! Finds the modules that have a missing name, to suggest them.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::modules::Modules;
-use crate::base::Result;
-use crate::plan::Fault;
+use crate::base::{Finding, Result};
+use crate::python::Binder;
 
 /// A name with more homes than this, such as `logger`, has none that is worth naming.
 const MOST_HOMES: usize = 3;
@@ -12,23 +12,23 @@ const MOST_HOMES: usize = 3;
 /// The modules that define a name or have a submodule of that name, and how many files import it
 /// from each module.
 #[derive(Default)]
-struct Sightings {
+struct Candidates {
     homes: BTreeSet<String>,
     importers: HashMap<String, usize>,
 }
 
-/// Gives each fault the homes of the name that it seeks. The package is read once, and only if there
-/// is such a fault.
-pub fn find(faults: &mut [Fault], modules: &Modules) -> Result<()> {
-    let sought = Vec::from_iter(faults.iter().filter_map(|fault| fault.sought.clone()));
+/// Gives each finding the modules that have its missing name. The package is read once, and only if there
+/// is such a finding.
+pub fn find(findings: &mut [Finding], modules: &Modules) -> Result<()> {
+    let sought = Vec::from_iter(findings.iter().filter_map(|finding| finding.name.clone()));
     if sought.is_empty() {
         return Ok(());
     }
-    let mut all: HashMap<&str, Sightings> =
-        sought.iter().map(|name| (&**name, Sightings::default())).collect();
+    let mut all: HashMap<&str, Candidates> =
+        sought.iter().map(|name| (&**name, Candidates::default())).collect();
     modules.search(&Vec::from_iter(all.keys().copied()), |path, text| {
         let source = modules.parse(path, text);
-        for (name, _) in source.names.iter().filter(|(_, binding)| !binding.is_imported) {
+        for (name, _) in source.names.iter().filter(|(_, (_, binder))| *binder != Binder::Import) {
             all.get_mut(&**name)
                 .into_iter()
                 .for_each(|own| own.homes.extend(modules.name_of(path)));
@@ -47,13 +47,13 @@ pub fn find(faults: &mut [Fault], modules: &Modules) -> Result<()> {
             own.homes.insert(parent.to_owned());
         }
     }
-    for fault in faults {
-        fault.homes = fault.sought.as_deref().map(|name| all[name].best()).unwrap_or_default();
+    for finding in findings {
+        finding.found_in = finding.name.as_deref().map(|name| all[name].best()).unwrap_or_default();
     }
     Ok(())
 }
 
-impl Sightings {
+impl Candidates {
     /// Private copies of a helper are many, and the one that is meant is the one that others import.
     fn best(&self) -> Vec<String> {
         let uses = |home: &String| self.importers.get(home).copied().unwrap_or(0);

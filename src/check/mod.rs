@@ -1,129 +1,108 @@
 //! Would it run: judges the files that a plan changes, and runs none of them.
+//!
+//! There is one rule. What is sure to raise when it is reached is an error, and what may raise is a
+//! warning. Each check counts only what the original files lack.
 
 mod homes;
 mod imports;
 mod modules;
-mod python;
 mod source;
 mod types;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::base::{RelPath, Result, Sha256, parallel};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Check, Finding, RelPath, Result, Severity};
 use crate::patch::Patch;
-use crate::plan::{Fault, Plan};
-use crate::tree::Tree;
+use crate::plan::{Plan, Side};
+use crate::python::PythonVersion;
+use crate::tree::{Tree, python_version};
 use imports::Packages;
 use modules::Modules;
 
-/// Which warnings are failures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fatal {
-    #[default]
-    None,
-    /// An import that is sure to fail when its module loads.
-    AtLoad,
-    All,
-}
+/// Saved with patches that passed. Raise it when the checks learn to find more, so that those
+/// patches are checked again.
+pub const CHECKS_VERSION: u32 = 1;
 
-/// How hard to look, as the user asks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Rigour {
-    pub skip_python_check: bool,
+/// Which checks to run, and what fails them. A rebase's workdir saves this.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CheckOptions {
+    pub strict: bool,
     pub types: bool,
-    pub fatal: Fatal,
+    pub no_python_check: bool,
+    #[serde(default)]
+    pub allow: BTreeSet<Check>,
 }
 
-/// What to check. The default is nothing.
-#[derive(Default)]
+impl CheckOptions {
+    /// With the options of both.
+    pub fn merged(self, other: Self) -> Self {
+        Self {
+            strict: self.strict || other.strict,
+            types: self.types || other.types,
+            no_python_check: self.no_python_check || other.no_python_check,
+            allow: &self.allow | &other.allow,
+        }
+    }
+}
+
+/// The checks of one run.
+#[derive(Clone, Copy)]
 pub struct Checks<'a> {
-    /// The interpreter that compiles changed files and looks for undefined names, if one is to.
-    pub python: Option<&'a Path>,
-    /// Files that an earlier run put in place, which that needs no second look at.
-    pub passed: HashSet<(&'a RelPath, Sha256)>,
-    pub imports: bool,
-    pub types: bool,
-    pub fatal: Fatal,
+    pub options: &'a CheckOptions,
+    /// The interpreter to ask for its version, where a package's path does not tell.
+    pub python: &'a Path,
+    /// Tells a finding that was there before this command, and must not stop it.
+    pub is_old: &'a dyn Fn(&Finding) -> bool,
 }
 
 impl<'a> Checks<'a> {
-    pub fn new(python: &'a Path, Rigour { skip_python_check, types, fatal }: Rigour) -> Self {
-        let python = Some(python).filter(|_| !skip_python_check);
-        Self { python, passed: HashSet::new(), imports: true, types, fatal }
+    pub fn new(python: &'a Path, options: &'a CheckOptions) -> Self {
+        Self { options, python, is_old: &|_| false }
     }
 
-    /// Checks what `patches` make of each tree, and tells each fault in the report of its cause.
+    /// Checks what `patches` make of each tree, and records each finding in that tree's plan.
     pub fn run(&self, trees: &[&dyn Tree], patches: &[&Patch], plans: &mut [Plan]) -> Result<()> {
-        if self.types {
+        if self.options.types {
             types::require_ty()?;
         }
-        let own = |tree: &&dyn Tree| {
-            Vec::from_iter(patches.iter().copied().filter(|patch| patch.package == tree.package()))
-        };
-        let patches = Vec::from_iter(trees.iter().map(own));
-        let warnings = |plans: &[Plan]| -> Result<Vec<_>> {
-            let patched = (0..trees.len()).filter(|&one| self.imports && !patches[one].is_empty());
-            patched.map(|index| Ok((index, self.warnings(index, trees, plans)?))).collect()
-        };
-        let (places, files) = self.to_compile(plans);
-        let python = self.python;
-        let compile = || python.map(|python| python::findings(python, &files)).transpose();
-        let (found, findings) = parallel::join(|| warnings(plans), compile);
-        let (findings, mut found) = (findings?.unwrap_or_default(), found?);
-
-        let mut faults = vec![Vec::new(); plans.len()];
-        for python::Finding { file, is_in_original, line, name, message } in findings {
-            let (index, path) = &places[file];
-            match self.python.filter(|_| is_in_original).map(Path::display) {
-                Some(python) => plans[*index].notes.push(format!(
-                    "{path} was not checked: {python} cannot compile its original either"
-                )),
-                None => faults[*index]
-                    .push(Fault { sought: name, ..Fault::new(None, path, line, message) }),
-            }
-        }
-        if faults.iter().any(|faults| !faults.is_empty()) {
-            for (index, mut faults) in faults.into_iter().enumerate() {
-                let [_, after] = Modules::before_and_after(trees[index], &plans[index]);
-                homes::find(&mut faults, &after)?;
-                faults.iter().for_each(|fault| plans[index].fail(fault, &patches[index]));
-            }
-            // A file that has failed is no fair test of those that import it.
-            found = warnings(plans)?;
-        }
-        for (index, faults) in found {
-            for fault in faults {
-                let least = if fault.breaks_at_load { Fatal::AtLoad } else { Fatal::All };
-                plans[index].warn(fault, &patches[index], self.fatal >= least);
-            }
+        let patched = (0..trees.len()).filter(|&index| !plans[index].patches.is_empty());
+        let found = patched.map(|index| Ok((index, self.findings(index, trees, patches, plans)?)));
+        for (index, findings) in found.collect::<Result<Vec<_>>>()? {
+            findings.into_iter().for_each(|finding| plans[index].record(finding));
         }
         Ok(())
     }
 
-    /// The files for one run of Python, and the plan and path of each.
-    fn to_compile<'p>(
-        &self,
-        plans: &'p [Plan],
-    ) -> (Vec<(usize, RelPath)>, Vec<python::Revised<'p>>) {
-        let (mut places, mut files) = (Vec::new(), Vec::new());
-        for (index, plan) in plans.iter().enumerate().filter(|_| self.python.is_some()) {
-            let failed = plan.failed_files();
-            for (path, draft) in
-                plan.changed().filter(|(path, _)| path.is_python() && !failed.contains(path))
-            {
-                if draft.sha256().is_some_and(|sha256| !self.passed.contains(&(path, sha256))) {
-                    let original = draft.original.as_ref().map(|file| &file.bytes[..]);
-                    places.push((index, path.clone()));
-                    files.push((draft.bytes().unwrap_or_default(), original));
-                }
+    /// Under `--strict`, makes an error of each warning that is not allowed.
+    pub fn enforce(&self, plan: &mut Plan) {
+        let of_patches = plan.patches.iter_mut().map(|patch| &mut patch.checks);
+        let all = Vec::from_iter(of_patches.chain([&mut plan.findings]).flat_map(std::mem::take));
+        for mut finding in all {
+            if self.options.strict && finding.severity == Severity::Warning && !finding.allowed {
+                finding.severity = Severity::Error;
             }
+            plan.record(finding);
         }
-        (places, files)
     }
 
-    /// The faults of one plan that only other modules show.
-    fn warnings(&self, index: usize, trees: &[&dyn Tree], plans: &[Plan]) -> Result<Vec<Fault>> {
+    fn findings(
+        &self,
+        index: usize,
+        trees: &[&dyn Tree],
+        patches: &[&Patch],
+        plans: &[Plan],
+    ) -> Result<Vec<Finding>> {
+        let (tree, plan) = (trees[index], &plans[index]);
+        let checks_python =
+            !self.options.no_python_check && plan.changed().any(|(path, _)| path.is_python());
+        let version = if checks_python {
+            python_version(tree, self.python)?
+        } else {
+            PythonVersion::latest()
+        };
         // Another package counts if it is patched, and it is clear which copy of it is meant.
         let copies = |package| trees.iter().filter(|tree| tree.package() == package).count();
         let is_beside = |&other: &usize| {
@@ -132,14 +111,47 @@ impl<'a> Checks<'a> {
                 && !plans[other].patches.is_empty()
         };
         let all = std::iter::once(index).chain((0..trees.len()).filter(is_beside));
-        let all = Vec::from_iter(all.map(|one| Modules::before_and_after(trees[one], &plans[one])));
+        let all = Vec::from_iter(
+            all.map(|one| Modules::before_and_after(trees[one], &plans[one], version)),
+        );
         let [before, after] =
             [0, 1].map(|side| Packages(all.iter().map(|both| &both[side]).collect()));
-        let mut faults = imports::faults(&plans[index], &before, &after)?;
-        if self.types {
-            faults.extend(types::faults(&plans[index], &all[0])?);
+        Modules::read_changed(&all[0])?;
+
+        let mut added = if checks_python { source::findings(plan, &all[0])? } else { Vec::new() };
+        added.extend(imports::hidden(plan, after.0[0])?);
+        added.extend(imports::added(plan, &before, &after)?);
+        if self.options.types {
+            added.extend(types::findings(plan, &all[0])?);
         }
-        homes::find(&mut faults, after.0[0])?;
-        Ok(faults)
+        let first_lost = added.len();
+        let mut findings = [added, imports::lost(plan, &before, &after)?].concat();
+        homes::find(&mut findings, after.0[0])?;
+
+        let own =
+            Vec::from_iter(patches.iter().copied().filter(|patch| patch.package == tree.package()));
+        for (place, finding) in findings.iter_mut().enumerate() {
+            plan.blame(finding, if place < first_lost { Side::After } else { Side::Before }, &own);
+            let culprit = own.iter().filter(|patch| Some(&patch.name) == finding.patch.as_ref());
+            let mut allowed = culprit.flat_map(|patch| &patch.allow).chain(&self.options.allow);
+            finding.allowed = allowed.any(|check| check.to_string() == finding.code);
+            if finding.allowed || (self.is_old)(finding) {
+                finding.severity = finding.severity.min(Severity::Warning);
+            }
+        }
+        Ok(findings)
     }
+}
+
+/// A finding at a line of a planned file. It is an error if the line is sure to raise.
+fn finding(
+    check: Check,
+    is_certain: bool,
+    path: &RelPath,
+    line: usize,
+    message: String,
+) -> Finding {
+    let severity = if is_certain { Severity::Error } else { Severity::Warning };
+    let (file, line) = (Some(path.to_string()), Some(line));
+    Finding { file, line, breaks_at_load: Some(false), ..Finding::new(severity, check, message) }
 }

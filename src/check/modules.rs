@@ -4,9 +4,9 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::source::{Source, When};
-use crate::base::{Error, RelPath, Result};
+use crate::base::{Error, RelPath, Result, parallel};
 use crate::plan::Plan;
+use crate::python::{Module, PythonVersion, When};
 use crate::tree::Tree;
 
 /// What a module's name leads to.
@@ -28,24 +28,64 @@ pub struct Modules<'a> {
     pub tree: &'a dyn Tree,
     plan: &'a Plan,
     is_patched: bool,
+    version: PythonVersion,
     /// Files with an edit that failed, which may have been the one to define a name.
-    unfair: HashSet<&'a RelPath>,
+    failed: HashSet<&'a RelPath>,
     /// Those of the tree, which both sides share, and those of this side.
     unpatched_files: Rc<OnceCell<BTreeSet<RelPath>>>,
     files: OnceCell<BTreeSet<RelPath>>,
-    sources: RefCell<HashMap<RelPath, Option<Rc<Source>>>>,
+    /// The libraries that the installer lists, which a cached release lacks.
+    libraries: OnceCell<Vec<RelPath>>,
+    sources: RefCell<HashMap<RelPath, Option<Rc<Module>>>>,
     members: RefCell<HashMap<String, Members>>,
 }
 
 impl<'a> Modules<'a> {
     /// The package without its patches, and with them.
-    pub fn before_and_after(tree: &'a dyn Tree, plan: &'a Plan) -> [Self; 2] {
+    pub fn before_and_after(
+        tree: &'a dyn Tree,
+        plan: &'a Plan,
+        version: PythonVersion,
+    ) -> [Self; 2] {
         let shared = Rc::default();
         [false, true].map(|is_patched| {
-            let (files, sources, members) = Default::default();
-            let (unfair, unpatched_files) = (plan.failed_files(), Rc::clone(&shared));
-            Self { tree, plan, is_patched, unfair, unpatched_files, files, sources, members }
+            let (files, libraries, sources, members) = Default::default();
+            let (failed, unpatched_files) = (plan.failed_files(), Rc::clone(&shared));
+            Self {
+                tree,
+                plan,
+                is_patched,
+                version,
+                failed,
+                unpatched_files,
+                files,
+                libraries,
+                sources,
+                members,
+            }
         })
+    }
+
+    /// Parses both sides of every changed file ahead of need, on several threads.
+    pub fn read_changed(sides: &[Self; 2]) -> Result<()> {
+        let changed = sides[0]
+            .plan
+            .changed()
+            .filter(|(path, _)| path.is_python() && !sides[0].failed.contains(path));
+        let texts = changed.flat_map(|(path, draft)| {
+            let both = [draft.original_document(), draft.document()].into_iter().enumerate();
+            both.filter_map(move |(side, file)| {
+                Some((side, path, sides[side].names_of(path), file?.text()))
+            })
+        });
+        let (texts, version) = (Vec::from_iter(texts), sides[0].version);
+        let modules = parallel::map(&texts, parallel::cores(4), |(.., [name, package], text)| {
+            Ok(Module::read(text, name, package, version))
+        })?;
+        for ((side, path, ..), module) in texts.iter().zip(modules) {
+            sides[*side].sources.borrow_mut().insert((*path).clone(), Some(Rc::new(module)));
+        }
+        Ok(())
     }
 
     /// The full name of the module in a `.py` file. `None` if no import statement can spell it.
@@ -61,20 +101,16 @@ impl<'a> Modules<'a> {
     pub fn has(&self, path: &RelPath) -> bool {
         match self.plan.files.get(path) {
             Some(draft) if self.is_patched => {
-                draft.sha256().is_some() || self.unfair.contains(path)
+                draft.sha256().is_some() || self.failed.contains(path)
             }
             _ => self.tree.has(path),
         }
     }
 
-    /// Every file, and every library that the installer lists, since a cached release lacks those.
+    /// Every file. It lists the whole package, which the usual run has no need to.
     pub fn files(&self) -> Result<&BTreeSet<RelPath>> {
         if self.unpatched_files.get().is_none() {
-            let mut files = self.tree.files()?;
-            files.extend(
-                self.tree.installed()?.into_iter().filter(|at| at.extension() == Some("so")),
-            );
-            _ = self.unpatched_files.set(files.into_iter().collect());
+            _ = self.unpatched_files.set(self.tree.files()?.into_iter().collect());
         }
         let unpatched = self.unpatched_files.get_or_init(BTreeSet::new);
         let patched = || {
@@ -87,10 +123,10 @@ impl<'a> Modules<'a> {
         Ok(if self.is_patched { self.files.get_or_init(patched) } else { unpatched })
     }
 
-    /// Calls `look` with a file's text. `None` if it is not there, is not text, or is no fair test.
+    /// Calls `look` with a file's text. `None` if it is not there, is not text, or has an edit that failed.
     pub fn with_text<T>(&self, path: &RelPath, look: impl FnOnce(&str) -> T) -> Result<Option<T>> {
         Ok(match self.plan.files.get(path) {
-            _ if self.unfair.contains(path) => None,
+            _ if self.failed.contains(path) => None,
             Some(draft) if self.is_patched => draft.text().map(look),
             Some(draft) => draft.original_document().map(|file| look(file.text())),
             None => {
@@ -99,19 +135,32 @@ impl<'a> Modules<'a> {
         })
     }
 
-    pub fn parse(&self, path: &RelPath, text: &str) -> Source {
+    /// The module's own name, and that of the package where its relative imports start.
+    fn names_of(&self, path: &RelPath) -> [String; 2] {
         let file = self.tree.name_of(path).replace('/', ".");
-        let package = &file[..file.len() - path.name().len() - 1];
-        Source::read(text, &self.name_of(path).unwrap_or_default(), package)
+        [
+            self.name_of(path).unwrap_or_default(),
+            file[..file.len() - path.name().len() - 1].to_owned(),
+        ]
     }
 
-    pub fn source(&self, path: &RelPath) -> Result<Option<Rc<Source>>> {
+    pub fn parse(&self, path: &RelPath, text: &str) -> Module {
+        let [name, package] = self.names_of(path);
+        Module::read(text, &name, &package, self.version)
+    }
+
+    pub fn parsed(&self, path: &RelPath) -> Result<Option<Rc<Module>>> {
         if let Some(known) = self.sources.borrow().get(path) {
             return Ok(known.clone());
         }
         let source = self.with_text(path, |text| Rc::new(self.parse(path, text)))?;
         self.sources.borrow_mut().insert(path.clone(), source.clone());
         Ok(source)
+    }
+
+    /// The same, unless it does not parse: then what it imports and binds is not known.
+    pub fn source(&self, path: &RelPath) -> Result<Option<Rc<Module>>> {
+        Ok(self.parsed(path)?.filter(|module| module.parse_error.is_none()))
     }
 
     /// `module` must be this package or one below it.
@@ -146,7 +195,7 @@ impl<'a> Modules<'a> {
                     || self.file(&format!("{stem}.pyi")).is_some())
             {
                 Found::Compiled
-            } else if is_package && self.starting_with(&format!("{stem}/"))?.next().is_some() {
+            } else if is_package && !self.files_below(&stem)?.is_empty() {
                 Found::Namespace
             } else if may_add_any {
                 Found::Unknown
@@ -160,22 +209,49 @@ impl<'a> Modules<'a> {
         RelPath::parse(path).ok().filter(|path| self.has(path))
     }
 
-    pub fn starting_with(&self, start: &str) -> Result<impl Iterator<Item = &RelPath>> {
-        let (files, first) = (self.files()?, RelPath::parse(start.trim_end_matches('/')));
-        let later = first.into_iter().flat_map(|first| files.range(first..));
-        let alike =
-            later.take_while(move |path| path.as_str().starts_with(start.trim_end_matches('/')));
-        Ok(alike.filter(move |path| path.as_str().starts_with(start)))
+    pub fn files_below(&self, folder: &str) -> Result<Vec<&RelPath>> {
+        let start = format!("{folder}/");
+        let is_below = |path: &&RelPath| path.as_str().starts_with(&start);
+        let may_exist = RelPath::parse(folder).is_ok_and(|folder| self.tree.has_folder(&folder))
+            || self.plan.files.keys().chain(self.libraries()?).any(|path| is_below(&path));
+        Ok(match may_exist {
+            true => self.files()?.iter().chain(self.libraries()?).filter(is_below).collect(),
+            false => Vec::new(),
+        })
     }
 
-    /// The compiled module at this path without its extension, as in `stem.abi3.so`.
+    fn libraries(&self) -> Result<&[RelPath]> {
+        if self.libraries.get().is_none() {
+            _ = self.libraries.set(
+                self.tree
+                    .installed()?
+                    .into_iter()
+                    .filter(|at| at.extension() == Some("so"))
+                    .collect(),
+            );
+        }
+        Ok(self.libraries.get_or_init(Vec::new))
+    }
+
+    /// The compiled module that has this path without its extension, as in `stem.abi3.so`.
     pub fn library(&self, stem: &str) -> Result<Option<RelPath>> {
-        let start = format!("{stem}.");
+        let (folder, start) =
+            (stem.rsplit_once('/').map_or(".", |(folder, _)| folder), format!("{stem}."));
         let is_library = |path: &&RelPath| {
             matches!(path.extension(), Some("so" | "pyc"))
-                && !path.as_str()[start.len()..].contains('/')
+                && path.as_str().strip_prefix(&start).is_some_and(|end| !end.contains('/'))
         };
-        Ok(self.starting_with(&start)?.find(is_library).cloned())
+        let entries = self.tree.location().join(folder).read_dir().into_iter().flatten().flatten();
+        let beside = Vec::from_iter(entries.filter_map(|entry| {
+            RelPath::parse(&format!("{folder}/{}", entry.file_name().to_str()?)).ok()
+        }));
+        // A wheel has no folders to look into.
+        let listed = (!self.tree.location().is_dir()).then(|| self.files()).transpose()?;
+        let all = beside.iter().chain(listed.into_iter().flatten()).chain(self.libraries()?);
+        Ok(all
+            .filter(is_library)
+            .find(|path| !self.plan.files.contains_key(path) || self.has(path))
+            .cloned())
     }
 
     /// Those that it binds itself or gets by `import *`, and not its submodules.
@@ -197,7 +273,14 @@ impl<'a> Modules<'a> {
             Found::Compiled | Found::Unknown => None,
         };
         let Some(source) = source.filter(|source| !source.has_any_name) else { return Ok(None) };
-        let mut names = HashSet::from_iter(source.names.keys().cloned());
+        Ok(self
+            .starred(&source)?
+            .map(|starred| starred.into_iter().chain(source.names.keys().cloned()).collect()))
+    }
+
+    /// The names that a module gets by `import *`; `None` if they may be any.
+    pub fn starred(&self, source: &Module) -> Result<Option<HashSet<String>>> {
+        let mut names = HashSet::new();
         let stars = source.imports.iter().filter(|import| import.member.as_deref() == Some("*"));
         for star in stars.filter(|import| import.when != When::Never) {
             if star.module.split('.').next() != Some(self.tree.package()) {

@@ -8,15 +8,12 @@ use std::process::Command;
 use serde::Deserialize;
 
 use super::modules::Modules;
-use super::source::When;
-use crate::base::{Error, Lines, RelPath, Result, if_exists};
+use crate::base::{Check, Error, Finding, Lines, RelPath, Result, if_exists};
 use crate::edit::Splice;
-use crate::plan::{Draft, Fault, Plan, WarningKind};
+use crate::plan::{Draft, Plan};
+use crate::python::{Binder, When};
 
-/// The rules that mean an exception, should the line run, by their names since ty 1.0 and before.
-const ATTRIBUTES: &[&str] = &["missing-attribute", "unresolved-attribute"];
-const IMPORTS: &[&str] = &["missing-module-member", "unresolved-import"];
-const CALLEES: &[&str] = &["not-callable", "call-non-callable"];
+/// The rules about a call's arguments that mean an exception, should the line run.
 const ARGUMENTS: &[&str] = &[
     "missing-argument",
     "parameter-already-assigned",
@@ -57,7 +54,7 @@ pub fn require_ty() -> Result<()> {
 }
 
 /// What `ty` finds in the changed files of `modules`, and does not find in their originals.
-pub fn faults(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Fault>> {
+pub fn findings(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Finding>> {
     let failed = plan.failed_files();
     let changed = Vec::from_iter(
         plan.changed().filter(|(path, _)| path.is_python() && !failed.contains(path)),
@@ -78,7 +75,7 @@ pub fn faults(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Fault>>
         .values()
         .flatten()
         .filter(|found| found.message().starts_with("Unresolved attribute `"));
-    let (assigned, mut faults) =
+    let (assigned, mut findings) =
         (assignments.map(|found| found.subject().to_owned()).collect(), Vec::new());
     for (path, draft) in changed {
         let [old, new] = [&mut old, &mut new]
@@ -88,14 +85,14 @@ pub fn faults(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Fault>>
             .filter(|found| is_a_crash(found, &assigned, path, after))
         {
             let message = found.message();
-            faults.push(Fault {
-                sought: message.starts_with("Module ").then(|| found.subject().to_owned()),
+            findings.push(Finding {
+                name: message.starts_with("Module ").then(|| found.subject().to_owned()),
                 rule: Some(found.check_name.clone()),
-                ..Fault::new(WarningKind::Type, path, found.line(), message.to_owned())
+                ..super::finding(Check::Type, false, path, found.line(), message.to_owned())
             });
         }
     }
-    Ok(faults)
+    Ok(findings)
 }
 
 impl Diagnostic {
@@ -153,19 +150,20 @@ fn is_a_crash(
 ) -> bool {
     let (rule, message) = (&&*found.check_name, found.message());
     // Where only some members of a union are at fault, such as `None`, the code may know better.
-    if ATTRIBUTES.contains(rule) {
+    if *rule == "missing-attribute" {
         !message.contains(" in union `") && !assigned.contains(found.subject())
-    } else if CALLEES.contains(rule) {
+    } else if *rule == "not-callable" {
         !message.contains(" | ")
-    } else if IMPORTS.contains(rule) {
+    } else if *rule == "missing-module-member" {
         // The package's own imports have a check that knows more, and of the others only the
         // standard library's can be resolved.
         let is_judged = |text: &str| {
             let (lines, imports) = (Lines::of(text), modules.parse(path, text).imports);
             imports.iter().any(|import| {
                 lines.index(import.at) + 1 == found.line()
-                    && import.when < When::Guarded
-                    && import.fallback_for.is_none()
+                    && import.when < When::Probed
+                    && !import.caught.missing_member
+                    && import.after.is_none()
                     && import.module.split('.').next() != Some(modules.tree.package())
             })
         };
@@ -189,7 +187,7 @@ fn lay_out<'p>(
             |text: &str| fs_err::write(&file, with_lazy_names_declared(path, text, modules));
         match modules.with_text(path, write)? {
             Some(written) => written?,
-            // One that cannot be read, or is no fair test, may have any name.
+            // One that cannot be read, or has an edit that failed, may have any name.
             None if modules.has(path) => fs_err::write(&file, "def __getattr__(name): ...\n")?,
             None => drop(if_exists(fs_err::remove_file(&file))?),
         }
@@ -205,8 +203,7 @@ fn with_lazy_names_declared(path: &RelPath, text: &str, modules: &Modules) -> St
     else {
         return text.to_owned();
     };
-    let lazy =
-        source.names.iter().filter(|(_, binding)| text[binding.at..].starts_with(['"', '\'']));
+    let lazy = source.names.iter().filter(|(_, (_, binder))| *binder == Binder::Getattr);
     let is_imported =
         |name: &String| source.imports.iter().any(|import| import.member.as_ref() == Some(name));
     let lazy = lazy.filter(|(name, _)| !is_imported(name));

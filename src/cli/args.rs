@@ -1,12 +1,11 @@
 //! Flags that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use serde::{Deserialize, Serialize};
 
-use crate::base::{Globs, Result, Version, package_name};
-use crate::check::{Fatal, Rigour};
+use crate::base::{Check, Globs, Result, Version, package_name};
+use crate::check::CheckOptions;
 use crate::diff::DiffOptions;
 use crate::engine::{Environment, Lock, OverlayFolder};
 use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, patch_name};
@@ -20,13 +19,13 @@ pub struct Target {
     root: Option<PathBuf>,
     /// The interpreter that serves [default: the active virtualenv's, else python3]
     #[arg(long, value_name = "EXE")]
-    pub python: Option<PathBuf>,
+    python: Option<PathBuf>,
     /// Only read the install, and keep the patched package in DIR, to go on PYTHONPATH
     #[arg(long, value_name = "DIR")]
     overlay: Option<PathBuf>,
     /// The package, where no manifest names one [default: vllm]
     #[arg(long, value_name = "NAME", value_parser = package_name)]
-    pub package: Option<String>,
+    package: Option<String>,
     /// The release to take the package for, whatever it states
     #[arg(long, value_name = "VERSION")]
     assume_version: Option<Version>,
@@ -43,15 +42,10 @@ impl Target {
             ..Environment::default()
         }
     }
-
-    /// The interpreter to use where there is no install to go by.
-    pub fn interpreter(&self) -> &Path {
-        self.python.as_deref().unwrap_or(Path::new("python3"))
-    }
 }
 
 /// How to take the diffs that are named directly.
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args)]
 #[command(next_help_heading = "Diffs")]
 pub struct Diffs {
     /// Drop N leading components from a diff's paths [default: work it out]
@@ -75,48 +69,55 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn added_to(&self, mut loader: Loader) -> Loader {
+    pub fn loader(&self, diffs: &Diffs, target: &Target) -> Loader {
+        let mut loader = Loader::new(diffs.options(), target.package.clone());
         loader.input_name = self.name.clone();
         loader
     }
 }
 
 impl Diffs {
-    pub fn loader(&self, package: &Option<String>) -> Loader {
-        let options =
-            DiffOptions { strip: self.strip, fuzz: self.fuzz, exclude: self.exclude.clone() };
-        Loader::new(options, package.clone())
+    pub fn options(&self) -> DiffOptions {
+        DiffOptions { strip: self.strip, fuzz: self.fuzz, exclude: self.exclude.clone() }
     }
 }
 
-/// How hard to look at what the patches make.
-#[derive(Args, Serialize, Deserialize)]
+/// Which checks to run on what the patches make, and what fails them.
+#[derive(Args)]
 #[command(next_help_heading = "Checks")]
 pub struct Checking {
-    /// Fail on a warning, such as an import that does not resolve
+    /// Also fail on a warning, which is something that may raise
     #[arg(long)]
     strict: bool,
     /// Also have the type checker `ty` look for missing attributes and wrong calls
     #[arg(long)]
     types: bool,
-    /// Do not compile the changed files or look for undefined names
+    #[command(flatten)]
+    leniency: Leniency,
+}
+
+/// The ways past a check.
+#[derive(Args)]
+#[command(next_help_heading = "Checks")]
+pub struct Leniency {
+    /// Let this check's findings pass; they are still shown (repeatable)
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    allow: Vec<Check>,
+    /// Do not look for syntax errors or undefined names in the changed files
     #[arg(long)]
     no_python_check: bool,
 }
 
 impl Checking {
-    /// The flags of both.
-    pub fn and(&self, other: &Self) -> Self {
-        Self {
-            strict: self.strict || other.strict,
-            types: self.types || other.types,
-            no_python_check: self.no_python_check || other.no_python_check,
-        }
+    pub fn options(&self) -> CheckOptions {
+        CheckOptions { strict: self.strict, types: self.types, ..self.leniency.options() }
     }
+}
 
-    pub fn rigour(&self) -> Rigour {
-        let fatal = if self.strict { Fatal::All } else { Fatal::None };
-        Rigour { skip_python_check: self.no_python_check, types: self.types, fatal }
+impl Leniency {
+    pub fn options(&self) -> CheckOptions {
+        let allow = self.allow.iter().copied().collect();
+        CheckOptions { allow, no_python_check: self.no_python_check, ..CheckOptions::default() }
     }
 }
 
@@ -128,9 +129,9 @@ pub struct Planning {
     #[arg(value_name = "PATCH")]
     patches: Vec<PathBuf>,
     #[command(flatten)]
-    pub checking: Checking,
+    checking: Checking,
     #[command(flatten)]
-    pub target: Target,
+    target: Target,
     #[command(flatten)]
     diffs: Diffs,
     #[command(flatten)]
@@ -139,7 +140,7 @@ pub struct Planning {
 
 impl Planning {
     pub fn patches(&self) -> Result<Vec<Patch>> {
-        let loader = self.input.added_to(self.diffs.loader(&self.target.package));
+        let loader = self.input.loader(&self.diffs, &self.target);
         if self.patches.is_empty() {
             loader.load(DEFAULT_BUILTINS)
         } else {
@@ -148,7 +149,7 @@ impl Planning {
     }
 
     pub fn environment(&self) -> Environment {
-        Environment { rigour: self.checking.rigour(), ..self.target.environment() }
+        Environment { checks: self.checking.options(), ..self.target.environment() }
     }
 }
 

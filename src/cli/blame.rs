@@ -6,9 +6,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::Target;
-use crate::base::{Error, Result};
-use crate::term::console::{self, print, print_diff};
-use crate::term::output::Output;
+use crate::base::{Error, Finding, Result};
+use common::Output;
+use common::console::{self, print, print_diff};
 
 /// Show which patch wrote a line of an installed file
 #[derive(Args)]
@@ -42,7 +42,7 @@ impl Blame {
                 return Err(Error::invalid(format!("{file} has no line {number}: it has {count}")));
             }
         }
-        output.show(true, &blame, || print(crate::term::blame::lines(&blame)))
+        output.show(&[], &blame, || print(crate::term::blame::lines(&blame)))
     }
 }
 
@@ -61,17 +61,26 @@ pub struct Show {
 impl Show {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let (patch, diff) = self.target.environment().show(&self.name)?;
-        output.show(true, json!({ "patch": patch, "diff": String::from_utf8_lossy(&diff) }), || {
-            patch.upstream.iter().for_each(|link| console::note(format_args!("upstream: {link}")));
-            if diff.is_empty() {
-                let why =
-                    patch.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-                console::note(format_args!(
-                    "`{}` changes nothing here; it is {}{why}",
-                    patch.name, patch.outcome
-                ));
-            }
-            print_diff(&diff)
-        })
+        let mut notes = Vec::from_iter(
+            patch
+                .upstream
+                .iter()
+                .map(|link| Finding::note("upstream", format!("upstream: {link}"))),
+        );
+        if diff.is_empty() {
+            let why = patch.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            notes.push(Finding::note(
+                "no-change",
+                format!("`{}` changes nothing here; it is {}{why}", patch.name, patch.outcome),
+            ));
+        }
+        output.show(
+            &notes,
+            json!({ "patch": patch, "diff": String::from_utf8_lossy(&diff) }),
+            || {
+                notes.iter().for_each(console::finding);
+                print_diff(&diff)
+            },
+        )
     }
 }

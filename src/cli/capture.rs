@@ -5,16 +5,13 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::Target;
-use crate::author::{self, Captured};
-use crate::base::{Error, Globs, Result, write_whole};
-use crate::check::{Checks, Rigour};
-use crate::engine::{Release, Releases};
-use crate::patch::{DEFAULT_PACKAGE, patch_name};
-use crate::term::console::{self, print};
-use crate::term::output::Output;
-use crate::term::table::counted;
-use crate::tree::{Selector, Tree};
+use super::args::{Checking, Target};
+use crate::author;
+use crate::base::{Error, Globs, Output, Result};
+use crate::engine::Environment;
+use crate::patch::patch_name;
+use common::console::{self, print};
+use common::table::counted;
 
 /// Write the edits that were made to an install as a manifest
 #[derive(Args)]
@@ -41,60 +38,35 @@ pub struct Capture {
     /// Use only a release that is cached
     #[arg(long)]
     offline: bool,
-    /// Do not compile the changed files or look for undefined names
-    #[arg(long)]
-    no_python_check: bool,
+    #[command(flatten)]
+    checking: Checking,
     #[command(flatten)]
     target: Target,
 }
 
 impl Capture {
-    fn capture(&self, output: Output) -> Result<Captured> {
-        let name = self.target.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
-        let (package, python) = self.target.environment().read_package(name)?;
-        let release = match (&self.against, package.version()) {
-            (Some(path), _) => Release::Path(path.clone()),
-            (None, Some(version)) => Release::Published(Selector::Exact(version.public())),
-            (None, None) => {
-                let error = Error::invalid(format!("this copy of {name} states no version"));
-                return Err(error.advise("name the originals with --against"));
-            }
-        };
-        let mut releases = Releases::new(&python, self.offline);
-        releases.add(&[name], [release])?;
-        let originals = releases.trees()[0];
-        if !output.json {
-            let [edited, originals] = [&package, originals].map(|tree| tree.location().display());
-            print(format_args!("{edited} against {originals}\n"))?;
-        }
-        author::Capture {
-            name: &self.name,
-            package: &package,
-            originals,
-            by_record: self.against.is_none(),
-            exclude: Globs::new(&self.exclude)?,
-            checks: Checks::new(
-                &python,
-                Rigour { skip_python_check: self.no_python_check, ..Rigour::default() },
-            ),
-        }
-        .run()
-    }
-
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         if !self.force && self.file.metadata().is_ok_and(|file| file.len() > 0) {
             let error = Error::invalid(format!("{} exists", self.file.display()));
             return Err(error.advise("give another --output, or --force"));
         }
-        let captured = self.capture(output)?;
-        let ok = captured.problems.is_empty();
-        if ok {
-            write_whole(&self.file, &captured.manifest)?;
+        let captured = author::Capture {
+            name: &self.name,
+            file: &self.file,
+            environment: Environment {
+                checks: self.checking.options(),
+                ..self.target.environment()
+            },
+            against: self.against.clone(),
+            offline: self.offline,
+            exclude: Globs::new(&self.exclude)?,
         }
-        output.show(ok, &captured, || {
-            captured.notes.iter().for_each(console::note);
-            captured.problems.iter().for_each(console::error);
-            if ok {
+        .run()?;
+        output.show(&captured.findings, &captured, || {
+            let [edited, originals] = captured.compared.each_ref().map(|path| path.display());
+            print(format_args!("{edited} against {originals}\n"))?;
+            captured.findings.iter().for_each(console::finding);
+            if captured.is_ok() {
                 captured.files.iter().try_for_each(|path| print(format_args!("  {path}\n")))?;
                 let (edits, path) = (counted(captured.edits as u64, "edit"), self.file.display());
                 print(format_args!("Wrote {path}: {edits}, proved to give these files.\n"))?;

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::Cli;
 use crate::base::{Error, Result};
 use crate::patch::{Manifest, Patch, builtin_names};
-use crate::term::console::{BOLD, paint, print, print_bytes, printable_lines};
-use crate::term::output::Output;
+use common::Output;
+use common::console::{BOLD, paint, print, print_bytes, printable_lines};
 
 /// List the built-in patches, or the ones named
 #[derive(Args)]
@@ -51,7 +51,7 @@ impl List {
             print(format_args!("{} ({package}{versions})\n{description}", paint(BOLD, name)))
         };
         let body = json!({ "patches": Vec::from_iter(patches.iter().map(json)) });
-        output.show(true, body, || patches.iter().try_for_each(text))
+        output.show(&[], body, || patches.iter().try_for_each(text))
     }
 }
 
@@ -88,7 +88,7 @@ impl Completions {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "vllm-patch", &mut script);
-        output.show(true, json!({ "script": String::from_utf8_lossy(&script) }), || {
+        output.show(&[], json!({ "script": String::from_utf8_lossy(&script) }), || {
             print_bytes(&script)
         })
     }

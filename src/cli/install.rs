@@ -4,12 +4,13 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{Diffs, Input, Locked, Planning, Target};
+use super::args::{Diffs, Input, Leniency, Locked, Planning, Target};
 use crate::base::Result;
-use crate::engine::{Environment, Request};
-use crate::patch::{Patch, Selection};
-use crate::term::output::Output;
+use crate::engine::{ChangeRequest, Environment};
+use crate::patch::{Patch, Selection, is_builtin};
+use crate::term::output::show;
 use crate::term::report::View;
+use common::Output;
 
 /// Add patches to those already applied, all or none
 #[derive(Args)]
@@ -61,16 +62,23 @@ impl Change {
         Ok((patches, Environment { force: self.force, lock, ..self.planning.environment() }))
     }
 
-    fn view(&self) -> View {
-        if self.dry_run { View::Diff } else { View::Change }
+    fn run(
+        &self,
+        environment: &Environment,
+        request: ChangeRequest,
+        output: Output,
+    ) -> Result<ExitCode> {
+        match self.dry_run {
+            true => show(output, &environment.propose(request)?.with_diff(), View::Diff),
+            false => show(output, &environment.change(request)?, View::Change),
+        }
     }
 }
 
 impl Apply {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let (patches, environment) = self.change.prepare()?;
-        let command = if self.change.dry_run { Environment::preview } else { Environment::apply };
-        output.report(&command(&environment, &patches)?, self.change.view())
+        self.change.run(&environment, ChangeRequest::Add(&patches), output)
     }
 }
 
@@ -80,7 +88,7 @@ impl Sync {
         if self.private_overlay {
             environment = environment.beside_install(None);
         }
-        output.report(&environment.sync(&patches, self.change.dry_run)?, self.change.view())
+        self.change.run(&environment, ChangeRequest::Exactly(&patches), output)
     }
 }
 
@@ -97,18 +105,20 @@ pub struct Rollback {
     /// Overwrite patched files that were edited since, after saving copies
     #[arg(long)]
     force: bool,
-    /// Do not check the files that stay patched
-    #[arg(long)]
-    no_python_check: bool,
+    #[command(flatten)]
+    leniency: Leniency,
     #[command(flatten)]
     target: Target,
 }
 
 impl Rollback {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let environment = Environment { force: self.force, ..self.target.environment() };
-        let environment = environment.python_check(!self.no_python_check);
-        output.report(&environment.rollback_selected(&self.names)?, View::Change)
+        let environment = Environment {
+            force: self.force,
+            checks: self.leniency.options(),
+            ..self.target.environment()
+        };
+        show(output, &environment.rollback_selected(&self.names)?, View::Change)
     }
 }
 
@@ -125,7 +135,7 @@ pub struct ShowStatus {
 
 impl ShowStatus {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        output.report(&self.target.environment().status()?, View::Status)
+        show(output, &self.target.environment().status()?, View::Status)
     }
 }
 
@@ -159,19 +169,22 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let loader = self.input.added_to(self.diffs.loader(&self.target.package));
+        let loader = self.input.loader(&self.diffs, &self.target);
         let environment = Environment { lock: self.locked.read()?, ..self.target.environment() };
         let report = if self.exact {
             environment.verify_with(
-                Request::Exactly(&loader.load(&self.patches)?),
+                ChangeRequest::Exactly(&loader.load(&self.patches)?),
                 &[],
                 self.all,
             )?
         } else {
-            let Selection { patches, names, .. } = loader.select(&self.patches)?;
-            let names = Vec::from_iter(names.iter().map(String::as_str));
-            environment.verify_with(Request::Add(&patches), &names, self.all)?
+            // A built-in changes with the tool, so its name too stands for any revision.
+            let (builtins, others): (Vec<_>, Vec<_>) =
+                self.patches.iter().partition(|name| is_builtin(name));
+            let Selection { patches, names, .. } = loader.select(others)?;
+            let names = Vec::from_iter(names.iter().chain(builtins).map(String::as_str));
+            environment.verify_with(ChangeRequest::Add(&patches), &names, self.all)?
         };
-        output.report(&report, View::Verify)
+        show(output, &report, View::Verify)
     }
 }

@@ -12,9 +12,10 @@ mod run;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::term::output::Output;
+use common::Output;
+use common::console::paint;
 
 #[derive(Parser)]
 #[command(
@@ -64,14 +65,48 @@ enum Command {
     Refresh(refresh::Refresh),
     Rebase(rebase::Rebase),
     #[command(flatten)]
-    Measure(crate::measure::Command),
+    Measure(measure::Command),
     Schema(describe::Schema),
     Completions(describe::Completions),
 }
 
+/// The commands by task, as `--help` lists them.
+const TASKS: [(&str, &[&str]); 6] = [
+    ("Patch an install", &["apply", "sync", "run", "rollback"]),
+    ("Try patches first", &["check", "diff", "lock", "list"]),
+    ("See what is applied", &["status", "verify", "blame", "show"]),
+    ("Write patches", &["capture", "refresh", "rebase"]),
+    ("Measure a server", &["sweep", "probe", "report"]),
+    ("Set up", &["schema", "completions"]),
+];
+
+/// clap has no headings for subcommands, so their list is written into the template.
+fn with_grouped_help(cli: clap::Command) -> clap::Command {
+    let styles = cli.get_styles();
+    let row = |name: &&str| {
+        let about = cli.find_subcommand(name).and_then(clap::Command::get_about);
+        format!(
+            "  {}  {}\n",
+            paint(*styles.get_literal(), format_args!("{name:<11}")),
+            about.cloned().unwrap_or_default()
+        )
+    };
+    let heading = |title: &str| paint(*styles.get_header(), format_args!("{title}:")) + "\n";
+    let groups = TASKS
+        .map(|(task, names)| heading(task) + &String::from_iter(names.iter().map(row)))
+        .join("\n");
+    let template = format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}\n{}{{options}}{{after-help}}",
+        heading("Options")
+    );
+    cli.help_template(template)
+}
+
 /// Runs the command line. It is public only so that the binary can call it.
 pub fn main() -> ExitCode {
-    let Cli { command, json, verbose } = Cli::parse();
+    let matches = with_grouped_help(Cli::command()).get_matches();
+    let Cli { command, json, verbose } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let output = Output { json, verbose };
     let result = match command {
         Command::Apply(command) => command.run(output),
@@ -93,5 +128,5 @@ pub fn main() -> ExitCode {
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(output),
     };
-    result.unwrap_or_else(|error| output.fail(&error, ()))
+    result.unwrap_or_else(|error| output.fail(&error, &[], ()))
 }

@@ -8,15 +8,14 @@ use clap::Args;
 use serde::Serialize;
 
 use super::args::{Locked, Planning};
-use crate::base::{Error, Result, write_whole};
-use crate::check::Checks;
-use crate::engine::{Environment, Lock, Release, Releases, Report, Run};
-use crate::patch::{DEFAULT_PACKAGE, Patch};
-use crate::term::console::{self, print, print_bytes};
+use crate::base::{Error, Finding, Output, Result};
+use crate::engine::{Access, ChangeRequest, Environment, Lock, Releases, Report, Run};
+use crate::patch::Patch;
 use crate::term::matrix::{Matrix, Merged};
-use crate::term::output::{Output, Summary};
+use crate::term::output::{print_report, show};
 use crate::term::report::View;
 use crate::tree::Selector;
+use common::console::{self, print, print_bytes};
 
 /// Wheels to plan on, in place of an install.
 #[derive(Args)]
@@ -45,29 +44,10 @@ impl Wheels {
         patches: &[Patch],
         take: impl FnOnce(&Run) -> T,
     ) -> Result<(Report, T)> {
-        let python = planning.target.interpreter();
-        let mut packages = Vec::from_iter(BTreeSet::from_iter(patches.iter().map(|p| &*p.package)));
-        // A series may be empty.
-        packages.extend(
-            patches
-                .is_empty()
-                .then(|| planning.target.package.as_deref().unwrap_or(DEFAULT_PACKAGE)),
-        );
-        let only = if let [only] = packages[..] { only } else { DEFAULT_PACKAGE };
-        let published = planning.target.package.as_deref().unwrap_or(only);
-        let mut releases = Releases::new(python, self.offline);
-        releases.add(&packages, self.wheel.iter().cloned().map(Release::Path))?;
-        releases.add(&[published], self.release.iter().cloned().map(Release::Published))?;
-        let trees = releases.trees();
-        if let Some(name) = packages.iter().find(|&&name| trees.iter().all(|t| t.package() != name))
-        {
-            let message = format!("some patches are for `{name}`, and no wheel of it was given");
-            return Err(Error::invalid(message).advise("add one with --wheel"));
-        }
-        let run = Run::new(trees, patches, &Checks::new(python, planning.checking.rigour()))?;
-        let mut report = run.report();
-        report.notes.extend_from_slice(&releases.notes);
-        Ok((report, take(&run)))
+        let environment = planning.environment();
+        let mut releases = Releases::new(environment.interpreter(), self.offline);
+        let run = releases.run(&environment, patches, &self.wheel, &self.release)?;
+        Ok((run.report(), take(&run)))
     }
 }
 
@@ -88,7 +68,7 @@ impl Diff {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let patches = self.planning.patches()?;
         if !self.wheels.is_given() {
-            return output.report(&self.planning.environment().preview(&patches)?, View::Diff);
+            return show(output, &self.planning.environment().preview(&patches)?, View::Diff);
         }
         let (mut report, diff) = self.wheels.run(&self.planning, &patches, |run| run.diff())?;
         if report.packages.iter().map(|tree| &tree.package).collect::<BTreeSet<_>>().len()
@@ -99,7 +79,7 @@ impl Diff {
         if report.is_ok() {
             report.diff = diff;
         }
-        output.report(&report, View::Diff)
+        show(output, &report, View::Diff)
     }
 }
 
@@ -127,7 +107,7 @@ impl Check {
         #[derive(Serialize)]
         struct WithMerged<'a> {
             #[serde(flatten)]
-            report: Summary<'a>,
+            report: &'a Report,
             merged: Vec<Merged<'a>>,
         }
         let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
@@ -137,18 +117,25 @@ impl Check {
                     .advise("for releases, run `lock` again and compare"));
             }
             _ if self.wheels.is_given() => self.wheels.run(&self.planning, &patches, |_| ())?.0,
-            lock => Environment { lock, ..self.planning.environment() }.check(&patches)?,
+            lock => {
+                Environment { lock, ..self.planning.environment() }
+                    .propose(ChangeRequest::Add(&patches))?
+                    .report
+            }
         };
         let matrix = Matrix::new(&report, output.verbose);
         output.show(
-            report.is_ok(),
-            WithMerged { report: Summary::of(&report), merged: matrix.merged() },
+            &report.findings(),
+            WithMerged { report: &report, merged: matrix.merged() },
             || {
                 if self.markdown {
                     return print_bytes(matrix.markdown().as_bytes());
                 } else if !self.wheels.is_given() || report.packages.len() == 1 {
-                    matrix.droppable().iter().for_each(console::note);
-                    return output.print_report(&report, View::Check);
+                    matrix
+                        .droppable()
+                        .iter()
+                        .for_each(|line| console::finding(&Finding::note("merged-upstream", line)));
+                    return print_report(&report, View::Check, output.verbose);
                 }
                 print(matrix.terminal())
             },
@@ -178,34 +165,22 @@ pub struct WriteLock {
 
 impl WriteLock {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        if self.file.metadata().is_ok_and(|file| file.len() > 0) && Lock::read(&self.file).is_err()
-        {
-            let message = format!(
-                "{} exists, and is not a lock file that this version reads",
-                self.file.display()
-            );
-            return Err(Error::invalid(message).advise("delete it, or give another --output"));
-        }
+        Lock::may_replace(&self.file)?;
         let patches = self.planning.patches()?;
         let (mut report, lock) = if self.wheels.is_given() {
             self.wheels.run(&self.planning, &patches, Lock::of)?
         } else {
-            let opened = self.planning.environment().read(&patches)?;
-            let run = opened.run(&patches, self.planning.checking.rigour())?;
+            let opened = self.planning.environment().open_whole(&patches, Access::Read)?;
+            let run = opened.run(&patches)?;
             (run.report(), Lock::of(&run))
         };
         let file = self.file.display();
         if report.is_ok() && self.check {
-            let stale = match self.file.exists() {
-                true => Lock::read(&self.file)?.staleness(&lock),
-                false => vec!["there is no such file".into()],
-            };
-            let stale = stale.iter().map(|line| format!("{file} is stale: {line}"));
-            report.packages[0].problems.extend(stale);
+            report.packages[0].fail("lock", lock.compare_with(&self.file)?);
         } else if report.is_ok() {
-            write_whole(&self.file, &lock.text())?;
+            lock.write(&self.file)?;
         }
-        let status = output.report(&report, View::Lock)?;
+        let status = show(output, &report, View::Lock)?;
         if report.is_ok() && !output.json {
             print(if self.check {
                 format!("{file} is up to date.\n")

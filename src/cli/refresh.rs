@@ -10,9 +10,9 @@ use super::args::{Checking, Target};
 use crate::author::{self, Refreshed};
 use crate::base::{Globs, RelPath, Result};
 use crate::engine::{Environment, Release, Report};
-use crate::term::console::{self, eprint, print_diff};
-use crate::term::output::Output;
 use crate::term::report;
+use common::Output;
+use common::console::{self, eprint, print_diff};
 
 /// Fold the install's hand edits into a patch that is applied there
 #[derive(Args)]
@@ -55,7 +55,7 @@ impl Refresh {
         let Refreshed { folded, unsaved, diff, report } = author::Refresh {
             file: &self.file,
             environment: &Environment {
-                rigour: self.checking.rigour(),
+                checks: self.checking.options(),
                 ..self.target.environment()
             },
             against: self.against.clone().map(Release::Path),
@@ -74,10 +74,9 @@ impl Refresh {
             written: written.collect(),
             diff: String::from_utf8_lossy(&diff).into(),
         };
-        output.show(report.is_ok(), &body, || {
+        output.show(&report.findings(), &body, || {
             print_diff(if report.is_ok() { &diff } else { &[] })?;
-            report::failures(&report);
-            report.notes.iter().for_each(console::note);
+            report::findings(&report);
             let files = Vec::from_iter(folded.iter().map(RelPath::as_str)).join(", ");
             eprint(console::printable_lines(&match self.file.display() {
                 _ if !report.is_ok() => report::conclusion(&report, report::View::Change),

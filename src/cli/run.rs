@@ -9,7 +9,8 @@ use super::args::{Locked, Planning};
 use crate::base::Result;
 use crate::engine::Environment;
 use crate::launch::{Launch, exec};
-use crate::term::output::Output;
+use crate::term::output::show_before_command;
+use common::Output;
 
 /// Run a command with exactly these patches in force, and leave the install as it is
 #[derive(Args)]
@@ -44,9 +45,9 @@ impl Run {
         let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
         let launch = Launch::new(&self.command)?;
         let environment = Environment { force: self.force, lock, ..self.planning.environment() };
-        let report = environment.beside_install(launch.python()).sync(&patches, false)?;
+        let report = environment.beside_install(launch.python()).sync(&patches)?;
         let command = report.is_ok().then(|| launch.prepare(&report)).transpose()?;
-        let status = output.prelude(&report)?;
+        let status = show_before_command(output, &report)?;
         command.map_or(Ok(status), |command| Err(exec(command)))
     }
 }

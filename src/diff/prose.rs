@@ -23,6 +23,13 @@ pub fn stray_change<'a>(hunk: &Hunk, lines: impl Iterator<Item = &'a str>) -> Op
             || starts_with_one_space(line) && (after_prose || (may_be_bullet && !after_context));
         match line.as_bytes() {
             b"-- " | b"--" => break,
+            // `git format-patch --attach` ends the diff with a MIME boundary.
+            _ if line.starts_with("--------------")
+                && line.ends_with("--")
+                && line.contains(char::is_alphanumeric) =>
+            {
+                break;
+            }
             [b'-', b'-', b'-', rule @ ..] if rule.iter().all(|&byte| byte == b'-') => {
                 after_prose = true
             }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::{Deref, Range};
 
-use super::scope::Outline;
 use super::splice::{Miss, Splice};
 use crate::base::Lines;
+use crate::python::Outline;
 
 /// The [`Lines`] of a file, which of them end in CRLF, and its classes and defs.
 #[derive(Clone, Debug)]
@@ -104,13 +104,16 @@ impl Document {
         if !self.crlf.is_empty() {
             self.crlf = self.line_ends_after(splices);
         }
-        let mut last_first = splices.iter().rev();
-        self.outline = (self.outline.take())
-            .and_then(|outline| last_first.try_fold(outline, |outline, one| outline.after(one)))
-            .map_or_else(OnceCell::new, OnceCell::from);
+        let (Some(first), Some(last)) = (splices.first(), splices.last()) else { return };
         match splices {
             [only] => self.lines.text_mut().replace_range(only.range.clone(), &only.text),
             _ => self.lines = Lines::of(Splice::render(self.text(), splices.iter().copied())),
+        }
+        if let Some(outline) = self.outline.take() {
+            let replaced = first.range.start..last.range.end;
+            let length =
+                replaced.len().saturating_add_signed(splices.iter().map(|one| one.growth()).sum());
+            self.outline = outline.after(self.text(), &replaced, length).into();
         }
     }
 

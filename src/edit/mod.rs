@@ -10,20 +10,16 @@ mod merge;
 mod nearest;
 mod placement;
 mod present;
-mod scope;
 mod splice;
-mod tokens;
 
 pub use anchor::{Alternative, InsertedLines, Pick, Side, TextOp, compile_regex};
 pub use decorate::import_above;
 pub use document::Document;
 pub use hunk::Hunk;
 pub use merge::{
-    AnchoredChange, Change, Changes, Kinship, LineMerge, Merge, Merged, NoPlace, Statements,
+    AnchoredChange, Change, Changes, LineMerge, Merge, Merged, NoPlace, Similarity, Statements,
     has_markers, imports_for,
 };
 pub use nearest::nearest;
 pub use placement::{Placement, place_exactly, place_hunks};
-pub use scope::{first_word, statement_end};
 pub use splice::{Fit, MOST_MATCHES, Miss, Splice, compare, kept_lines};
-pub use tokens::{Token, tokens};

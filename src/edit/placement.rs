@@ -14,8 +14,8 @@ use std::rc::Rc;
 
 use super::document::Document;
 use super::hunk::{Hunk, image};
-use super::scope::defined_name;
 use super::splice::{Fit, MOST_MATCHES, Miss};
+use crate::python::defined_name;
 use doubt::Names;
 use finder::{Finder, Headings};
 

@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::document::Document;
-use super::scope::defined_name;
 use super::splice::{Splice, common_lines};
 use crate::base::whole_lines;
+use crate::python::defined_name;
 
 /// Whether `old` and `new` share a line at either end that says anything.
 pub fn has_context(old: &str, new: &str) -> bool {

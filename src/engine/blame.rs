@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::Environment;
-use crate::base::{Error, RelPath, Result};
+use super::{Access, Environment};
+use crate::base::{EditName, Error, RelPath, Result};
 use crate::diff::{self, FileDiff};
 use crate::edit::kept_lines;
 use crate::plan::{PatchReport, Plan, Step};
@@ -16,7 +16,7 @@ use crate::tree::{Content, Tree, text_of};
 
 /// Where a line comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum LineOrigin {
     /// The package's own, with its index there.
     Original(usize),
     /// The step that wrote it.
@@ -24,13 +24,14 @@ pub enum Origin {
 }
 
 /// The origin of each line of a file, once `steps` have made it from `original`.
-pub fn origins(original: &Option<Rc<Content>>, path: &RelPath, steps: &[Step]) -> Vec<Origin> {
-    let mut origins = Vec::from_iter((0..text_of(original).count()).map(Origin::Original));
+pub fn origins(original: &Option<Rc<Content>>, path: &RelPath, steps: &[Step]) -> Vec<LineOrigin> {
+    let mut origins = Vec::from_iter((0..text_of(original).count()).map(LineOrigin::Original));
     for (index, sides) in
         steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.get(path)?)))
     {
         let [before, after] = sides.each_ref().map(text_of);
-        let origin = |kept: Option<usize>| kept.map_or(Origin::Step(index), |line| origins[line]);
+        let origin =
+            |kept: Option<usize>| kept.map_or(LineOrigin::Step(index), |line| origins[line]);
         origins = kept_lines(&before, &after).into_iter().map(origin).collect();
     }
     origins
@@ -50,12 +51,8 @@ pub struct BlamedLine {
     pub text: String,
     /// `None` for one of the package's own, and for a hand edit.
     pub patch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub edit: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hunk: Option<usize>,
+    #[serde(flatten)]
+    pub edit: Option<EditName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
     /// For one of the package's own, its number before any patch.
@@ -65,7 +62,7 @@ pub struct BlamedLine {
 impl Environment {
     /// `file` is as a traceback has it, or relative to site-packages or to the package.
     pub(crate) fn blame(&self, file: &str) -> Result<Blame> {
-        let opened = self.read(&[])?;
+        let opened = self.open_whole(&[], Access::Read)?;
         let (package, path) = find_file(&opened.packages, file)?;
         let patches = package.taken_patches()?;
         let (plan, steps) =
@@ -85,14 +82,11 @@ impl Environment {
                 ..BlamedLine::default()
             };
             match kept.map(|kept| (kept, origins[kept])) {
-                Some((_, Origin::Original(own))) => line.original_line = Some(own + 1),
-                Some((kept, Origin::Step(step))) => {
+                Some((_, LineOrigin::Original(own))) => line.original_line = Some(own + 1),
+                Some((kept, LineOrigin::Step(step))) => {
                     let PatchReport { name, upstream, .. } = &plan.patches[step];
                     (line.patch, line.upstream) = (Some(name.clone()), upstream.clone());
-                    if let Some(edit) = plan.edit_of_line(&path, kept, step) {
-                        (line.edit, line.id, line.hunk) =
-                            (Some(edit.edit), edit.id.clone(), edit.hunk);
-                    }
+                    line.edit = plan.edit_of_line(&path, kept, step).map(|edit| edit.name.clone());
                 }
                 None => {}
             }
@@ -104,7 +98,7 @@ impl Environment {
 
     /// An applied patch's record, and its changes as a diff on top of the patches before it.
     pub(crate) fn show(&self, name: &str) -> Result<(PatchReport, Vec<u8>)> {
-        let opened = self.read(&[])?;
+        let opened = self.open_whole(&[], Access::Read)?;
         let mut all = opened
             .packages
             .iter()

@@ -1,6 +1,6 @@
 //! vLLM's caches of compiled models, whose keys miss most changes to its code.
 
-use crate::base::RelPath;
+use crate::base::{Finding, RelPath};
 use crate::patch::DEFAULT_PACKAGE;
 use crate::plan::Plan;
 use crate::tree::Tree;
@@ -22,7 +22,7 @@ const MODEL_CODE: &[&str] = &[
 ];
 
 /// A note, if a cache from before these patches could keep the old code running.
-pub fn stale_caches(tree: &dyn Tree, plan: &Plan) -> Option<String> {
+pub fn stale_caches(tree: &dyn Tree, plan: &Plan) -> Option<Finding> {
     let is_cached = tree.package() == DEFAULT_PACKAGE
         && tree.version().is_none_or(|version| {
             version.is_placeholder() || FIRST.parse().is_ok_and(|first| *version >= first)
@@ -32,7 +32,10 @@ pub fn stale_caches(tree: &dyn Tree, plan: &Plan) -> Option<String> {
         path.is_python() && MODEL_CODE.iter().any(|start| path.as_str().starts_with(start))
     };
     let (path, _) = plan.changed().find(|(path, _)| is_cached && is_model_code(path))?;
-    Some(format!(
-        "{path} is model code, and a cache under VLLM_CACHE_ROOT may keep its old version running; apply the built-in `{REMEDY}` too, or empty that folder"
+    Some(Finding::note(
+        "stale-cache",
+        format!(
+            "{path} is model code, and a cache under VLLM_CACHE_ROOT may keep its old version running; apply the built-in `{REMEDY}` too, or empty that folder"
+        ),
     ))
 }

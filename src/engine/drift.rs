@@ -1,6 +1,6 @@
 //! Tells what has happened to a package since it was patched.
 
-use crate::base::Version;
+use crate::base::{Finding, Version};
 use crate::store::{FileState, Package};
 use crate::tree::Tree;
 
@@ -34,12 +34,12 @@ pub fn changes(package: &Package) -> Vec<String> {
 }
 
 /// What no command can put right.
-pub fn damage(package: &Package) -> Vec<String> {
+pub fn damage(package: &Package) -> Vec<Finding> {
     let name = package.package();
     let describe = |path| {
         format!(
             "the saved original of {name}/{path} is damaged, and will not be restored; reinstall the package"
         )
     };
-    package.lost_originals().map(describe).collect()
+    package.lost_originals().map(|path| Finding::error("damaged", describe(path))).collect()
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::run::Run;
 use crate::base::{
-    Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error,
+    Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error, write_whole,
 };
 use crate::patch::{Patch, is_builtin};
 use crate::plan::{Outcome, Plan};
@@ -149,7 +149,7 @@ impl Lock {
     }
 
     /// The file's text, with one line for each patch and each file so that it reviews well.
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         let quoted = |text: &str| toml::Value::from(text).to_string();
         let mut text = format!(
             "# Written by `vllm-patch lock`. Use it with `--locked`.\nformat = {}\n\n[patches]\n",
@@ -178,8 +178,34 @@ impl Lock {
         text
     }
 
+    /// Refuses a path that holds anything else than a lock.
+    pub fn may_replace(path: &Path) -> Result<()> {
+        if path.metadata().is_ok_and(|file| file.len() > 0) && Self::read(path).is_err() {
+            let message = format!(
+                "{} exists, and is not a lock file that this version reads",
+                path.display()
+            );
+            return Err(Error::invalid(message).advise("delete it, or give another --output"));
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_whole(path, &self.text())
+    }
+
+    /// Every way in which the file is not this lock.
+    pub fn compare_with(&self, path: &Path) -> Result<Vec<String>> {
+        let lines = if path.exists() {
+            Self::read(path)?.staleness(self)
+        } else {
+            vec!["there is no such file".into()]
+        };
+        Ok(lines.iter().map(|line| format!("{} is stale: {line}", path.display())).collect())
+    }
+
     /// Every way in which this lock is not the `fresh` one.
-    pub fn staleness(&self, fresh: &Self) -> Vec<String> {
+    fn staleness(&self, fresh: &Self) -> Vec<String> {
         let names = BTreeSet::from_iter(self.patches.keys().chain(fresh.patches.keys()));
         let pin = |name| match (self.patches.get(name), fresh.patches.get(name)) {
             (None, _) => Some(format!("`{name}` is not in the lock")),

@@ -1,33 +1,40 @@
-//! The commands: every one that plans goes through [`Run`]. This is the public API.
+//! The commands, and the public API.
+//!
+//! ```text
+//! request ─► open ─► propose (plan, check) ─► Proposal { updates, findings } ─► commit
+//!                                                └─► diff, check, verify, refresh
+//! ```
 
 mod blame;
 mod caches;
-mod change;
+mod commit;
 mod drift;
 mod lock;
 mod open;
 mod overlay;
+mod propose;
 mod releases;
 mod report;
+mod rollback;
 mod run;
 mod set;
 mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub use blame::{Blame, BlamedLine, Origin, origins};
+pub use blame::{Blame, BlamedLine, LineOrigin, origins};
 pub use lock::Lock;
-pub(crate) use open::Opened;
+pub(crate) use open::{Access, Opened};
 pub use overlay::OverlayFolder;
-pub use releases::{Release, Releases};
-pub use report::{PackageReport, Report};
+pub use releases::{Release, Releases, main_package};
+pub use report::{PackageReport, Report, problems_and_notes};
 pub use run::Run;
+pub use set::ChangeRequest;
 
-use crate::base::{Result, Version};
-use crate::check::{Fatal, Rigour};
-use crate::patch::{Loader, Patch, Selection};
-use change::Mode;
-pub use set::Request;
+use crate::base::{Check, Result, Version};
+use crate::check::{CHECKS_VERSION, CheckOptions};
+use crate::patch::Patch;
+use propose::Proposal;
 
 /// A Python environment, and how to work on it.
 ///
@@ -40,7 +47,7 @@ pub struct Environment {
     /// The package to work on where no patch names one.
     pub(crate) package: Option<String>,
     pub(crate) assumed_version: Option<Version>,
-    pub(crate) rigour: Rigour,
+    pub(crate) checks: CheckOptions,
     pub(crate) force: bool,
     pub(crate) lock: Option<Lock>,
 }
@@ -57,7 +64,7 @@ impl Environment {
         Self { root: Some(folder.into()), ..self }
     }
 
-    /// Works on this interpreter's packages, and has it run the Python check.
+    /// Works on this interpreter's packages.
     #[must_use]
     pub fn python(self, interpreter: impl Into<PathBuf>) -> Self {
         Self { python: Some(interpreter.into()), ..self }
@@ -69,54 +76,77 @@ impl Environment {
         Self { overlay: Some(OverlayFolder::Named(folder.into())), ..self }
     }
 
-    /// Whether changed Python files are compiled and checked for undefined names. They are by
+    /// Whether changed Python files are checked for syntax errors and undefined names. They are by
     /// default.
     #[must_use]
-    pub fn python_check(self, check: bool) -> Self {
-        Self { rigour: Rigour { skip_python_check: !check, ..self.rigour }, ..self }
+    pub fn python_check(mut self, check: bool) -> Self {
+        self.checks.no_python_check = !check;
+        self
+    }
+
+    /// Whether the type checker `ty` looks for missing attributes and wrong calls. By default it does not.
+    #[must_use]
+    pub fn types(mut self, check: bool) -> Self {
+        self.checks.types = check;
+        self
+    }
+
+    /// Whether a warning fails a run, as an error does. By default it does not.
+    #[must_use]
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.checks.strict = strict;
+        self
+    }
+
+    /// Lets this check's findings pass. They are still reported, as warnings.
+    #[must_use]
+    pub fn allow(mut self, check: Check) -> Self {
+        self.checks.allow.insert(check);
+        self
     }
 
     /// Adds these patches to those already applied, all or none.
     pub fn apply(&self, patches: &[Patch]) -> Result<Report> {
-        self.change(Request::Add(patches), Mode::Write)
+        self.change(ChangeRequest::Add(patches))
     }
 
-    /// Makes these the only patches, in this order. An import that is sure to break is a failure.
-    pub(crate) fn sync(&self, patches: &[Patch], dry_run: bool) -> Result<Report> {
-        let rigour = Rigour { fatal: self.rigour.fatal.max(Fatal::AtLoad), ..self.rigour };
-        let mode = if dry_run { Mode::Preview } else { Mode::Write };
-        Self { rigour, ..self.clone() }.change(Request::Exactly(patches), mode)
+    /// Makes these the only patches, in this order, all or none.
+    pub fn sync(&self, patches: &[Patch]) -> Result<Report> {
+        self.change(ChangeRequest::Exactly(patches))
     }
 
     /// What [`apply`](Self::apply) would do, with its [diff](Report::diff). Nothing is written.
     pub fn preview(&self, patches: &[Patch]) -> Result<Report> {
-        self.change(Request::Add(patches), Mode::Preview)
-    }
-
-    /// A preview with no diff.
-    pub(crate) fn check(&self, patches: &[Patch]) -> Result<Report> {
-        self.change(Request::Add(patches), Mode::Check)
-    }
-
-    /// Removes the patches with these names, or every patch if there are no names.
-    pub fn rollback(&self, names: &[&str]) -> Result<Report> {
-        self.change(Request::Remove(names), Mode::Write)
-    }
-
-    /// Like [`rollback`](Self::rollback), for PATCH arguments. The name of an applied patch means
-    /// that patch, whatever file has the same name.
-    pub(crate) fn rollback_selected(&self, arguments: &[String]) -> Result<Report> {
-        let mut opened = self.open(&[], Mode::Write)?;
-        let (applied, others): (Vec<_>, Vec<_>) =
-            arguments.iter().map(String::as_str).partition(|name| opened.is_applied(name));
-        let Selection { patches, names, .. } = Loader::default().select(others)?;
-        let names = names.iter().map(String::as_str).chain(patches.iter().map(Patch::name));
-        let names = Vec::from_iter(names.chain(applied));
-        self.change_opened(&mut opened, Request::Remove(&names), Mode::Write)
+        Ok(self.propose(ChangeRequest::Add(patches))?.with_diff())
     }
 
     /// Checks that what is recorded is intact, and that these patches are applied in this revision.
     pub fn verify(&self, patches: &[Patch]) -> Result<Report> {
-        self.verify_with(Request::Add(patches), &[], false)
+        self.verify_with(ChangeRequest::Add(patches), &[], false)
+    }
+
+    pub(crate) fn propose(&self, request: ChangeRequest) -> Result<Proposal> {
+        let opened = self.open(request.added(), Access::Read)?;
+        opened.propose(request, Some(&opened.checks()))
+    }
+
+    pub(crate) fn change(&self, request: ChangeRequest) -> Result<Report> {
+        let mut opened = self.open(request.added(), Access::Write)?;
+        // `sync` looks again at an install, whose other files may have changed. An overlay notices that itself.
+        let looks_again = self.checks.strict
+            || self.checks.types
+            || (matches!(request, ChangeRequest::Exactly(_)) && opened.layer.is_none());
+        let mut patched = opened.packages.iter().filter(|package| package.has_state());
+        let has_passed = !looks_again
+            && patched.all(|package| package.state.passed_checks == Some(CHECKS_VERSION));
+        let shortcut = if has_passed { opened.nothing_to_do(request)? } else { None };
+        let proposal =
+            shortcut.map_or_else(|| opened.propose(request, Some(&opened.checks())), Ok)?;
+        opened.commit(proposal)
+    }
+
+    /// The interpreter to use where there is no install to go by.
+    pub(crate) fn interpreter(&self) -> &Path {
+        self.python.as_deref().unwrap_or(Path::new("python3"))
     }
 }

@@ -1,48 +1,64 @@
-//! Finds the packages of a run, waits for its turn on each, and opens their saved state.
+//! Finds the packages of a run, locks them, and opens their saved state.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use super::change::Mode;
 use super::overlay::Layer;
-use super::{Environment, Lock, OverlayFolder, PackageReport, Report, Request, Run, drift};
-use crate::base::{Error, Result};
-use crate::check::{Checks, Rigour};
+use super::set::{ChangeRequest, PatchSet};
+use super::{Environment, Lock, OverlayFolder, PackageReport, Report, Run, drift};
+use crate::base::{Error, Finding, Result};
+use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Patch};
-use crate::store::{self, Applied, Overlay, Package, Turn};
+use crate::store::{self, Applied, Overlay, Package, PackageLock};
 use crate::tree::{Install, SitePackages, Tree, other_vllm_on_path};
 
+/// Readers share a package, and a writer has it alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
 impl Environment {
-    /// Finds and locks the packages of `patches`, and every other that is patched. With
-    /// [`Mode::Write`], an interrupted run is recovered first.
-    pub(super) fn open(&self, patches: &[Patch], mode: Mode) -> Result<Opened> {
+    /// Finds and locks the packages of `patches`, and every other that is patched. A writer first
+    /// recovers from a run that was interrupted.
+    pub(super) fn open(&self, patches: &[Patch], access: Access) -> Result<Opened> {
         let named =
             patches.iter().map(|patch| patch.package.as_str()).chain(self.package.as_deref());
-        let needed: BTreeSet<_> = named.chain(self.lock.iter().flat_map(Lock::packages)).collect();
+        let named: BTreeSet<_> = named.chain(self.lock.iter().flat_map(Lock::packages)).collect();
         let wanted =
-            if needed.is_empty() { BTreeSet::from([DEFAULT_PACKAGE]) } else { needed.clone() };
+            if named.is_empty() { BTreeSet::from([DEFAULT_PACKAGE]) } else { named.clone() };
         let overlaid = match &self.overlay {
             Some(OverlayFolder::Named(folder)) => Overlay::peek(folder)?,
             _ => Vec::new(),
         };
         let sought = wanted.iter().copied().chain(overlaid.iter().map(String::as_str)).collect();
         let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &sought)?;
-        let mut notes = leave_out_copies(&mut site.installs, &sought);
+        let mut report = Report::default();
+        report.note("copy", leave_out_copies(&mut site.installs, &sought));
         let is_absent =
             |name: &&&str| !site.installs.iter().any(|install| install.package() == **name);
-        if let Some(absent) =
-            wanted.iter().find(is_absent).filter(|_| !needed.is_empty() || site.installs.is_empty())
-        {
+        // Without vLLM, the environment is more likely the wrong one than one that needs no patch.
+        let is_needed = |name: &&&str| {
+            let mut own = patches.iter().filter(|patch| patch.package == **name).peekable();
+            **name == DEFAULT_PACKAGE || own.peek().is_none() || !own.all(Patch::is_dispensable)
+        };
+        if let Some(absent) = named.iter().filter(is_absent).find(is_needed) {
             return Err(site.lacks(absent));
+        } else if site.installs.is_empty() && wanted.contains(DEFAULT_PACKAGE) {
+            return Err(site.lacks(DEFAULT_PACKAGE));
+        } else if site.installs.is_empty() {
+            return Self { package: Some(DEFAULT_PACKAGE.into()), ..self.clone() }
+                .open(patches, access);
         }
 
-        // Every run takes its turns in the order of the packages' names, and an overlay's last.
+        // Every run locks in the order of the packages' names, and an overlay last.
         let folder = self.overlay.clone().or(site.overlay.map(OverlayFolder::Named));
-        let (sources, writes) = (site.installs, mode == Mode::Write);
-        let turn = |install: &Install| Turn::wait(install.location(), writes && folder.is_none());
-        let turns = sources.iter().map(turn).collect::<Result<Vec<_>>>()?;
-        notes.extend(sources.iter().filter_map(other_vllm_on_path));
-        let mut report = Report { notes, ..Report::default() };
+        let (sources, writes) = (site.installs, access == Access::Write);
+        let lock =
+            |install: &Install| PackageLock::wait(install.location(), writes && folder.is_none());
+        let locks = sources.iter().map(lock).collect::<Result<Vec<_>>>()?;
+        report.note("other-install", sources.iter().filter_map(other_vllm_on_path));
         recover(&sources, writes && folder.is_none(), &mut report)?;
 
         let open = |install: Install| {
@@ -55,49 +71,41 @@ impl Environment {
             _ if !report.is_ok() => {}
             None => packages = sources.into_iter().map(open).collect::<Result<_>>()?,
             Some(folder) => {
-                let mut own = Layer::open(self, &folder, &sources, patches, mode)?;
+                let mut own = Layer::open(self, &folder, &sources, patches, access)?;
                 let is_unknown = |name: &String| {
                     !sought.contains(&**name) && sources.iter().all(|one| one.package() != name)
                 };
                 if own.overlay.packages.iter().any(is_unknown) {
                     // Another run has added a package meanwhile.
                     let overlay = Some(OverlayFolder::Named(own.overlay.folder.clone()));
-                    drop((own, turns));
-                    return Self { overlay, ..self.clone() }.open(patches, mode);
+                    drop((own, locks));
+                    return Self { overlay, ..self.clone() }.open(patches, access);
                 }
                 report.overlay = Some(own.overlay.folder.clone());
                 recover(&own.overlay.copies(&sources), writes, &mut report)?;
                 if report.is_ok() {
-                    packages = own.packages(sources, mode, open)?;
+                    packages = own.packages(sources, access, open)?;
                 }
                 layer = Some(own);
             }
         }
-        packages.iter_mut().zip(turns).for_each(|(package, turn)| package.turn = Some(turn));
-        Ok(Opened { packages, python: site.python, layer, report })
+        packages.iter_mut().zip(locks).for_each(|(package, lock)| package.lock = Some(lock));
+        Ok(Opened { environment: self.clone(), packages, python: site.python, layer, report })
     }
 
-    /// The packages of `patches`, to be read as they would be with no patch applied.
-    pub(crate) fn read(&self, patches: &[Patch]) -> Result<Opened> {
-        self.open_whole(patches, Mode::Check)
-    }
-
-    /// The same, for a caller that will go on to [`revise`](Self::revise) a patch.
-    pub(crate) fn hold(&self, patches: &[Patch]) -> Result<Opened> {
-        self.open_whole(patches, Mode::Write)
-    }
-
-    /// Applies one patch to packages that are held, or only tells what that would do.
-    pub(crate) fn revise(&self, opened: &mut Opened, patch: &Patch, write: bool) -> Result<Report> {
-        let mode = if write { Mode::Write } else { Mode::Check };
-        self.change_opened(opened, Request::Add(std::slice::from_ref(patch)), mode)
-    }
-
-    fn open_whole(&self, patches: &[Patch], mode: Mode) -> Result<Opened> {
-        let opened = self.open(patches, mode)?;
+    /// The packages of `patches`, for a command that can do nothing with one that is damaged.
+    pub(crate) fn open_whole(&self, patches: &[Patch], access: Access) -> Result<Opened> {
+        let opened = self.open(patches, access)?;
         let damage = opened.packages.iter().flat_map(drift::damage);
         let unready = opened.layer.iter().filter_map(Layer::problem);
-        match opened.report.failures().into_iter().chain(damage).chain(unready).next() {
+        match opened
+            .report
+            .findings()
+            .into_iter()
+            .chain(damage)
+            .chain(unready)
+            .find(Finding::is_error)
+        {
             Some(problem) => Err(Error::refused(problem)),
             None => Ok(opened),
         }
@@ -105,7 +113,8 @@ impl Environment {
 
     /// One such package, and its interpreter.
     pub(crate) fn read_package(self, name: &str) -> Result<(Package, PathBuf)> {
-        let opened = Self { package: Some(name.to_owned()), ..self }.read(&[])?;
+        let opened =
+            Self { package: Some(name.to_owned()), ..self }.open_whole(&[], Access::Read)?;
         let package = opened.packages.into_iter().find(|package| package.package() == name);
         Ok((package.expect("opening fails without a package that is named"), opened.python))
     }
@@ -113,6 +122,7 @@ impl Environment {
 
 /// Packages that no other run can change while this lives.
 pub(crate) struct Opened {
+    pub(super) environment: Environment,
     /// Empty if a run was interrupted, which `report` then tells.
     pub packages: Vec<Package>,
     pub python: PathBuf,
@@ -132,19 +142,30 @@ impl Opened {
         self.applied().iter().any(|patch| patch.name == name)
     }
 
-    /// A line for each of `names` that is not applied.
-    pub(super) fn not_applied(&self, names: &[&str]) -> impl Iterator<Item = String> {
-        let absent = names.iter().filter(|name| !self.is_applied(name));
-        absent.map(|name| format!("`{name}` is not applied"))
+    /// Whether it is an overlay that must be built anew.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.layer.as_ref().is_some_and(|layer| layer.carried.is_some())
+    }
+
+    pub(super) fn set<'a>(&'a self, request: ChangeRequest<'a>) -> PatchSet<'a> {
+        PatchSet::new(request, self.applied(), &self.trees())
+    }
+
+    pub(super) fn trees(&self) -> Vec<&dyn Tree> {
+        self.packages.iter().map(|package| package as &dyn Tree).collect()
+    }
+
+    pub fn checks(&self) -> Checks<'_> {
+        Checks::new(&self.python, &self.environment.checks)
     }
 
     /// Plans `patches` as if they were the only ones, on the packages that they are for.
-    pub fn run<'a>(&'a self, patches: &'a [Patch], rigour: Rigour) -> Result<Run<'a>> {
-        let is_needed = |package: &&Package| {
-            patches.is_empty() || patches.iter().any(|p| p.package == package.package())
-        };
-        let trees = self.packages.iter().filter(is_needed).map(|package| package as &dyn Tree);
-        Run::new(trees, patches, &Checks::new(&self.python, rigour))
+    pub fn run<'a>(&'a self, patches: &'a [Patch]) -> Result<Run<'a>> {
+        let mut trees = self.trees();
+        if trees.iter().any(|tree| patches.iter().any(|patch| patch.package == tree.package())) {
+            trees.retain(|tree| patches.iter().any(|patch| patch.package == tree.package()));
+        }
+        Run::of_present(trees, patches, &self.checks())
     }
 }
 
@@ -154,15 +175,17 @@ fn recover(installs: &[Install], writes: bool, report: &mut Report) -> Result<()
         if !store::is_interrupted(install)? {
             continue;
         } else if writes {
-            report.notes.push("recovered from a run that was interrupted".into());
-            report.notes.extend(store::recover(installs)?);
+            report.note("recovery", ["recovered from a run that was interrupted".into()]);
+            report.note("recovery", store::recover(installs)?);
             break;
         }
-        let problem =
-            "a run was interrupted here; `apply` or `rollback` will put that right".into();
+        let error = Finding::error(
+            "interrupted",
+            "a run was interrupted here; `apply` or `rollback` will put that right",
+        );
         report
             .packages
-            .push(PackageReport { problems: vec![problem], ..PackageReport::new(install) });
+            .push(PackageReport { findings: vec![error], ..PackageReport::new(install) });
     }
     Ok(())
 }
@@ -186,7 +209,7 @@ fn leave_out_copies(installs: &mut Vec<Install>, wanted: &BTreeSet<&str>) -> Vec
             }));
             return false;
         }
-        // A second name for one folder would wait for the first one's turn to end.
+        // A second name for one folder would wait for its own lock.
         (is_wanted(install) || folders.insert(folder.to_owned()))
             && locked.insert(folder.to_owned())
     });

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::change::Mode;
-use super::{Environment, Report, Request};
-use crate::base::{Result, Sha256};
+use super::{Access, Environment, Proposal};
+use crate::base::{Finding, Result, Sha256};
 use crate::patch::Patch;
 use crate::plan::{Outcome, Plan};
 use crate::store::{self, Applied, Overlay, Package};
@@ -37,7 +36,7 @@ impl Layer {
         folder: &OverlayFolder,
         sources: &[Install],
         patches: &[Patch],
-        mode: Mode,
+        access: Access,
     ) -> Result<Self> {
         let listings = sources.iter().map(Listing::of).collect::<Result<Vec<_>>>()?;
         let folder = match folder {
@@ -50,7 +49,7 @@ impl Layer {
                 )))?
             }
         };
-        let overlay = Overlay::open(&folder, sources, mode == Mode::Write)?;
+        let overlay = Overlay::open(&folder, sources, access == Access::Write)?;
         let mut beneath = Vec::new();
         for source in sources {
             beneath.extend(Overlay::patches_beneath(source)?.into_iter().map(|patch| patch.name));
@@ -62,7 +61,7 @@ impl Layer {
     pub fn packages(
         &mut self,
         sources: Vec<Install>,
-        mode: Mode,
+        access: Access,
         open: impl Fn(Install) -> Result<Package>,
     ) -> Result<Vec<Package>> {
         self.carried = self.overlay.compare(&sources, &self.listings)?;
@@ -70,7 +69,7 @@ impl Layer {
         for (source, listing) in sources.into_iter().zip(&self.listings) {
             let (name, beneath) = (source.package().to_owned(), source.location().to_owned());
             let has_it = self.overlay.has(&name);
-            let install = match has_it || mode == Mode::Write {
+            let install = match has_it || access == Access::Write {
                 true => self.overlay.copy_of(&source, listing)?,
                 false => source,
             };
@@ -81,71 +80,56 @@ impl Layer {
     }
 
     /// Why the overlay cannot serve as it is.
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<Finding> {
         let folder = self.overlay.folder.display();
-        match (&self.overlay.staleness, self.lacking.first()) {
-            (Some(why), _) => Some(format!(
+        let message = match &self.overlay.staleness {
+            Some(why) => format!(
                 "the overlay {folder} is out of date: {why}; `run`, `sync` or `apply` builds it anew"
-            )),
-            (None, lacking) => Some(format!("{folder} holds no overlay of {}", lacking?)),
-        }
+            ),
+            None => format!("{folder} holds no overlay of {}", self.lacking.first()?),
+        };
+        Some(Finding::error("overlay", message))
     }
 
     pub fn is_ready(&self) -> bool {
         self.lacking.is_empty()
     }
 
-    /// Ends a run that went well. One that writes has committed its transaction.
-    pub fn finish(
-        &mut self,
-        environment: &Environment,
-        request: Request,
-        mode: Mode,
-        report: &mut Report,
-    ) -> Result<()> {
-        let removes = matches!(request, Request::Remove(_));
-        report.changed |= !self.is_ready() && (!removes || self.carried.is_some());
+    /// Adds what a proposal means for the overlay.
+    pub fn describe(&self, Proposal { report, is_rollback, .. }: &mut Proposal) {
+        report.changed |= !self.is_ready() && (!*is_rollback || self.carried.is_some());
         let patches = report.packages.iter().flat_map(|package| &package.patches);
         let kept = Vec::from_iter(
             patches.filter(|patch| patch.outcome != Outcome::RolledBack).map(|patch| &patch.name),
         );
         let hidden = self.beneath.iter().filter(|name| !kept.contains(name));
-        report.notes.extend(hidden.map(|name| {
+        let hidden = hidden.map(|name| {
             format!("`{name}` is applied to the install, and is not in force in this overlay")
-        }));
-        if let Some(why) = &self.overlay.staleness {
-            let verb = if mode == Mode::Write { "was" } else { "would be" };
-            report.notes.push(format!("the overlay {verb} built anew: {why}"));
-        }
-        if mode != Mode::Write {
-            return Ok(());
-        } else if !self.is_ready() {
-            report.notes.extend(self.overlay.publish()?);
-        }
-        match request {
-            Request::Remove(_) => report.notes.extend(self.overlay.remove_if_unpatched()?),
-            Request::Exactly(patches) => self.overlay.set_checked(environment.key_of(patches)),
-            Request::Add(_) => {}
-        }
-        Ok(())
+        });
+        let rebuilt =
+            self.overlay.staleness.iter().map(|why| format!("the overlay is built anew: {why}"));
+        report.note("overlay", Vec::from_iter(hidden.chain(rebuilt)));
     }
 
     /// What a patch cannot do in an overlay.
-    pub fn objection(package: &Package, plan: &Plan) -> Option<String> {
+    pub fn objection(package: &Package, plan: &Plan) -> Option<Finding> {
         let is_namespace =
             package.beneath().is_some() && !package.install.location().join("__init__.py").exists();
         let (path, _) =
             plan.changed().find(|(_, draft)| is_namespace && draft.sha256().is_none())?;
-        Some(format!(
-            "{} cannot be deleted in an overlay: Python would find the install's, since {} has no __init__.py",
-            package.name_of(path),
-            package.package()
+        Some(Finding::error(
+            "overlay",
+            format!(
+                "{} cannot be deleted in an overlay: Python would find the install's, since {} has no __init__.py",
+                package.name_of(path),
+                package.package()
+            ),
         ))
     }
 }
 
 impl Environment {
-    /// Makes sure of an overlay. `python` is the interpreter to go by where none is chosen.
+    /// Works in an overlay, which is a private one unless one is named. `python` is the interpreter to go by where none is chosen.
     pub(crate) fn beside_install(self, python: Option<&Path>) -> Self {
         let is_chosen = self.root.is_some() || active_python().is_some();
         let python = self.python.or(python.filter(|_| !is_chosen).map(Path::to_owned));
@@ -153,7 +137,7 @@ impl Environment {
     }
 
     /// The same for equal sets of patches.
-    pub(super) fn key_of(&self, patches: &[Patch]) -> Sha256 {
+    fn key_of(&self, patches: &[Patch]) -> Sha256 {
         let patches = Vec::from_iter(patches.iter().map(|patch| (patch.revision(), patch.is_off)));
         Sha256::of(format!(
             "{patches:?} {:?}",

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Environment;
-use crate::base::{Error, Result};
+use super::{Environment, Run};
+use crate::base::{Error, Finding, Result};
+use crate::check::Checks;
+use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::tree::{ReleaseCache, Selector, Tree, Wheel};
 
 /// A release as the user names it.
@@ -27,7 +29,7 @@ impl Release {
 pub struct Releases<'a> {
     cache: ReleaseCache<'a>,
     trees: Vec<Box<dyn Tree>>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Finding>,
 }
 
 impl<'a> Releases<'a> {
@@ -76,7 +78,46 @@ impl<'a> Releases<'a> {
         Ok(())
     }
 
+    /// Adds `wheels` and `published` releases, and plans the patches on each.
+    pub fn run<'r>(
+        &'r mut self,
+        environment: &Environment,
+        patches: &'r [Patch],
+        wheels: &[PathBuf],
+        published: &[Selector],
+    ) -> Result<Run<'r>> {
+        let main = main_package(environment.package.as_deref(), patches);
+        let mut packages = BTreeSet::from_iter(patches.iter().map(|patch| &*patch.package));
+        // A series may be empty.
+        packages.extend(patches.is_empty().then_some(main));
+        self.add(&Vec::from_iter(packages), wheels.iter().cloned().map(Release::Path))?;
+        self.add(&[main], published.iter().cloned().map(Release::Published))?;
+        let is_absent =
+            |patch: &&Patch| self.trees.iter().all(|tree| tree.package() != patch.package);
+        if let Some(patch) = patches.iter().filter(is_absent).find(|patch| !patch.is_dispensable())
+        {
+            let message =
+                format!("some patches are for `{}`, and no wheel of it was given", patch.package);
+            return Err(Error::invalid(message).advise("add one with --wheel"));
+        }
+        let mut run = Run::of_present(
+            self.trees(),
+            patches,
+            &Checks::new(self.cache.python, &environment.checks),
+        )?;
+        run.notes.extend_from_slice(&self.notes);
+        Ok(run)
+    }
+
     pub fn trees(&self) -> Vec<&dyn Tree> {
         self.trees.iter().map(|tree| &**tree).collect()
     }
+}
+
+/// The package that a version number means: the one that is `named`, else the only one that
+/// `patches` are for, else vLLM.
+pub fn main_package<'a>(named: Option<&'a str>, patches: &'a [Patch]) -> &'a str {
+    let only =
+        patches.first().filter(|first| patches.iter().all(|patch| patch.package == first.package));
+    named.or(only.map(|patch| &*patch.package)).unwrap_or(DEFAULT_PACKAGE)
 }

@@ -2,20 +2,21 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::base::{RelPath, Sha256, Version};
+use crate::base::{Finding, RelPath, Severity, Sha256, Version};
 use crate::plan::PatchReport;
 use crate::store::FileState;
 use crate::tree::Tree;
 
-/// What a command found and did. It serialises to the command line's `--json` output.
-#[derive(Debug, Default, Serialize)]
+/// What a command found and did. It serialises to the body of the command line's `--json` output.
+#[derive(Clone, Debug, Default, Serialize)]
 #[must_use = "a report may tell of patches that did not fit"]
 pub struct Report {
     pub(crate) changed: bool,
     pub(crate) packages: Vec<PackageReport>,
-    pub(crate) notes: Vec<String>,
+    #[serde(flatten, serialize_with = "problems_and_notes")]
+    pub(crate) findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) overlay: Option<PathBuf>,
     #[serde(skip)]
@@ -33,20 +34,42 @@ impl Report {
         self.changed
     }
 
-    /// Every reason that the report is not [ok](Self::is_ok), a line each.
-    pub fn failures(&self) -> Vec<String> {
-        self.packages.iter().flat_map(PackageReport::failures).collect()
+    /// Every error, warning and note.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.packages
+            .iter()
+            .flat_map(PackageReport::findings)
+            .chain(self.findings.clone())
+            .collect()
     }
 
-    /// Reasons that patches which fit may not run, such as a broken import, a line each.
+    /// Every reason that the report is not [ok](Self::is_ok), a line each.
+    pub fn failures(&self) -> Vec<String> {
+        Finding::lines(&self.findings(), Severity::Error)
+    }
+
+    /// Reasons that patches which fit may not run, a line each.
     pub fn warnings(&self) -> Vec<String> {
-        self.packages.iter().flat_map(PackageReport::warnings).collect()
+        Finding::lines(&self.findings(), Severity::Warning)
+    }
+
+    pub(crate) fn note(&mut self, code: &str, messages: impl IntoIterator<Item = String>) {
+        self.findings.extend(messages.into_iter().map(|message| Finding::note(code, message)));
     }
 
     /// For a preview, the changes as a unified diff.
     pub fn diff(&self) -> &[u8] {
         &self.diff
     }
+}
+
+/// For serde: the errors and the notes as lines of text.
+pub fn problems_and_notes<S: Serializer>(
+    findings: &[Finding],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let keys = [("problems", Severity::Error), ("notes", Severity::Note)];
+    serializer.collect_map(keys.map(|(key, severity)| (key, Finding::lines(findings, severity))))
 }
 
 /// One install or wheel in a report.
@@ -61,9 +84,9 @@ pub struct PackageReport {
     pub install: Option<String>,
     pub patches: Vec<PatchReport>,
     pub files: Vec<FileReport>,
-    /// Failures that are no patch's.
-    pub problems: Vec<String>,
-    pub notes: Vec<String>,
+    /// Those that are no patch's.
+    #[serde(flatten, serialize_with = "problems_and_notes")]
+    pub findings: Vec<Finding>,
 }
 
 impl PackageReport {
@@ -75,8 +98,7 @@ impl PackageReport {
             install: tree.beneath().map(|folder| folder.display().to_string()),
             patches: Vec::new(),
             files: Vec::new(),
-            problems: Vec::new(),
-            notes: Vec::new(),
+            findings: Vec::new(),
         }
     }
 
@@ -88,25 +110,20 @@ impl PackageReport {
     }
 
     pub fn is_ok(&self) -> bool {
-        self.problems.is_empty() && !self.patches.iter().any(|patch| patch.outcome.is_failure())
+        !self.findings.iter().any(Finding::is_error)
+            && !self.patches.iter().any(|patch| patch.outcome.is_failure())
     }
 
-    /// Those that are no failures.
-    pub fn warnings(&self) -> Vec<String> {
-        let all = self
-            .patches
-            .iter()
-            .flat_map(|patch| patch.warnings.iter().map(move |one| (patch, one)));
-        all.filter(|(_, warning)| !warning.fatal)
-            .map(|(patch, warning)| format!("{}: {}", patch.name, warning.line()))
-            .collect()
+    fn findings(&self) -> impl Iterator<Item = Finding> {
+        let of_patches =
+            self.patches.iter().flat_map(PatchReport::findings).map(|(finding, _)| finding);
+        of_patches
+            .chain(self.findings.clone())
+            .map(|finding| Finding { release: Some(self.title()), ..finding })
     }
 
-    pub fn failures(&self) -> Vec<String> {
-        let of_patch = |patch: &PatchReport| -> Vec<String> {
-            patch.failures().iter().map(|line| format!("{}: {line}", patch.name)).collect()
-        };
-        self.problems.iter().cloned().chain(self.patches.iter().flat_map(of_patch)).collect()
+    pub(crate) fn fail(&mut self, code: &str, messages: impl IntoIterator<Item = String>) {
+        self.findings.extend(messages.into_iter().map(|message| Finding::error(code, message)));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::report::{FileReport, PackageReport, Report};
-use crate::base::{Result, Version};
+use crate::base::{Finding, Result, Version};
 use crate::check::Checks;
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::Patch;
@@ -17,13 +17,15 @@ pub struct Run<'a> {
     pub trees: Vec<&'a dyn Tree>,
     /// One for each tree.
     pub plans: Vec<Plan>,
+    /// Those that are about no one tree.
+    pub notes: Vec<Finding>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(
         trees: impl IntoIterator<Item = &'a dyn Tree>,
         patches: impl IntoIterator<Item = &'a Patch>,
-        checks: &Checks,
+        checks: Option<&Checks>,
     ) -> Result<Self> {
         let (trees, patches) = (Vec::from_iter(trees), in_order(&Vec::from_iter(patches))?);
         let mut unfit = vec![HashMap::new(); trees.len()];
@@ -40,13 +42,28 @@ impl<'a> Run<'a> {
                 )
             };
             let mut plans = trees.iter().enumerate().map(plan).collect::<Result<Vec<_>>>()?;
+            if leave_out(&trees, &patches, &plans, &mut unfit) {
+                continue;
+            }
+            checks.map(|checks| checks.run(&trees, &patches, &mut plans)).transpose()?;
             if !leave_out(&trees, &patches, &plans, &mut unfit) {
-                checks.run(&trees, &patches, &mut plans)?;
-                if !leave_out(&trees, &patches, &plans, &mut unfit) {
-                    return Ok(Self { patches, trees, plans });
-                }
+                // This comes last, so that `--strict` does not change which patches are taken.
+                checks
+                    .iter()
+                    .for_each(|checks| plans.iter_mut().for_each(|plan| checks.enforce(plan)));
+                return Ok(Self { patches, trees, plans, notes: Vec::new() });
             }
         }
+    }
+
+    /// The same, with a note in place of each patch whose package is not among the trees.
+    pub fn of_present(
+        trees: Vec<&'a dyn Tree>,
+        patches: &'a [Patch],
+        checks: &Checks,
+    ) -> Result<Self> {
+        let (patches, notes) = present(patches, &trees);
+        Ok(Self { notes, ..Self::new(trees, patches, Some(checks))? })
     }
 
     /// The outcomes, and the files that differ from the trees' own.
@@ -58,13 +75,15 @@ impl<'a> Run<'a> {
                     FileReport::new(path, hash_of(&draft.original), draft.sha256())
                 })
                 .collect(),
-            notes: plan.notes.clone(),
+            findings: plan.findings.clone(),
             ..PackageReport::new(*tree)
         });
         let packages: Vec<_> = packages.collect();
         let changed = packages.iter().any(|package| !package.files.is_empty());
-        let notes = Patch::folder_notes(self.patches.iter().copied());
-        Report { changed, packages, notes, ..Report::default() }
+        let mut report =
+            Report { changed, packages, findings: self.notes.clone(), ..Report::default() };
+        report.note("selection", Patch::folder_notes(self.patches.iter().copied()));
+        report
     }
 
     /// Those differences, as a unified diff.
@@ -81,7 +100,21 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Adds to `unfit` the first optional patch of each plan that fails or would not load, and tells
+/// The patches whose packages are among `trees`, and a note for each of the others.
+pub(super) fn present<'a>(
+    patches: &'a [Patch],
+    trees: &[&dyn Tree],
+) -> (Vec<&'a Patch>, Vec<Finding>) {
+    let (present, absent): (_, Vec<_>) =
+        patches.iter().partition(|patch| trees.iter().any(|tree| tree.package() == patch.package));
+    let note = |patch: &Patch| {
+        let message = format!("skipped: there is no package `{}` here", patch.package);
+        Finding { patch: Some(patch.name.clone()), ..Finding::note("skipped", message) }
+    };
+    (present, absent.into_iter().map(note).collect())
+}
+
+/// Adds to `unfit` the first optional patch of each plan that fails, and tells
 /// whether there was one. Only the first, since what it half made may be what fails the next.
 fn leave_out<'a>(
     trees: &[&dyn Tree],
@@ -93,20 +126,10 @@ fn leave_out<'a>(
     for ((tree, plan), unfit) in trees.iter().zip(plans).zip(unfit) {
         let own = patches.iter().filter(|patch| patch.package == tree.package()).zip(&plan.patches);
         let first = own.filter(|(patch, _)| patch.optional).find_map(|(patch, report)| {
-            let why = match report.outcome {
-                // Nothing is skipped on a guess at the version.
-                Outcome::WrongVersion if tree.version().is_none_or(Version::is_placeholder) => None,
-                // `--strict` must not change which patches are taken.
-                outcome if outcome.is_failure() && outcome != Outcome::WouldNotRun => {
-                    report.failures().into_iter().next()
-                }
-                _ => report
-                    .warnings
-                    .iter()
-                    .find(|one| one.fault.breaks_at_load)
-                    .map(ToString::to_string),
-            };
-            Some((patch.name(), why?))
+            // Nothing is skipped on a guess at the version.
+            let is_a_guess = report.outcome == Outcome::WrongVersion
+                && tree.version().is_none_or(Version::is_placeholder);
+            Some((patch.name(), report.failures().into_iter().next().filter(|_| !is_a_guess)?))
         });
         found |= first.is_some();
         unfit.extend(first);

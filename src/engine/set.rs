@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::base::Result;
+use super::run::present;
+use crate::base::{Finding, Result};
 use crate::patch::{Patch, is_builtin};
 use crate::store::Applied;
+use crate::tree::Tree;
 
 #[derive(Clone, Copy)]
-pub enum Request<'a> {
+pub enum ChangeRequest<'a> {
     Add(&'a [Patch]),
     /// These in this order, and no others.
     Exactly(&'a [Patch]),
@@ -17,15 +19,7 @@ pub enum Request<'a> {
     Remove(&'a [&'a str]),
 }
 
-impl<'a> Request<'a> {
-    pub fn removes(self, name: &str) -> bool {
-        match self {
-            Self::Add(_) => false,
-            Self::Exactly(patches) => patches.iter().all(|patch| patch.name != name),
-            Self::Remove(names) => names.is_empty() || names.contains(&name),
-        }
-    }
-
+impl<'a> ChangeRequest<'a> {
     pub fn added(self) -> &'a [Patch] {
         if let Self::Add(patches) | Self::Exactly(patches) = self { patches } else { &[] }
     }
@@ -33,16 +27,28 @@ impl<'a> Request<'a> {
 
 /// A request, beside what is applied.
 pub struct PatchSet<'a> {
-    request: Request<'a>,
+    pub request: ChangeRequest<'a>,
+    /// The named patches, less those whose package is not installed, and a note for each of those.
+    added: Vec<&'a Patch>,
+    skipped: Vec<Finding>,
     applied: Vec<&'a Applied>,
     /// The place of each in `applied`.
     places: HashMap<&'a str, usize>,
 }
 
 impl<'a> PatchSet<'a> {
-    pub fn new(request: Request<'a>, applied: Vec<&'a Applied>) -> Self {
+    pub fn new(request: ChangeRequest<'a>, applied: Vec<&'a Applied>, trees: &[&dyn Tree]) -> Self {
         let places = applied.iter().map(|patch| &*patch.name).zip(0..).collect();
-        Self { request, applied, places }
+        let (added, skipped) = present(request.added(), trees);
+        Self { request, added, skipped, applied, places }
+    }
+
+    pub fn removes(&self, name: &str) -> bool {
+        match self.request {
+            ChangeRequest::Add(_) => false,
+            ChangeRequest::Exactly(_) => self.added.iter().all(|patch| patch.name != name),
+            ChangeRequest::Remove(names) => names.is_empty() || names.contains(&name),
+        }
     }
 
     fn earlier(&self, patch: &Patch) -> Option<&'a Applied> {
@@ -54,22 +60,22 @@ impl<'a> PatchSet<'a> {
         let is_applied =
             |patch: &Patch| self.earlier(patch).is_some_and(|saved| saved.is_current(patch));
         self.has_same_names()
-            && self.request.added().iter().all(is_applied)
+            && self.added.iter().copied().all(is_applied)
             && self.new_places() == self.places
     }
 
     pub fn has_same_names(&self) -> bool {
-        !self.places.keys().any(|name| self.request.removes(name))
-            && self.request.added().iter().all(|patch| self.earlier(patch).is_some())
+        !self.places.keys().any(|name| self.removes(name))
+            && self.added.iter().copied().all(|patch| self.earlier(patch).is_some())
     }
 
     /// The applied patches that stay, and were not named.
     fn others(&self) -> impl Iterator<Item = &'a Applied> {
-        let added: HashSet<_> = self.request.added().iter().map(Patch::name).collect();
+        let added: HashSet<_> = self.added.iter().copied().map(Patch::name).collect();
         self.applied
             .iter()
             .copied()
-            .filter(move |p| !self.request.removes(&p.name) && !added.contains(&*p.name))
+            .filter(move |p| !self.removes(&p.name) && !added.contains(&*p.name))
     }
 
     pub fn kept(&self) -> Result<Vec<Patch>> {
@@ -80,7 +86,7 @@ impl<'a> PatchSet<'a> {
     /// own copy. These are to take their places.
     pub fn renewed_builtins(&self) -> Result<Vec<Patch>> {
         let others = Vec::from_iter(self.others().filter(|saved| is_builtin(&saved.name)));
-        let new = self.request.added().iter().filter(|patch| {
+        let new = self.added.iter().copied().filter(|patch| {
             !others.is_empty()
                 && patch.path.is_none()
                 && is_builtin(&patch.name)
@@ -110,8 +116,8 @@ impl<'a> PatchSet<'a> {
     /// `sync` or a folder states an order, so its patches share out the places that they have in that order.
     fn new_places(&self) -> HashMap<&'a str, usize> {
         let (mut folders, mut places) = (HashMap::<_, Vec<_>>::new(), self.places.clone());
-        for patch in self.request.added().iter().filter(|patch| self.earlier(patch).is_some()) {
-            let is_exact = matches!(self.request, Request::Exactly(_));
+        for patch in self.added.iter().copied().filter(|patch| self.earlier(patch).is_some()) {
+            let is_exact = matches!(self.request, ChangeRequest::Exactly(_));
             let folder = patch.found_in.as_ref().filter(|_| !is_exact).map(Arc::as_ptr);
             if is_exact || folder.is_some() {
                 folders.entry((folder, &patch.package)).or_default().push(patch.name());
@@ -132,11 +138,11 @@ impl<'a> PatchSet<'a> {
     where
         'a: 'k,
     {
-        if let Request::Exactly(patches) = self.request {
-            return patches.iter().collect();
+        if let ChangeRequest::Exactly(_) = self.request {
+            return self.added.clone();
         }
         let (places, mut next, mut merged) = (self.new_places(), usize::MAX, Vec::new());
-        for patch in self.request.added().iter().rev() {
+        for patch in self.added.iter().copied().rev() {
             let own = places.get(patch.name()).copied();
             next = own.unwrap_or(next);
             merged.push(((next, own.is_some()), patch));
@@ -149,16 +155,18 @@ impl<'a> PatchSet<'a> {
 
     /// The named patches that would take the place of another revision.
     fn revised(&self) -> impl Iterator<Item = (&'a Patch, &'a Applied)> {
-        self.request.added().iter().filter_map(|patch| {
+        self.added.iter().copied().filter_map(|patch| {
             Some((patch, self.earlier(patch).filter(|saved| !saved.is(patch))?))
         })
     }
 
     /// A diff is named after its file, so two may share a name by chance. One from another folder
     /// that changes other lines is not a revision.
-    pub fn namesakes(&self) -> Result<Vec<String>> {
+    pub fn namesakes(&self) -> Result<Vec<Finding>> {
         let mut problems = Vec::new();
-        for (patch, saved) in self.revised().filter(|_| matches!(self.request, Request::Add(_))) {
+        for (patch, saved) in
+            self.revised().filter(|_| matches!(self.request, ChangeRequest::Add(_)))
+        {
             if let (Some((diff, folder)), Some(earlier_folder)) =
                 (patch.as_plain_diff(), &saved.folder)
                 && folder != *earlier_folder
@@ -171,22 +179,29 @@ impl<'a> PatchSet<'a> {
             {
                 let (name, from) = (&patch.name, earlier_folder.join("").display().to_string());
                 let from = if from.is_empty() { "./" } else { &from };
-                problems.push(format!("another diff named `{name}` is applied, from {from}, and changes other lines; rename this one to have both, or roll `{name}` back first"));
+                problems.push(Finding::error("same-name", format!("another diff named `{name}` is applied, from {from}, and changes other lines; rename this one to have both, or roll `{name}` back first")));
             }
         }
         Ok(problems)
     }
 
-    pub fn revisions(&self) -> impl Iterator<Item = String> {
+    pub fn revisions(&self) -> impl Iterator<Item = Finding> {
         self.revised().map(|(patch, saved)| {
-            format!("`{}` replaces its earlier revision, {}", patch.name, saved.revision.short())
+            Finding::note(
+                "revised",
+                format!(
+                    "`{}` replaces its earlier revision, {}",
+                    patch.name,
+                    saved.revision.short()
+                ),
+            )
         })
     }
 
     /// Where the result is not what the named patches alone would give.
-    pub fn notes(&self) -> Vec<String> {
-        let (added, places) = (self.request.added(), self.new_places());
-        let mut notes = Patch::folder_notes(added);
+    pub fn notes(&self) -> Vec<Finding> {
+        let (added, places) = (&self.added, self.new_places());
+        let mut notes = Patch::folder_notes(added.iter().copied());
         let own = self.others().filter(|patch| !is_builtin(&patch.name));
         let own = Vec::from_iter(own.map(|patch| format!("`{}`", patch.name)));
         if let Some(folder) =
@@ -196,7 +211,7 @@ impl<'a> PatchSet<'a> {
             notes.push(format!("applied too, and not in {folder}: {own}; a patch that was dropped stays until `sync` or `rollback` removes it"));
         }
         let recorded = Vec::from_iter(
-            added.iter().filter_map(|patch| Some((patch, *places.get(patch.name())?))),
+            added.iter().filter_map(|&patch| Some((patch, *places.get(patch.name())?))),
         );
         let is_swapped = |pair: &&[(&Patch, usize)]| {
             let [(first, place), (second, other)] = [pair[0], pair[1]];
@@ -206,6 +221,14 @@ impl<'a> PatchSet<'a> {
             let [first, second] = [&pair[0].0.name, &pair[1].0.name];
             format!("`{second}` was applied before `{first}`, and stays there; to change their order, use `sync`")
         }));
+        if let ChangeRequest::Remove(names) = self.request {
+            let absent = names.iter().filter(|name| !self.places.contains_key(**name));
+            notes.extend(absent.map(|name| format!("`{name}` is not applied")));
+        }
         notes
+            .into_iter()
+            .map(|note| Finding::note("selection", note))
+            .chain(self.skipped.clone())
+            .collect()
     }
 }

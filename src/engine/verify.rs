@@ -2,25 +2,28 @@
 
 use std::collections::HashMap;
 
-use super::change::Mode;
 use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
-use super::set::Request;
-use super::{Environment, Opened, drift};
-use crate::base::Result;
+use super::set::ChangeRequest;
+use super::{Access, Environment, Opened, Proposal, drift};
+use crate::base::{Finding, Result, Severity};
+use crate::check::Checks;
+use crate::patch::Patch;
 use crate::plan::Outcome;
 use crate::store::Package;
 use crate::tree::Tree;
 
+/// The code of a finding that what is applied is not what was asked for.
+const OTHER_PATCHES: &str = "not-applied";
+
 impl Environment {
     /// What is recorded, and the state of each touched file. What `verify` would fail on is a note.
     pub(crate) fn status(&self) -> Result<Report> {
-        let opened = self.open(&[], Mode::Check)?;
+        let opened = self.open(&[], Access::Read)?;
         let (packages, mut report) = (opened.recorded(), opened.report);
         report.packages.extend(packages);
-        for package in &mut report.packages {
-            package.notes.append(&mut package.problems);
-        }
+        let findings = report.packages.iter_mut().flat_map(|package| &mut package.findings);
+        findings.for_each(|finding| finding.severity = Severity::Note);
         Ok(report)
     }
 
@@ -28,32 +31,33 @@ impl Environment {
     /// With `all`, every other file must match RECORD.
     pub(crate) fn verify_with(
         &self,
-        request: Request,
+        request: ChangeRequest,
         names: &[&str],
         all: bool,
     ) -> Result<Report> {
-        let mut opened = self.open(request.added(), Mode::Check)?;
-        let is_exact = matches!(request, Request::Exactly(_));
-        let mut packages = opened.recorded();
-        if packages.is_empty() {
-            return Ok(opened.report);
-        }
-        let (mut notes, overlay) = (opened.report.notes.clone(), opened.report.overlay.clone());
-        if packages.iter().all(PackageReport::is_ok) {
+        let opened = self.open(request.added(), Access::Read)?;
+        let is_exact = matches!(request, ChangeRequest::Exactly(_));
+        let mut report = opened.report.clone();
+        report.packages.extend(opened.recorded());
+        if opened.packages.is_empty() {
+            return Ok(report);
+        } else if report.is_ok() {
             // It verifies if applying it again would do nothing.
-            let again = self.change_opened(&mut opened, request, Mode::Compare)?;
-            notes = again.notes;
-            packages
+            let again = opened.propose_again(request)?.report;
+            report.findings = again.findings;
+            report
+                .packages
                 .iter_mut()
                 .zip(again.packages)
                 .for_each(|(ours, again)| compare(ours, again, is_exact));
-            if is_exact && again.changed && packages.iter().all(PackageReport::is_ok) {
-                packages[0]
-                    .problems
-                    .push("the patches are recorded in another order, or with other links".into());
+            if is_exact && again.changed && report.is_ok() {
+                let message = "the patches are recorded in another order, or with another `upstream` or `allow`";
+                report.packages[0].fail(OTHER_PATCHES, [message.into()]);
             }
         }
-        let mut problems: Vec<_> = opened.not_applied(names).collect();
+        let absent = names.iter().filter(|name| !opened.is_applied(name));
+        report.packages[0]
+            .fail(OTHER_PATCHES, absent.map(|name| format!("`{name}` is not applied")));
         // A reinstall takes the saved state with it, and must not pass for intact.
         let expects_nothing = !is_exact
             && request.added().is_empty()
@@ -62,18 +66,20 @@ impl Environment {
             && !all
             && opened.layer.as_ref().is_none_or(Layer::is_ready);
         if expects_nothing && !opened.packages.iter().any(Package::has_state) {
-            problems.push(
-                "no patch is applied: none ever was, or the package was reinstalled or rolled back"
-                    .into(),
+            let message =
+                "no patch is applied: none ever was, or the package was reinstalled or rolled back";
+            report.packages[0].fail(OTHER_PATCHES, [message.into()]);
+        }
+        for (package, report) in opened.packages.iter().zip(&mut report.packages).filter(|_| all) {
+            report.fail(
+                "drift",
+                package
+                    .audit()?
+                    .iter()
+                    .map(|(path, what)| format!("{} {what}", package.name_of(path))),
             );
         }
-        packages[0].problems.append(&mut problems);
-        for (package, report) in opened.packages.iter().zip(&mut packages).filter(|_| all) {
-            for (path, what) in package.audit()? {
-                report.problems.push(format!("{} {what}", package.name_of(&path)));
-            }
-        }
-        Ok(Report { packages, notes, overlay, ..Report::default() })
+        Ok(report)
     }
 }
 
@@ -81,9 +87,25 @@ impl Opened {
     fn recorded(&self) -> Vec<PackageReport> {
         let mut packages = Vec::from_iter(self.packages.iter().map(recorded));
         if let Some(first) = packages.first_mut() {
-            first.problems.extend(self.layer.as_ref().and_then(Layer::problem));
+            first.findings.extend(self.layer.as_ref().and_then(Layer::problem));
         }
         packages
+    }
+
+    /// `verify` judges no code. The checks run only to tell whether an optional patch that is not in
+    /// force would be taken.
+    fn propose_again(&self, request: ChangeRequest) -> Result<Proposal> {
+        if let Some(proposal) = self.nothing_to_do(request)? {
+            return Ok(proposal);
+        }
+        let applied = self.applied();
+        let is_in_force =
+            |name: &String| applied.iter().any(|saved| saved.name == *name && saved.is_taken());
+        let is_undecided = |patch: &Patch| patch.optional && !is_in_force(&patch.name);
+        let needs_checks =
+            request.added().iter().chain(&self.set(request).kept()?).any(is_undecided);
+        let is_old = |finding: &Finding| finding.patch.as_ref().is_some_and(is_in_force);
+        self.propose(request, needs_checks.then_some(&Checks { is_old: &is_old, ..self.checks() }))
     }
 }
 
@@ -92,10 +114,11 @@ fn recorded(package: &Package) -> PackageReport {
         state: package.states.get(path).copied(),
         ..FileReport::new(path, file.before.as_ref().map(|before| before.sha256), file.after)
     });
+    let changes = drift::changes(package).into_iter().map(|change| Finding::error("drift", change));
     PackageReport {
         patches: package.applied().iter().map(|patch| patch.report()).collect(),
         files: files.collect(),
-        problems: [drift::changes(package), drift::damage(package)].concat(),
+        findings: changes.chain(drift::damage(package)).collect(),
         ..PackageReport::new(package)
     }
 }
@@ -138,16 +161,16 @@ fn compare(report: &mut PackageReport, again: PackageReport, is_exact: bool) {
             Some(_) if is_needless || patch.outcome == Outcome::Unchanged => continue,
             Some(_) => format!("`{name}` relied on text that has changed since"),
         };
-        report.problems.push(problem);
+        report.fail(OTHER_PATCHES, [problem]);
     }
-    report.problems.extend(again.problems);
+    report.findings.extend(again.findings.into_iter().filter(Finding::is_error));
     if report.is_ok() {
-        let changed = again.files.iter().map(|file| {
+        let changed = Vec::from_iter(again.files.iter().map(|file| {
             format!(
                 "{}/{} lacks an edit that was already present, or has its patches in another order",
                 report.package, file.path
             )
-        });
-        report.problems.extend(changed);
+        }));
+        report.fail(OTHER_PATCHES, changed);
     }
 }

@@ -12,7 +12,7 @@ use interpreter::{Interpreter, ignored};
 
 use crate::base::{Error, OVERLAY, Result};
 use crate::engine::{PackageReport, Report};
-use crate::tree::Sighting;
+use crate::tree::ImportLocation;
 
 /// A command that is to run.
 pub struct Launch<'a> {
@@ -41,8 +41,10 @@ impl<'a> Launch<'a> {
         if let Some(Interpreter { program, first }) = &self.interpreter {
             let mut python = Command::new(program);
             python.env("PYTHONPATH", &path);
-            let found =
-                Sighting::ask(python, &report.packages.iter().map(|one| &*one.package).collect())?;
+            let found = ImportLocation::ask(
+                python,
+                &report.packages.iter().map(|one| &*one.package).collect(),
+            )?;
             for package in &report.packages {
                 first
                     .iter()
@@ -74,7 +76,7 @@ fn refuse_shadow(first: &Path, package: &str, overlay: &Path) -> Result<()> {
     }
 }
 
-fn refuse_other(python: &Path, found: &Sighting, package: &PackageReport) -> Result<()> {
+fn refuse_other(python: &Path, found: &ImportLocation, package: &PackageReport) -> Result<()> {
     let Some(place) = &found.place else { return Ok(()) };
     let (python, shown) = (python.display(), place.display());
     if place.canonicalize().ok() != package.install.as_ref().map(PathBuf::from) {

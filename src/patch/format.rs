@@ -35,6 +35,9 @@ pub struct Manifest {
     pub(super) optional: Option<bool>,
     /// If upstream has this text in this file (of a list, any), the patch is retired.
     pub(super) obsolete_if: Option<Evidences>,
+    /// The codes of the checks whose findings in this patch are let pass, such as `import`.
+    #[serde(default)]
+    pub(super) allow: Texts,
     /// A link to the pull request or the issue, for reports to show.
     pub(super) upstream: Option<String>,
     /// The edits, in order. Each sees the text as the earlier ones left it.
@@ -48,7 +51,6 @@ pub(super) struct Evidence {
     /// The file, relative to the package. Of a list, any.
     pub file: Texts,
     /// The text.
-    #[serde(alias = "text")]
     pub contains: String,
 }
 

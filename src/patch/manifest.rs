@@ -1,5 +1,6 @@
 //! Checks a written manifest, and takes in the files that it names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -55,6 +56,7 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         when_env: written.when_env,
         optional: written.optional == Some(true),
         obsolete_if: conditions::evidence(written.obsolete_if, &top)?,
+        allow: BTreeSet::from_iter(top.list("allow", written.allow, |code| code.parse())?),
         upstream: written.upstream,
         path: None,
         edits: edits.collect::<Result<_>>()?,

@@ -1,7 +1,4 @@
 //! A patch once it is read: self-contained, with every source file taken in.
-//!
-//! The serialised form is stored in saved state, and its hash is the revision that lock files
-//! pin. A new field must therefore be left out while it has its default.
 
 mod builtin;
 mod conditions;
@@ -11,6 +8,7 @@ mod keys;
 mod manifest;
 mod select;
 mod series;
+mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -24,7 +22,7 @@ pub use manifest::patch_name;
 pub use select::{Kind, Loader, Selection, Unsaved};
 pub use series::is_series;
 
-use crate::base::{InputFile, Location, RelPath, Sha256, Versions, is_default};
+use crate::base::{Check, InputFile, Location, RelPath, Sha256, Versions, is_default};
 use crate::diff::{Diff, Origin, Section};
 use crate::edit::TextOp;
 use conditions::Evidence;
@@ -33,39 +31,28 @@ use conditions::Evidence;
 pub const DEFAULT_PACKAGE: &str = "vllm";
 
 /// A named list of edits to one package, from a manifest, a diff or the built-in set.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Patch {
     pub(crate) name: String,
     pub(crate) package: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) versions: Option<Versions>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) requires: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conflicts: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) when_env: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) optional: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) obsolete_if: Vec<Evidence>,
     pub(crate) edits: Vec<Edit>,
     /// Its `when_env` was off when it was named.
-    #[serde(skip)]
     pub(crate) is_off: bool,
-    #[serde(skip)]
+    /// The checks whose findings in it are let pass.
+    pub(crate) allow: BTreeSet<Check>,
     pub(crate) upstream: Option<String>,
     /// Its manifest or diff, if that is a file.
-    #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
-    #[serde(skip)]
     pub(crate) description: Option<String>,
-    #[serde(skip)]
     pub(crate) tested: Option<Versions>,
-    #[serde(skip)]
     pub(crate) at: Option<Location>,
     /// Set if it was not named itself, but is in a folder or a series that was.
-    #[serde(skip)]
     pub(crate) found_in: Option<Arc<Folder>>,
 }
 
@@ -80,24 +67,7 @@ pub struct Folder {
 impl Patch {
     /// A patch for every release, with no tie to any other.
     pub(crate) fn new(name: &str, package: &str, edits: Vec<Edit>) -> Self {
-        Self {
-            name: name.to_owned(),
-            package: package.to_owned(),
-            versions: None,
-            requires: Vec::new(),
-            conflicts: Vec::new(),
-            when_env: None,
-            optional: false,
-            obsolete_if: Vec::new(),
-            edits,
-            is_off: false,
-            upstream: None,
-            path: None,
-            description: None,
-            tested: None,
-            at: None,
-            found_in: None,
-        }
+        Self { name: name.to_owned(), package: package.to_owned(), edits, ..Self::default() }
     }
 
     /// The name that it is recorded and rolled back by.
@@ -105,9 +75,9 @@ impl Patch {
         &self.name
     }
 
-    /// Changes with what the patch does, and not with comments, layout or line ends.
-    pub(crate) fn revision(&self) -> Sha256 {
-        Sha256::of(serde_json::to_vec(self).expect("a patch has no map keys to fail on"))
+    /// Whether a run may go without it, as where its package is not installed.
+    pub(crate) fn is_dispensable(&self) -> bool {
+        self.optional || self.is_off
     }
 
     /// Its diffs' sections, in order.
@@ -162,7 +132,7 @@ impl Patch {
     }
 }
 
-/// One `[[edit]]`.
+/// One `[[edit]]`. It is part of a [stored](stored) patch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     #[serde(default, skip_serializing_if = "Option::is_none")]

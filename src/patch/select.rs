@@ -37,7 +37,7 @@ impl Patch {
             unsaved.iter().filter(own).map(|(path, bytes)| (path.clone(), bytes.clone())).collect();
         let patch = Loader { unsaved, ..loader }
             .file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
-        Ok(Self { is_off: self.is_off, ..patch })
+        Ok(Self { is_off: self.is_off, allow: self.allow.clone(), ..patch })
     }
 
     /// The built-ins that a bare `apply` takes: `cache-trace`, `precache-gate` and `step-timing`.
@@ -107,7 +107,7 @@ impl Loader {
     fn named(&mut self, name: &Path, path: &Path) -> Result<Option<Vec<Patch>>> {
         Ok(Some(if let Some(file) = builtin::manifest(name) {
             vec![self.counted(manifest::read(&file, &mut CompiledIn)?)?]
-        } else if path.join(SERIES).is_file() {
+        } else if path.join(SERIES).symlink_metadata().is_ok_and(|series| !series.is_dir()) {
             self.series(&path.join(SERIES))?
         } else if path.is_dir() {
             self.folder(path)?
@@ -136,10 +136,15 @@ impl Loader {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.nesting.contains(&real) {
             return Err(Error::invalid(format!("{} names itself", path.display())));
+        } else if self.nesting.len() == limits::SERIES_DEPTH {
+            return Err(Error::invalid(format!(
+                "series are nested deeper than the limit of {}",
+                limits::SERIES_DEPTH
+            )));
         }
         self.nesting.push(real);
         let (defaults, mut patches) = (self.diff_options.clone(), Vec::new());
-        for Entry { name, options, at } in series::read(&file, &defaults)? {
+        for Entry { name, options, allow, at } in series::read(&file, &defaults)? {
             let own = path.with_file_name(&name);
             self.diff_options = options.clone().unwrap_or_else(|| defaults.clone());
             // To quilt, a file is a diff whatever it is called.
@@ -154,7 +159,9 @@ impl Loader {
             // An empty one would otherwise cost nothing, however often it is named.
             self.count(1)?;
             self.listed.push((at, own));
-            patches.extend(found);
+            patches.extend(
+                found.into_iter().map(|patch| Patch { allow: &patch.allow | &allow, ..patch }),
+            );
         }
         self.diff_options = defaults;
         self.nesting.pop();
@@ -319,9 +326,9 @@ fn without_repeats(patches: Vec<Patch>) -> Result<Vec<Patch>> {
     let mut seen = HashMap::new();
     for patch in patches {
         let index = *seen.entry(patch.name.clone()).or_insert(unique.len());
-        match unique.get(index) {
+        match unique.get_mut(index) {
             None => unique.push(patch),
-            Some(first) if first.revision() == patch.revision() => {}
+            Some(first) if first.revision() == patch.revision() => first.allow.extend(patch.allow),
             Some(first) => {
                 let places = [&first.at, &patch.at].into_iter().flatten().map(ToString::to_string);
                 let places = places.collect::<Vec<_>>().join(" and ");

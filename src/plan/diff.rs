@@ -80,8 +80,10 @@ impl Planner<'_> {
         // `git diff -D` leaves the text out.
         let is_known_by_hash =
             self.files[path].bytes().is_some_and(|bytes| section.identifies(&bytes)[0]);
-        let report = if before.is_none() {
+        let report = if before.is_none() && self.is_deleted_by_hand(path) {
             EditReport::new(Outcome::AlreadyPresent)
+        } else if before.is_none() {
+            self.absent(std::slice::from_ref(path), [expected])
         } else if text == Some(&unix_lines(expected)) || is_known_by_hash {
             self.replace(path, Body::Absent)?;
             EditReport::new(Outcome::Applied)

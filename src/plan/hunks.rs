@@ -7,7 +7,7 @@ use super::explain::not_text;
 use super::history::EditId;
 use super::outcome::{Closest, EditReport, Outcome};
 use super::planner::Planner;
-use crate::base::{Error, RelPath, Result};
+use crate::base::{EditName, Error, RelPath, Result};
 use crate::diff::{Diff, Section};
 use crate::edit::{Document, Hunk, Miss, Placement, Splice, place_exactly, place_hunks};
 
@@ -93,7 +93,11 @@ impl Planner<'_> {
                     report
                 }
             };
-            reports.push(EditReport { hunk: Some(index + 1), at: hunk.at.clone(), ..report });
+            reports.push(EditReport {
+                name: EditName { hunk: Some(index + 1), ..EditName::default() },
+                at: hunk.at.clone(),
+                ..report
+            });
         }
         splices.sort_by_key(|(splice, _)| splice.range.start);
         match splices.windows(2).find(|pair| pair[0].0.overlaps(&pair[1].0)) {

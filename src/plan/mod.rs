@@ -3,6 +3,7 @@
 
 mod action;
 mod conflict;
+mod culprit;
 mod diff;
 mod draft;
 mod explain;
@@ -16,18 +17,17 @@ mod planner;
 mod series;
 mod steps;
 mod survey;
-mod warning;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use action::section_paths;
+pub use culprit::Side;
 pub use draft::Draft;
 pub use order::in_order;
 pub use outcome::{Closest, EditReport, Outcome, PatchReport};
 pub use steps::{Sides, Step};
-pub use warning::{Fault, WarningKind};
 
-use crate::base::{RelPath, Result};
+use crate::base::{Finding, RelPath, Result};
 use crate::patch::Patch;
 use crate::tree::Tree;
 
@@ -37,7 +37,8 @@ pub struct Plan {
     pub files: BTreeMap<RelPath, Draft>,
     /// One for each of the package's patches, in order.
     pub patches: Vec<PatchReport>,
-    pub notes: Vec<String>,
+    /// Those that blame no patch.
+    pub findings: Vec<Finding>,
 }
 
 impl Plan {
@@ -65,14 +66,15 @@ impl Plan {
 
     pub fn fits(&self) -> bool {
         !self.patches.iter().any(|patch| patch.outcome.is_failure())
+            && !self.findings.iter().any(Finding::is_error)
     }
 
     pub fn changed(&self) -> impl Iterator<Item = (&RelPath, &Draft)> {
         self.files.iter().filter(|(_, draft)| draft.is_changed())
     }
 
-    /// The files with an edit that failed. That may be the one that defines a name, so they are no
-    /// fair test.
+    /// The files with an edit that failed. That may be the one that defines a name, so they are not
+    /// checked.
     pub fn failed_files(&self) -> HashSet<&RelPath> {
         let edits = self.patches.iter().flat_map(|patch| &patch.edits);
         edits

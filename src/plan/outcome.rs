@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::warning::Warning;
-use crate::base::{Location, RelPath, Sha256, is_default};
+use crate::base::{EditName, Finding, Location, RelPath, Severity, Sha256, is_default};
 
 /// What became of an edit, or of a patch as a whole.
 ///
@@ -35,6 +34,13 @@ impl Outcome {
     pub fn is_failure(self) -> bool {
         self >= Self::AnchorMissing
     }
+
+    /// The error of a patch or an edit that failed in this way.
+    fn error(self, patch: &str, reason: &Option<String>, at: &Option<Location>) -> Finding {
+        let message = format!("{self}: {}", reason.as_deref().unwrap_or_default());
+        let error = Finding::error(self.to_string().replace(' ', "-"), message);
+        Finding { patch: Some(patch.to_owned()), at: at.clone(), ..error }
+    }
 }
 
 /// Its name in JSON, as words.
@@ -58,8 +64,29 @@ pub struct PatchReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
     pub edits: Vec<EditReport>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<Warning>,
+    /// What the checks have found in its work.
+    #[serde(
+        rename = "warnings",
+        skip_serializing_if = "Vec::is_empty",
+        serialize_with = "as_warnings"
+    )]
+    pub checks: Vec<Finding>,
+}
+
+fn as_warnings<S: Serializer>(findings: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Warning<'a> {
+        kind: &'a str,
+        fatal: bool,
+        #[serde(flatten)]
+        finding: &'a Finding,
+    }
+    let warnings = findings.iter().filter(|finding| finding.severity > Severity::Note);
+    serializer.collect_seq(warnings.map(|finding| Warning {
+        kind: &finding.code,
+        fatal: finding.is_error(),
+        finding,
+    }))
 }
 
 impl PatchReport {
@@ -73,7 +100,7 @@ impl PatchReport {
             at: None,
             upstream: None,
             edits,
-            warnings: Vec::new(),
+            checks: Vec::new(),
         }
     }
 
@@ -82,31 +109,50 @@ impl PatchReport {
         self.reason.is_some() && !self.outcome.is_failure()
     }
 
-    /// Why it failed, a line for each cause.
-    pub fn failures(&self) -> Vec<String> {
-        let whole = self
-            .reason
+    /// Everything that is to be said of it, each with the edit that did not fit if it is about one.
+    pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<&EditReport>)> {
+        let whole = (self.reason.is_some() && self.outcome.is_failure())
+            .then(|| (self.outcome.error(&self.name, &self.reason, &self.at), None));
+        // One that would not compile is told of by the check that says so.
+        let unfit = self
+            .edits
             .iter()
-            .filter(|_| self.outcome.is_failure())
-            .map(|reason| format!("{}: {reason}", self.outcome));
-        let edits =
-            self.edits.iter().filter(|edit| edit.outcome.is_failure()).map(EditReport::failure);
-        let fatal =
-            self.warnings.iter().filter(|warning| warning.fatal).map(|warning| warning.line());
-        whole.chain(edits).chain(fatal).collect()
+            .filter(|edit| edit.outcome.is_failure() && edit.outcome != Outcome::WouldNotCompile);
+        let unfit = unfit.map(|edit| {
+            let (name, file) =
+                (Some(edit.name.clone()), edit.file.as_ref().map(RelPath::to_string));
+            (
+                Finding {
+                    edit: name,
+                    file,
+                    ..edit.outcome.error(&self.name, &edit.reason, &edit.at)
+                },
+                Some(edit),
+            )
+        });
+        whole
+            .into_iter()
+            .chain(unfit)
+            .chain(self.checks.iter().map(|finding| (finding.clone(), None)))
+    }
+
+    /// Why it failed, a line for each cause, without its name.
+    pub fn failures(&self) -> Vec<String> {
+        let errors = self.findings().filter(|(finding, _)| finding.is_error());
+        errors.map(|(error, _)| error.within_patch()).collect()
+    }
+
+    /// The warnings that do not fail it.
+    pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
+        self.checks.iter().filter(|finding| finding.severity == Severity::Warning)
     }
 }
 
 /// One edit in a report; for a diff, one hunk or one file.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct EditReport {
-    /// Its place in the manifest, from 1.
-    pub edit: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// Its place among its file's hunks, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hunk: Option<usize>,
+    #[serde(flatten)]
+    pub name: EditName,
     pub file: Option<RelPath>,
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,25 +191,6 @@ impl EditReport {
 
     pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..Self::new(outcome) }
-    }
-
-    /// Which edit failed, how and why.
-    pub fn failure(&self) -> String {
-        format!(
-            "{}: {}: {}",
-            self.title(),
-            self.outcome,
-            self.reason.as_deref().unwrap_or_default()
-        )
-    }
-
-    /// Such as `edit 3 (timeout)` or `hunk 2`.
-    pub fn title(&self) -> String {
-        let id = self.id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
-        match self.hunk {
-            Some(hunk) => format!("hunk {hunk}{id}"),
-            None => format!("edit {}{id}", self.edit),
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::explain::{Explainer, not_text};
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
-use crate::base::{Case, Error, RelPath, Result, Sha256, Version, Versions, limits};
+use crate::base::{Case, Error, Finding, RelPath, Result, Sha256, Version, Versions, limits};
 use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
 use crate::tree::Tree;
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
         mut self,
         mut watch: impl FnMut(&PatchReport, &BTreeMap<RelPath, Draft>),
     ) -> Result<Plan> {
-        let (mut notes, mut diffs) = (Vec::new(), self.survey()?);
+        let (mut findings, mut diffs) = (Vec::new(), self.survey()?);
         for patch in self.patches.clone() {
             let objection = self.objection(patch);
             if objection.is_none() {
@@ -84,10 +84,11 @@ impl<'a> Planner<'a> {
                     self.edit(index + 1, edit, diffs.remove(&(self.finished.len(), index)))?;
                 }
                 if let (Some(tested), Some(_)) = (&patch.tested, self.outside(&patch.tested)) {
-                    notes.push(format!(
+                    let message = format!(
                         "`{}` is untested on this release; it was tested on {tested}",
                         patch.name
-                    ));
+                    );
+                    findings.push(Finding::note("untested", message));
                 }
             }
             let mut report =
@@ -101,7 +102,7 @@ impl<'a> Planner<'a> {
             self.finished.push(report);
         }
         moved::suggest_files(self.tree, &self.missing, &mut self.finished)?;
-        Ok(Plan { files: self.files, patches: self.finished, notes })
+        Ok(Plan { files: self.files, patches: self.finished, findings })
     }
 
     /// Why no edit of `patch` is to be tried, if there is a reason.
@@ -156,7 +157,7 @@ impl<'a> Planner<'a> {
             planned => planned?,
         }
         for report in &mut self.edits[first..] {
-            (report.edit, report.id) = (number, edit.id.clone());
+            (report.name.edit, report.name.id) = (number, edit.id.clone());
             report.at = report.at.take().or_else(|| edit.at.clone());
             let is_a_guess = is_placeholder && report.outcome == Outcome::WrongVersion;
             if edit.optional && report.outcome.is_failure() && !is_a_guess {

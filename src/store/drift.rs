@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::originals::Originals;
 use super::package::Package;
 use super::state::{Applied, STATE_FILE};
-use crate::base::{RelPath, Result, Sha256, parallel};
+use crate::base::{RelPath, Result, parallel};
 use crate::tree::{Install, Tree};
 
 /// What the bytes of a file say has become of it.
@@ -111,11 +111,5 @@ impl Package {
     /// Whether we changed this file, and it is no longer as we left it.
     pub fn has_drifted(&self, path: &RelPath) -> bool {
         self.states.get(path).is_some_and(|state| *state != FileState::Patched)
-    }
-
-    /// The files that are as an earlier run left them, and their hashes.
-    pub fn intact_files(&self) -> impl Iterator<Item = (&RelPath, Sha256)> {
-        let intact = self.state.files.iter().filter(|(path, _)| !self.has_drifted(path));
-        intact.filter_map(|(path, file)| Some((path, file.after?)))
     }
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::drift::FileState;
 use super::originals::Originals;
+use super::package_lock::PackageLock;
 use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
-use super::turn::Turn;
 use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version};
 use crate::patch::Patch;
 use crate::tree::{Content, Files, Identity, Install, Record, Tree, hash_of};
@@ -35,7 +35,7 @@ pub struct Package {
     pub(super) seen: HashMap<RelPath, Option<Sha256>>,
     /// The originals of files that were edited by hand, and that no patch has changed yet.
     pub adopted: Files,
-    pub turn: Option<Turn>,
+    pub lock: Option<PackageLock>,
     pub(super) originals: Originals,
     /// Read on first use: a run with nothing to do needs only its end.
     record: OnceCell<Option<Record>>,
@@ -59,7 +59,7 @@ impl Package {
             is_in_record: false,
             seen: HashMap::new(),
             adopted: Files::new(),
-            turn: None,
+            lock: None,
             originals: Originals::default(),
             record: OnceCell::new(),
             disk: RefCell::default(),
@@ -143,7 +143,7 @@ impl Package {
 
     /// Those that were not passed over, to be planned alone: their ties held when they were applied.
     pub fn taken_patches(&self) -> Result<Vec<Patch>> {
-        let taken = self.applied().iter().filter(|applied| !applied.report().is_passed_over());
+        let taken = self.applied().iter().filter(|applied| applied.is_taken());
         let mut patches = taken.map(Applied::patch).collect::<Result<Vec<_>>>()?;
         let names = HashSet::<String>::from_iter(patches.iter().map(|patch| patch.name.clone()));
         patches.iter_mut().for_each(|patch| patch.requires.retain(|name| names.contains(name)));

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::{Error, RelPath, Result, Sha256, Version, is_default};
+use crate::base::{Check, EditName, Error, RelPath, Result, Sha256, Version, is_default};
 use crate::diff::Blobs;
 use crate::patch::{Op, Patch};
 use crate::plan::{EditReport, Outcome, PatchReport};
@@ -33,6 +33,9 @@ pub struct State {
     /// these are then all that tells of it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub companions: BTreeSet<String>,
+    /// The version of the checks, if they all ran on these patches and found nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed_checks: Option<u32>,
     /// In the order in which they are planned.
     pub patches: Vec<Applied>,
 }
@@ -86,6 +89,9 @@ pub struct Applied {
     blobs: BTreeMap<usize, Blobs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upstream: Option<String>,
+    /// The checks that it was let past. They hold for as long as it is not named again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    allow: BTreeSet<Check>,
     /// Its `when-env` was off, and stays so until it is named again.
     #[serde(default, skip_serializing_if = "is_default")]
     off: bool,
@@ -115,7 +121,12 @@ struct AppliedEdit {
 impl Applied {
     /// `earlier` is the record of the same name, whose evidence stands unless the patch is revised.
     pub fn new(patch: &Patch, report: &PatchReport, earlier: Option<&Self>) -> Result<Self> {
-        let (folder, blobs) = match earlier.filter(|earlier| earlier.revision == report.revision) {
+        let earlier = earlier.filter(|earlier| earlier.revision == report.revision);
+        let needed =
+            report.checks.iter().filter(|one| one.allowed).filter_map(|one| one.code.parse().ok());
+        let mut allow = BTreeSet::from_iter(needed);
+        allow.extend(earlier.iter().flat_map(|earlier| &earlier.allow).chain(&patch.allow));
+        let (folder, blobs) = match earlier {
             Some(earlier) => (earlier.folder.clone(), earlier.blobs.clone()),
             None => {
                 let blobs = patch
@@ -126,7 +137,8 @@ impl Applied {
             }
         };
         let edits = report.edits.iter().cloned().map(|report| {
-            let EditReport { edit, id, hunk, file, outcome, reason, before, after, .. } = report;
+            let EditReport { name, file, outcome, reason, before, after, .. } = report;
+            let EditName { edit, id, hunk } = name;
             AppliedEdit { edit, id, hunk, file, outcome, reason, before, after }
         });
         Ok(Self {
@@ -135,15 +147,16 @@ impl Applied {
             folder,
             blobs,
             upstream: patch.upstream.clone(),
+            allow,
             off: patch.is_off,
             passed_over: report.reason.clone().map(|reason| (report.outcome, reason)),
             edits: edits.collect(),
-            patch: serde_json::value::to_raw_value(patch).map_err(Error::refused)?,
+            patch: RawValue::from_string(patch.to_stored()).map_err(Error::refused)?,
         })
     }
 
     pub fn patch(&self) -> Result<Patch> {
-        let mut patch: Patch = serde_json::from_str(self.patch.get()).map_err(|error| {
+        let mut patch = Patch::from_stored(self.patch.get()).map_err(|error| {
             Error::refused(format!("the saved copy of `{}` cannot be read: {error}", self.name))
         })?;
         let sections = patch.edits.iter_mut().flat_map(|edit| match &mut edit.op {
@@ -153,24 +166,36 @@ impl Applied {
         sections
             .enumerate()
             .for_each(|(index, section)| section.blobs = self.blobs.get(&index).cloned());
-        Ok(Patch { is_off: self.off, upstream: self.upstream.clone(), ..patch })
+        Ok(Patch {
+            is_off: self.off,
+            allow: self.allow.clone(),
+            upstream: self.upstream.clone(),
+            ..patch
+        })
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.
     pub fn is(&self, patch: &Patch) -> bool {
-        serde_json::to_string(patch).is_ok_and(|json| json == self.patch.get())
+        patch.to_stored() == self.patch.get()
     }
 
     /// Whether recording `patch` would change nothing.
     pub fn is_current(&self, patch: &Patch) -> bool {
-        self.is(patch) && (self.off, &self.upstream) == (patch.is_off, &patch.upstream)
+        self.is(patch)
+            && (self.off, &self.upstream) == (patch.is_off, &patch.upstream)
+            && patch.allow.is_subset(&self.allow)
+    }
+
+    pub fn is_taken(&self) -> bool {
+        self.passed_over.is_none()
     }
 
     /// The outcomes of the run that applied it.
     pub fn report(&self) -> PatchReport {
         let edits = self.edits.iter().cloned().map(|saved| {
             let AppliedEdit { edit, id, hunk, file, outcome, reason, before, after } = saved;
-            EditReport { edit, id, hunk, file, reason, before, after, ..EditReport::new(outcome) }
+            let name = EditName { edit, id, hunk };
+            EditReport { name, file, reason, before, after, ..EditReport::new(outcome) }
         });
         let mut report = PatchReport::new(&self.name, self.revision, edits.collect());
         if let Some((outcome, reason)) = self.passed_over.clone() {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
 use super::package::changed_meanwhile;
 use super::sealed;
-use super::update::{NewFile, Step, Update};
+use super::update::{FileSwap, NewFile, Update};
 use crate::base::{Error, Result, if_exists, limits, parallel};
 use crate::tree::{Content, Install, Tree};
 
@@ -25,7 +25,7 @@ pub fn commit(updates: &[&Update]) -> Result<Vec<String>> {
         .and_then(|()| first.commit());
     // Undoing and tidying up are what recovery does after a crash, so there is one way to do each.
     // A fault that passes gets a second try.
-    let end = || recover(updates.iter().map(|update| update.install));
+    let end = || recover(updates.iter().map(|update| &update.install));
     match (outcome, end().or_else(|_| end())) {
         (Ok(()), Ok(notes)) => Ok(notes),
         (Ok(()), Err(error)) => Ok(vec![format!(
@@ -40,20 +40,20 @@ pub fn commit(updates: &[&Update]) -> Result<Vec<String>> {
 
 /// One package's part of a transaction.
 struct PackageTransaction<'a> {
-    update: &'a Update<'a>,
+    update: &'a Update,
     workspace: Workspace<'a>,
     /// Each step, with the path that it changes.
-    steps: Vec<(Step<'a>, PathBuf)>,
+    steps: Vec<(FileSwap<'a>, PathBuf)>,
 }
 
 impl<'a> PackageTransaction<'a> {
-    fn new(update: &'a Update<'a>) -> Result<Self> {
+    fn new(update: &'a Update) -> Result<Self> {
         let mut steps = Vec::new();
         for step in update.steps() {
-            let path = step.entry.existing_path(update.install)?;
+            let path = step.entry.existing_path(&update.install)?;
             steps.push((step, path));
         }
-        Ok(Self { update, workspace: Workspace::of(update.install), steps })
+        Ok(Self { update, workspace: Workspace::of(&update.install), steps })
     }
 
     /// Does everything that needs space, and makes it durable, before any file is touched.
@@ -69,7 +69,7 @@ impl<'a> PackageTransaction<'a> {
                 written.extend(write(self.workspace.staged(index), file, replaced)?);
             }
         }
-        let swap = |(step, _): &(Step, PathBuf)| Swap {
+        let swap = |(step, _): &(FileSwap, PathBuf)| Swap {
             entry: step.entry.clone(),
             before: step.before.map(|file| file.sha256),
             after: step.after.map(|file| file.sha256),
@@ -94,8 +94,11 @@ impl<'a> PackageTransaction<'a> {
                 return Err(changed_meanwhile(path));
             }
             if step.before.is_none() && step.after.is_some() {
-                for folder in
-                    step.entry.folders(self.update.install).iter().filter(|folder| !folder.exists())
+                for folder in step
+                    .entry
+                    .folders(&self.update.install)
+                    .iter()
+                    .filter(|folder| !folder.exists())
                 {
                     self.create_folder(folder)?;
                     folders.extend(folder.parent().map(Path::to_owned));
@@ -168,7 +171,7 @@ fn back_up(path: &Path, backup: PathBuf) -> Result<Option<PathBuf>> {
     let Content { bytes, sha256, mode, owner, link } =
         Install::read_path(path, limits::SAVED)?.ok_or(error)?;
     let owner = owner.unwrap_or_default();
-    write(backup, &NewFile { bytes: bytes.into(), sha256, mode, owner, link }, None)
+    write(backup, &NewFile { bytes, sha256, mode, owner, link }, None)
 }
 
 /// Creates the file that is to take the place of `replaced`. Returns it if it has data to sync.

@@ -1,6 +1,5 @@
 //! Everything that must change on disk for a package to match a plan.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -17,8 +16,8 @@ use crate::plan::{Draft, Plan};
 use crate::tree::{Content, Install, Tree};
 
 /// A file to put in place.
-pub struct NewFile<'a> {
-    pub bytes: Cow<'a, [u8]>,
+pub struct NewFile {
+    pub bytes: Vec<u8>,
     pub sha256: Sha256,
     pub mode: u32,
     pub(super) owner: (u32, u32),
@@ -27,43 +26,44 @@ pub struct NewFile<'a> {
 }
 
 /// A change to one of the package's own files.
-pub struct FileChange<'a> {
+pub struct FileChange {
     pub path: RelPath,
     pub before: Option<Rc<Content>>,
-    pub after: Option<NewFile<'a>>,
+    pub after: Option<NewFile>,
 }
 
 /// One rename or unlink of a transaction.
-pub(super) struct Step<'a> {
+pub(super) struct FileSwap<'a> {
     pub entry: Entry,
     pub before: Option<&'a Content>,
-    pub after: Option<&'a NewFile<'a>>,
+    pub after: Option<&'a NewFile>,
 }
 
 /// The changes to one package.
-pub struct Update<'a> {
-    pub(super) install: &'a Install,
-    pub files: Vec<FileChange<'a>>,
+pub struct Update {
+    pub(super) install: Install,
+    pub files: Vec<FileChange>,
     /// Changes to saved state, RECORD and bytecode.
-    metadata: Vec<(Entry, Option<Content>, Option<NewFile<'a>>)>,
+    metadata: Vec<(Entry, Option<Content>, Option<NewFile>)>,
     /// Folders to leave even if they become empty.
     pub(super) empty_folders: BTreeSet<RelPath>,
     /// The mode and owner of the package's folder, which new files and folders take after.
     pub(super) folder: (u32, (u32, u32)),
 }
 
-impl<'a> Update<'a> {
+impl Update {
     /// `patches` must include those that `plan` was made from. `companions` are the other packages
-    /// that are to have patches.
+    /// that are to have patches. `passed_checks` is as in [`State`].
     pub fn new(
-        package: &'a Package,
-        plan: &'a Plan,
+        package: &Package,
+        plan: &Plan,
         patches: &[&Patch],
         companions: BTreeSet<String>,
+        passed_checks: Option<u32>,
     ) -> Result<Self> {
         let folder = fs_err::metadata(package.install.location())?;
         let mut update = Self {
-            install: &package.install,
+            install: package.install.clone(),
             files: Vec::new(),
             metadata: Vec::new(),
             empty_folders: package.state.empty_folders.clone(),
@@ -83,7 +83,7 @@ impl<'a> Update<'a> {
         };
         let abandoned = Vec::from_iter(package.states.keys().filter(is_abandoned));
         let sources = update.files.iter().map(|file| &file.path).chain(abandoned.iter().copied());
-        for path in bytecode::of(update.install, sources)? {
+        for path in bytecode::of(&update.install, sources)? {
             update.set_metadata(Entry::File(path), None)?;
         }
         update
@@ -95,7 +95,13 @@ impl<'a> Update<'a> {
             let applied = patches.zip(&plan.patches).map(|(patch, report)| {
                 Applied::new(patch, report, earlier.get(&patch.name).copied())
             });
-            update.save(package, &touched, applied.collect::<Result<_>>()?, companions)?;
+            update.save(
+                package,
+                &touched,
+                applied.collect::<Result<_>>()?,
+                companions,
+                passed_checks,
+            )?;
         }
         Ok(update)
     }
@@ -105,7 +111,7 @@ impl<'a> Update<'a> {
     }
 
     /// Adds the change, if any, that makes a file its draft, or with no draft its original.
-    fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&'a Draft>) -> Result<()> {
+    fn file(&mut self, package: &Package, path: &RelPath, draft: Option<&Draft>) -> Result<()> {
         let (before, original) = match draft {
             Some(draft) if !package.is_ours(path) && !package.adopted.contains_key(path) => {
                 (draft.original.clone(), draft.original.clone())
@@ -113,8 +119,8 @@ impl<'a> Update<'a> {
             _ => (package.on_disk(path)?, package.read(path)?),
         };
         let content = match draft {
-            Some(draft) => draft.bytes().zip(draft.sha256()),
-            None => original.as_ref().map(|file| (file.bytes.clone().into(), file.sha256)),
+            Some(draft) => draft.bytes().map(Into::into).zip(draft.sha256()),
+            None => original.as_ref().map(|file| (file.bytes.clone(), file.sha256)),
         };
         let mut after = content.map(|(bytes, sha256)| {
             self.new_file(bytes, sha256, before.as_deref().or(original.as_deref()))
@@ -148,12 +154,7 @@ impl<'a> Update<'a> {
     }
 
     /// A file with the mode and owner of the one that it replaces, or else of the package.
-    fn new_file(
-        &self,
-        bytes: Cow<'a, [u8]>,
-        sha256: Sha256,
-        like: Option<&Content>,
-    ) -> NewFile<'a> {
+    fn new_file(&self, bytes: Vec<u8>, sha256: Sha256, like: Option<&Content>) -> NewFile {
         let mode = like.map_or(self.folder.0 & 0o666, |file| file.mode);
         let owner = like.and_then(|file| file.owner).unwrap_or(self.folder.1);
         NewFile { bytes, sha256, mode, owner, link: None }
@@ -165,11 +166,10 @@ impl<'a> Update<'a> {
         entry: Entry,
         bytes: Option<Vec<u8>>,
     ) -> Result<Option<(Sha256, usize)>> {
-        let path = entry.existing_path(self.install)?;
+        let path = entry.existing_path(&self.install)?;
         let before = Install::read_path(&path, limits::SAVED)?;
         let after = bytes.map(|bytes| (Sha256::of(&bytes), bytes));
-        let after =
-            after.map(|(sha256, bytes)| self.new_file(bytes.into(), sha256, before.as_ref()));
+        let after = after.map(|(sha256, bytes)| self.new_file(bytes, sha256, before.as_ref()));
         let summary = after.as_ref().map(|file| (file.sha256, file.bytes.len()));
         if before.as_ref().map(|file| file.sha256) != summary.map(|(sha256, _)| sha256) {
             self.metadata.push((entry, before, after));
@@ -184,6 +184,7 @@ impl<'a> Update<'a> {
         touched: &BTreeMap<&RelPath, &Draft>,
         patches: Vec<Applied>,
         companions: BTreeSet<String>,
+        passed_checks: Option<u32>,
     ) -> Result<()> {
         let paths: Vec<_> = touched.keys().copied().collect();
         let mut rows = package.installers_rows(&paths)?;
@@ -211,7 +212,8 @@ impl<'a> Update<'a> {
                 PatchedFile { before, after: draft.sha256(), executable: draft.executable, record },
             );
         }
-        let state = State {
+        let mut state = State {
+            passed_checks: package.state.passed_checks,
             version: package.stated_version().cloned(),
             assumed_version: package.assumed_version.clone(),
             empty_folders: self.empty_folders_of(&paths),
@@ -219,6 +221,12 @@ impl<'a> Update<'a> {
             companions,
             patches,
         };
+        // Having been checked, or not, is no reason to write to a package.
+        if state.passed_checks != passed_checks
+            && (!package.has_state() || sealed::seal(&state)? != sealed::seal(&package.state)?)
+        {
+            state.passed_checks = passed_checks;
+        }
         let saved = [
             (Entry::Originals, ORIGINALS_FILE, Some(originals).filter(|_| !touched.is_empty())),
             (
@@ -253,7 +261,7 @@ impl<'a> Update<'a> {
 
     /// The order suits a server that starts meanwhile: stale bytecode goes first, and a module is
     /// added before, and deleted after, the files that import it change.
-    pub(super) fn steps(&self) -> Vec<Step<'_>> {
+    pub(super) fn steps(&self) -> Vec<FileSwap<'_>> {
         let files = self
             .files
             .iter()
@@ -264,7 +272,7 @@ impl<'a> Update<'a> {
             .map(|(entry, before, after)| (entry.clone(), before.as_ref(), after));
         let mut steps: Vec<_> = metadata
             .chain(files)
-            .map(|(entry, before, after)| Step { entry, before, after: after.as_ref() })
+            .map(|(entry, before, after)| FileSwap { entry, before, after: after.as_ref() })
             .collect();
         steps.sort_by_key(|step| match &step.entry {
             entry if entry.is_bytecode() => 0,

@@ -2,7 +2,6 @@
 
 use super::console::{BOLD, CYAN, paint, printable, printable_lines};
 use crate::engine::{Blame, BlamedLine};
-use crate::plan::EditReport;
 
 pub fn lines(Blame { package, file, lines }: &Blame) -> String {
     if lines.is_empty() {
@@ -31,13 +30,11 @@ pub fn lines(Blame { package, file, lines }: &Blame) -> String {
 fn author(line: &BlamedLine) -> String {
     match (&line.patch, line.original_line) {
         (Some(patch), _) => {
-            let edit = line.edit.map(|edit| EditReport {
-                edit,
-                hunk: line.hunk,
-                id: line.id.clone(),
-                ..EditReport::default()
-            });
-            let parts = [Some(patch.clone()), edit.map(|edit| edit.title()), line.upstream.clone()];
+            let parts = [
+                Some(patch.clone()),
+                line.edit.as_ref().map(ToString::to_string),
+                line.upstream.clone(),
+            ];
             Vec::from_iter(parts.into_iter().flatten()).join(", ")
         }
         (None, Some(number)) => format!("no patch; it is line {number} of the original"),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::console::{BOLD, printable_lines};
 use super::report::{foreseen, style_of};
 use super::table::{Table, counted};
+use crate::base::Finding;
 use crate::engine::{PackageReport, Report};
 use crate::plan::{Outcome, PatchReport};
 
@@ -113,7 +114,7 @@ impl<'a> Matrix<'a> {
                     continue;
                 };
                 let mut said = patch.failures();
-                said.extend(patch.warnings.iter().filter(|one| !one.fatal).map(|one| one.line()));
+                said.extend(patch.warnings().map(Finding::within_patch));
                 said.extend(patch.reason.clone().filter(|_| patch.outcome == Outcome::Skipped));
                 if said.len() > MOST_SAID && !self.verbose {
                     let more = said.split_off(MOST_SAID).len();
@@ -125,17 +126,13 @@ impl<'a> Matrix<'a> {
             }
         }
         lines.extend(self.droppable());
-        for run in self.runs(|release| (&release.problems, &release.notes)) {
+        let said = |findings: &[Finding]| Vec::from_iter(findings.iter().map(Finding::to_string));
+        for run in self.runs(|release| said(&release.findings)) {
             lines.extend(
-                run[0]
-                    .problems
-                    .iter()
-                    .chain(&run[0].notes)
-                    .map(|line| format!("{}: {line}", title(run))),
+                said(&run[0].findings).iter().map(|line| format!("{}: {line}", title(run))),
             );
         }
-        lines.extend(self.report.notes.iter().cloned());
-        lines
+        [lines, said(&self.report.findings)].concat()
     }
 
     /// The table comes last, where the eye rests.
@@ -171,7 +168,7 @@ impl<'a> Matrix<'a> {
 const MOST_SAID: usize = 3;
 
 fn cell(patch: &PatchReport) -> String {
-    match patch.warnings.len() as u64 {
+    match patch.warnings().count() as u64 {
         count @ 1.. if !patch.outcome.is_failure() => {
             format!("{}, {}", foreseen(patch.outcome), counted(count, "warning"))
         }

@@ -1,9 +1,9 @@
-//! What the user sees: the console, tables, reports and the JSON envelope.
+//! Reports as text for people, and as JSON.
 
 pub mod blame;
-pub mod console;
 pub mod matrix;
 pub mod output;
 pub mod rebase;
 pub mod report;
-pub mod table;
+
+use common::{console, table};

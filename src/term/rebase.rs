@@ -2,54 +2,92 @@
 
 use anstyle::Style;
 
-use super::console::{self, GREEN, RED, YELLOW, eprint, printable_lines};
-use super::table::Table;
-use crate::author::{Conflict, RebaseOutcome, Rebased, RebasedEdit, RebasedPatch, Standing};
+use super::console::{self, GREEN, RED, YELLOW, eprint, print, print_diff, printable_lines};
+use super::table::{Table, counted};
+use crate::author::{
+    Conflict, EditOutcome, PatchOutcome, RebaseJob, Rebased, RebasedPatch, Workdir,
+};
+use crate::base::{Finding, Result, Severity};
+use crate::patch::is_series;
 
-const WORDS: [(Standing, &str, Style); 5] = [
-    (Standing::Fits, "fits", GREEN),
-    (Standing::Carried, "carried", GREEN),
-    (Standing::MergedUpstream, "merged upstream", YELLOW),
-    (Standing::Skipped, "skipped", YELLOW),
-    (Standing::InConflict, "in conflict", RED),
+const WORDS: [(PatchOutcome, &str, Style); 5] = [
+    (PatchOutcome::Fits, "fits", GREEN),
+    (PatchOutcome::Carried, "carried", GREEN),
+    (PatchOutcome::MergedUpstream, "merged upstream", YELLOW),
+    (PatchOutcome::Skipped, "skipped", YELLOW),
+    (PatchOutcome::InConflict, "in conflict", RED),
 ];
 
-/// `releases` are the old one and the new, as the user named them.
-pub fn details(rebased: &Rebased, releases: [&str; 2], verbose: bool) {
-    for patch in &rebased.patches {
-        for RebasedEdit { edit, at, outcome, .. } in &patch.edits {
-            let at = String::from_iter(at.iter().map(|at| format!(" ({at})")));
-            let title = format!("{}, edit {edit}{at}", patch.name);
-            match outcome {
-                RebaseOutcome::Conflict(one) if patch.outcome == Standing::InConflict => {
-                    conflict(&title, one, releases)
-                }
-                RebaseOutcome::Skipped if verbose => {
-                    console::note(format_args!("{title} is skipped in {}", releases[1]))
-                }
-                RebaseOutcome::AlreadyPresent if patch.outcome != Standing::MergedUpstream => {
-                    console::note(title + " is merged upstream")
-                }
-                RebaseOutcome::Rebased { file } => {
-                    let file: String = file.iter().map(|file| format!(", in {file}")).collect();
-                    console::note(format_args!("{title} is carried over{file}"));
-                }
-                _ => {}
-            }
-        }
-        patch.conflicts.iter().for_each(|one| conflict(&patch.name, one, releases));
+pub fn show(
+    job: &RebaseJob,
+    rebased: &Rebased,
+    workdir: Option<&Workdir>,
+    verbose: bool,
+) -> Result<()> {
+    // Standard output is for the diff, unless the result goes to a folder.
+    let has_diff = job.folder.is_none() && workdir.is_none();
+    print_diff(if has_diff { rebased.diff.as_bytes() } else { &[] })?;
+    for (finding, conflict) in rebased.outcomes() {
+        console::finding(&finding);
+        conflict.into_iter().for_each(|conflict| show_conflict(conflict, job));
     }
-    rebased.warnings.iter().for_each(console::warning);
-    rebased.problems.iter().for_each(console::error);
+    for patch in rebased.patches.iter().filter(|_| verbose) {
+        for edit in patch.edits.iter().filter(|edit| matches!(edit.outcome, EditOutcome::Skipped)) {
+            console::finding(&Finding::note(
+                "skipped",
+                format!("{}, {} is skipped in {}", patch.name, edit.name, job.to),
+            ));
+        }
+    }
+    rebased.findings.iter().for_each(console::finding);
+    let text = table(&rebased.patches) + &printable_lines(&conclusion(job, rebased, workdir));
+    if has_diff {
+        eprint(text)
+    } else {
+        print(text)?
+    }
+    Ok(())
+}
+
+fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> String {
+    let fit = format!("the patches fit {}", job.to);
+    let has_series = rebased.unsaved.keys().any(|file| is_series(file));
+    let stale =
+        rebased.dropped().into_iter().filter(|path| job.write && !has_series && path.exists());
+    let stale = String::from_iter(
+        stale.map(|path| format!("Delete {}, which upstream has.\n", path.display())),
+    );
+    match (&job.folder, workdir) {
+        (_, Some(Workdir(folder))) if !rebased.waiting.is_empty() => {
+            let files = String::from_iter(
+                rebased.waiting.iter().map(|file| format!("  {}\n", file.display())),
+            );
+            format!(
+                "Resolve these in an editor, and then run `vllm-patch rebase --continue --workdir {}`:\n{files}",
+                folder.display()
+            )
+        }
+        _ if !rebased.is_ok() => {
+            let conflicts = Finding::lines(&rebased.all_findings(), Severity::Error).len();
+            let advice =
+                if workdir.is_none() { " To resolve in an editor, add --workdir DIR." } else { "" };
+            format!("{}. Nothing was written.{advice}\n", counted(conflicts as u64, "conflict"))
+        }
+        (Some(folder), _) => format!("Wrote the copies in {}: {fit}.\n", folder.display()),
+        _ if !rebased.changed && rebased.dropped().is_empty() => {
+            format!("Nothing to change: {fit}.\n")
+        }
+        _ if !job.write => format!("With this change {fit}; --write or --output makes it.\n"),
+        _ if !rebased.changed => stale,
+        _ => format!("{stale}Wrote {}: {fit}.\n", counted(rebased.unsaved.len() as u64, "file")),
+    }
 }
 
 /// It is shown as `git merge` would.
-fn conflict(
-    title: &str,
-    Conflict { reason, base, ours, theirs, line }: &Conflict,
-    [from, to]: [&str; 2],
+fn show_conflict(
+    Conflict { base, ours, theirs, line, .. }: &Conflict,
+    RebaseJob { from, to, .. }: &RebaseJob,
 ) {
-    console::error(format_args!("{title}: {reason}"));
     let at = line.map_or("has nothing like it".into(), |line| format!("at line {line}"));
     let [base, ours, theirs] = [base, ours, theirs].map(|text| printable_lines(text.trim_end()));
     if !base.is_empty() {
@@ -58,7 +96,10 @@ fn conflict(
     }
 }
 
-pub fn table(patches: &[RebasedPatch]) -> String {
+fn table(patches: &[RebasedPatch]) -> String {
+    if patches.is_empty() {
+        return String::new();
+    }
     let mut table = Table::new(&["Patch", "Outcome", ""], &[]);
     for RebasedPatch { name, outcome, reason, upstream, dropped, .. } in patches {
         let dropped = dropped.then(|| "dropped".to_owned());
@@ -72,7 +113,7 @@ pub fn table(patches: &[RebasedPatch]) -> String {
     let totals = WORDS.iter().filter_map(|(outcome, word, _)| {
         match patches.iter().filter(|patch| patch.outcome == *outcome).count() {
             0 => None,
-            count @ 2.. if *outcome == Standing::Fits => Some(format!("{count} fit")),
+            count @ 2.. if *outcome == PatchOutcome::Fits => Some(format!("{count} fit")),
             count => Some(format!("{count} {word}")),
         }
     });

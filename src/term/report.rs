@@ -1,4 +1,4 @@
-//! Reports and errors as text for people.
+//! Reports as text for people.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -7,18 +7,16 @@ use anstyle::Style;
 use similar::DiffTag;
 
 use super::console::{
-    self, BOLD, CYAN, GREEN, RED, YELLOW, eprint, paint, printable, printable_lines,
+    self, BOLD, GREEN, RED, YELLOW, clipped, eprint, paint, printable, printable_lines, quote,
 };
 use super::table::counted;
-use crate::base::{Error, Location};
 use crate::edit::compare;
 use crate::engine::Report;
 use crate::plan::{Closest, EditReport, Outcome, PatchReport};
 use crate::store::FileState;
 
-/// Lines of an anchor to show, and characters of a line.
+/// Lines of an anchor to show.
 const MOST_LINES: usize = 60;
-const MOST_WIDTH: usize = 240;
 
 /// The command that a report is shown for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +54,7 @@ pub fn overview(report: &Report, view: View, verbose: bool) -> String {
         _ = writeln!(out, "{} at {}{beneath}", paint(BOLD, package.title()), package.root);
         for patch in &package.patches {
             let counts = tally(patch.edits.iter().map(|edit| edit.outcome), label).into_iter();
-            let warnings = patch.warnings.iter().filter(|warning| !warning.fatal).count();
+            let warnings = patch.warnings().count();
             let counts = counts.chain((warnings > 0).then(|| counted(warnings as u64, "warning")));
             let detail = match view {
                 View::Status | View::Verify => format!("revision {}", patch.revision.short()),
@@ -130,7 +128,7 @@ fn is_remarkable(edit: &EditReport) -> bool {
 }
 
 fn edit_line(edit: &EditReport) -> String {
-    let mut line = edit.title();
+    let mut line = edit.name.to_string();
     line.extend(edit.file.iter().map(|file| format!(", {file}")));
     line.extend((edit.offset != 0).then(|| format!(", offset {:+}", edit.offset)));
     line.extend((edit.fuzz != 0).then(|| format!(", with fuzz {}", edit.fuzz)));
@@ -143,19 +141,16 @@ fn edit_line(edit: &EditReport) -> String {
     line
 }
 
-/// Prints every failure and warning in full.
-pub fn failures(report: &Report) {
+/// Prints every finding in full.
+pub fn findings(report: &Report) {
     for package in &report.packages {
-        package.patches.iter().for_each(patch_failures);
-        package.problems.iter().for_each(console::error);
+        for (finding, edit) in package.patches.iter().flat_map(PatchReport::findings) {
+            console::finding(&finding);
+            edit.into_iter().for_each(show_places);
+        }
+        package.findings.iter().for_each(console::finding);
     }
-}
-
-/// Prints those, and then the notes.
-pub fn remarks(report: &Report) {
-    failures(report);
-    let notes = report.packages.iter().flat_map(|package| &package.notes).chain(&report.notes);
-    notes.for_each(console::note);
+    report.findings.iter().for_each(console::finding);
 }
 
 pub fn conclusion(report: &Report, view: View) -> String {
@@ -181,56 +176,17 @@ pub fn conclusion(report: &Report, view: View) -> String {
     }
 }
 
-pub fn error(error: &Error) {
-    blame(&error.message, error.at.as_ref());
-    error.advice.iter().for_each(|advice| console::labelled(CYAN, "help", advice));
-}
-
-/// Prints an error, and the line that is to blame.
-fn blame(message: &str, at: Option<&Location>) {
-    console::error(message);
-    point_at(at);
-}
-
-fn point_at(at: Option<&Location>) {
-    if let Some(at) = at {
-        eprint(format_args!("   {} {}\n", paint(CYAN, "-->"), printable_lines(&at.to_string())));
-        quote(at.line, &clipped(at.text()));
-    }
-}
-
-fn quote(number: impl std::fmt::Display, line: &str) {
-    eprint(format_args!("{} {line}\n", paint(CYAN, format_args!("{number:>5} |"))));
-}
-
-fn clipped(line: &str) -> String {
-    let end = line.char_indices().nth(MOST_WIDTH).map(|(end, _)| end);
-    printable_lines(&end.map_or(line.to_owned(), |end| format!("{}…", &line[..end])))
-}
-
-fn patch_failures(patch: &PatchReport) {
-    if let Some(reason) = &patch.reason {
-        blame(&format!("{}: {}: {reason}", patch.name, patch.outcome), patch.at.as_ref());
-    }
-    for edit in patch.edits.iter().filter(|edit| edit.outcome.is_failure()) {
-        blame(&format!("{}, {}", patch.name, edit.failure()), edit.at.as_ref());
-        let file = edit.file.as_ref().map_or("", |file| file.as_str());
-        edit.closest.iter().for_each(|closest| show_closest(file, closest));
-        let places = edit.places.iter().map(|place| {
-            let within = place
-                .within
-                .as_ref()
-                .map_or("at the top level".into(), |name| format!("in {name}"));
-            format!("  it matches {file}:{}, {within}\n", place.line)
-        });
-        let candidates = edit.candidates.iter().map(|path| format!("  it may now be {path}\n"));
-        eprint(String::from_iter(places.chain(candidates)) + "\n");
-    }
-    for warning in &patch.warnings {
-        let tell = if warning.fatal { console::error } else { console::warning };
-        tell(format!("{}, {warning}", patch.name));
-        point_at(warning.at.as_ref());
-    }
+/// Where an edit that does not fit may have been meant to go.
+fn show_places(edit: &EditReport) {
+    let file = edit.file.as_ref().map_or("", |file| file.as_str());
+    edit.closest.iter().for_each(|closest| show_closest(file, closest));
+    let places = edit.places.iter().map(|place| {
+        let within =
+            place.within.as_ref().map_or("at the top level".into(), |name| format!("in {name}"));
+        format!("  it matches {file}:{}, {within}\n", place.line)
+    });
+    let candidates = edit.candidates.iter().map(|path| format!("  it may now be {path}\n"));
+    eprint(String::from_iter(places.chain(candidates)) + "\n");
 }
 
 /// The anchor and the closest text, as a diff from the one to the other.

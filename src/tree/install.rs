@@ -11,7 +11,7 @@ use super::{Content, Identity, Record, Tree};
 use crate::base::{Case, Error, RESERVED, RelPath, Result, Sha256, Version, if_exists, limits};
 
 /// An installed package, or a source checkout of one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Install {
     identity: Identity,
     /// The dist-info folder beside the package. An editable install has none there.

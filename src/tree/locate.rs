@@ -9,6 +9,7 @@ use std::process::Command;
 
 use super::{Install, Tree};
 use crate::base::{Error, OVERLAY, RESERVED, Result, package_name};
+use crate::python::PythonVersion;
 
 /// Where packages were looked for, and those that were found.
 pub struct SitePackages {
@@ -23,7 +24,7 @@ pub struct SitePackages {
 }
 
 /// Where an interpreter finds a package.
-pub struct Sighting {
+pub struct ImportLocation {
     pub name: String,
     /// With no overlay on its path.
     pub place: Option<PathBuf>,
@@ -32,7 +33,7 @@ pub struct Sighting {
     pub overlay: Option<PathBuf>,
 }
 
-impl Sighting {
+impl ImportLocation {
     /// Asks the interpreter that `command` starts for `wanted`, and for all that have patches.
     pub fn ask(mut command: Command, wanted: &BTreeSet<&str>) -> Result<Vec<Self>> {
         let python = command.get_program().display().to_string();
@@ -48,12 +49,12 @@ impl Sighting {
         // Before the first field is whatever `sitecustomize` printed.
         let fields: Vec<_> =
             output.stdout.split(|&byte| byte == 0).skip(1).map(OsStr::from_bytes).collect();
-        let sighting = |&[name, place, editable, overlay]: &[&OsStr; 4]| {
+        let location = |&[name, place, editable, overlay]: &[&OsStr; 4]| {
             let [place, editable, overlay] =
                 [place, editable, overlay].map(|path| (!path.is_empty()).then(|| path.into()));
             Self { name: name.to_string_lossy().into(), place, editable, overlay }
         };
-        Ok(fields.as_chunks().0.iter().map(sighting).collect())
+        Ok(fields.as_chunks().0.iter().map(location).collect())
     }
 }
 
@@ -127,10 +128,11 @@ impl SitePackages {
     }
 
     fn ask(python: PathBuf, wanted: &BTreeSet<&str>) -> Result<Self> {
-        let found = Sighting::ask(Command::new(&python), wanted)?;
-        let installs = found.iter().filter_map(|Sighting { name, place, editable, .. }| {
-            Some(open(name, place.as_ref()?, editable.as_deref()))
-        });
+        let found = ImportLocation::ask(Command::new(&python), wanted)?;
+        let installs =
+            found.iter().filter_map(|ImportLocation { name, place, editable, .. }| {
+                Some(open(name, place.as_ref()?, editable.as_deref()))
+            });
         Ok(Self {
             installs: installs.collect::<Result<_>>()?,
             searched: format!("for {}", python.display()),
@@ -161,6 +163,38 @@ fn python_of(site: &Path) -> Option<PathBuf> {
     let name = site.parent()?.file_name().filter(|name| name.as_bytes().starts_with(b"python"))?;
     let bin = site.ancestors().nth(3)?.join("bin");
     [bin.join(name), bin.join("python")].into_iter().find(|python| python.is_file())
+}
+
+/// The version of Python that will run `tree`: the one that its path names, or else that of
+/// `interpreter`. For a wheel that needs a newer one, it is the oldest that will do.
+pub fn python_version(tree: &dyn Tree, interpreter: &Path) -> Result<PythonVersion> {
+    let version_in = |text: &str| {
+        let minor =
+            text.to_ascii_lowercase().strip_prefix("python")?.trim().strip_prefix("3.")?.to_owned();
+        minor.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u8>().ok()
+    };
+    let folder =
+        tree.beneath().unwrap_or(tree.location()).ancestors().nth(2).and_then(Path::file_name);
+    let ask = || {
+        let output =
+            Command::new(interpreter).arg("-V").output().map_err(|error| error.to_string())?;
+        version_in(&String::from_utf8_lossy(&output.stdout))
+            .ok_or("it does not say that it is Python 3".to_owned())
+    };
+    let own = folder.and_then(|name| version_in(name.to_str()?)).map_or_else(ask, Ok).map_err(
+        |cause| {
+            Error::invalid(format!(
+                "cannot run the Python check with {}: {cause}",
+                interpreter.display()
+            ))
+            .advise("name an interpreter with --python, or skip the check with --no-python-check")
+        },
+    )?;
+    let supported = tree.requires_python().and_then(|versions| {
+        (own..own.saturating_add(10))
+            .find(|minor| format!("3.{minor}.99").parse().is_ok_and(|one| versions.contains(&one)))
+    });
+    Ok(PythonVersion { major: 3, minor: supported.unwrap_or(own) })
 }
 
 /// The interpreter of the active virtualenv.

@@ -17,12 +17,14 @@ use std::rc::Rc;
 pub use install::Install;
 pub use layered::{Files, LayeredTree};
 pub use listing::{Listing, names_below};
-pub use locate::{Sighting, SitePackages, active_python, on_path, other_vllm_on_path};
+pub use locate::{
+    ImportLocation, SitePackages, active_python, on_path, other_vllm_on_path, python_version,
+};
 pub use record::{Record, Row};
 pub use release::{ReleaseCache, Selector};
 pub use wheel::Wheel;
 
-use crate::base::{RelPath, Result, Sha256, Version};
+use crate::base::{RelPath, Result, Sha256, Version, Versions};
 use crate::edit::Document;
 
 /// Which copy of which package a tree is.
@@ -83,6 +85,11 @@ pub trait Tree {
 
     /// The folder of another package that is installed beside this one.
     fn other_package(&self, _name: &str) -> Option<PathBuf> {
+        None
+    }
+
+    /// The versions of Python that it states it is for, where there is no install to go by.
+    fn requires_python(&self) -> Option<Versions> {
         None
     }
 

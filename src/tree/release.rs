@@ -12,7 +12,7 @@ use zip::{ZipArchive, ZipWriter};
 use super::installer::Installer;
 use super::wheel::unreadable;
 use super::{Tree, Wheel};
-use crate::base::{Error, Result, Version, Versions, cache_folder, if_exists, limits};
+use crate::base::{Error, Finding, Result, Version, Versions, cache_folder, if_exists, limits};
 
 /// The releases that `--release` names.
 #[derive(Clone, Debug)]
@@ -57,7 +57,7 @@ impl ReleaseCache<'_> {
         &self,
         package: &str,
         selector: &Selector,
-        notes: &mut Vec<String>,
+        notes: &mut Vec<Finding>,
     ) -> Result<Vec<Version>> {
         if let Selector::Exact(version) = selector {
             return Ok(vec![version.clone()]);
@@ -71,7 +71,10 @@ impl ReleaseCache<'_> {
                 if cached.is_empty() {
                     return Err(error);
                 }
-                notes.push(format!("only cached releases were considered: {error}"));
+                notes.push(Finding::note(
+                    "offline",
+                    format!("only cached releases were considered: {error}"),
+                ));
                 cached
             }
         };

@@ -9,7 +9,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::{Content, Identity, Record, Tree, dist_info_name};
-use crate::base::{Case, Error, RelPath, Result, limits};
+use crate::base::{Case, Error, RelPath, Result, Versions, limits};
 
 /// One package of a wheel.
 pub struct Wheel {
@@ -34,6 +34,23 @@ impl Wheel {
         let version = top_folders().find_map(dist_info_name).map(|(_, version)| version);
         let identity = Identity { package: package.to_owned(), version, location: path.to_owned() };
         Ok(Some(Self { identity, archive: archive.into() }))
+    }
+
+    /// The text of a file of its dist-info, which is empty if there is none.
+    fn dist_info(&self, file: &str) -> Result<String> {
+        let is_it = |name: &&str| {
+            name.split_once('/')
+                .is_some_and(|(top, own)| own == file && dist_info_name(top).is_some())
+        };
+        let name = self
+            .archive
+            .borrow()
+            .file_names_raw()
+            .filter_map(|name| str::from_utf8(name).ok())
+            .find(is_it)
+            .map(str::to_owned);
+        let file = self.entry(&name.unwrap_or_default())?;
+        Ok(file.map(|file| String::from_utf8_lossy(&file.bytes).into_owned()).unwrap_or_default())
     }
 
     /// A file by its path from the top of the wheel.
@@ -61,18 +78,18 @@ impl Tree for Wheel {
         Ok(self.entry(&self.name_of(path))?.map(Rc::new))
     }
 
+    fn requires_python(&self) -> Option<Versions> {
+        let metadata = self.dist_info("METADATA").ok()?;
+        metadata
+            .lines()
+            .find_map(|line| line.strip_prefix("Requires-Python:"))?
+            .to_owned()
+            .try_into()
+            .ok()
+    }
+
     fn installed(&self) -> Result<Vec<RelPath>> {
-        let is_record =
-            |name: &&str| name.strip_suffix("/RECORD").and_then(dist_info_name).is_some();
-        let name = self
-            .archive
-            .borrow()
-            .file_names_raw()
-            .filter_map(|name| str::from_utf8(name).ok())
-            .find(is_record)
-            .map(str::to_owned);
-        let Some(file) = self.entry(&name.unwrap_or_default())? else { return Ok(Vec::new()) };
-        let record = Record::new(String::from_utf8_lossy(&file.bytes).into_owned());
+        let record = Record::new(self.dist_info("RECORD")?);
         Ok(record.files_of(self.package()).map(|(path, _)| path).collect())
     }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::{Capture, Captured};
-use crate::base::{Error, RelPath, Result};
-use crate::edit::{AnchoredChange, Kinship, Merge, Splice};
+use super::{Captured, Comparison};
+use crate::base::{Error, Finding, RelPath, Result};
+use crate::edit::{AnchoredChange, Merge, Similarity, Splice};
 use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Content, Record, Tree, hash_of};
@@ -20,7 +20,7 @@ pub struct Difference {
     pub edited: File,
 }
 
-impl Capture<'_> {
+impl Comparison<'_> {
     /// What cannot be captured, or is left out, is told in `captured`.
     pub(super) fn differences(&self, captured: &mut Captured) -> Result<Vec<Difference>> {
         let (package, name) = (self.package, self.package.package());
@@ -28,14 +28,14 @@ impl Capture<'_> {
         let listed: HashMap<_, _> = record.iter().flat_map(|all| all.files_of(name)).collect();
         let suspects = self.suspects(record.as_ref())?;
         let mut paths = suspects.clone();
-        if !self.by_record {
+        if self.capture.against.is_some() {
             paths.extend(package.files()?.into_iter().chain(self.originals.files()?));
         }
         let applied = package.taken_patches()?;
         let patched = Plan::new(package, &Vec::from_iter(&applied))?;
 
         let mut differences = Vec::new();
-        for path in paths.into_iter().filter(|path| !self.exclude.has_file_of(name, path)) {
+        for path in paths.into_iter().filter(|path| !self.capture.exclude.has_file_of(name, path)) {
             let is_as_installed = record.is_some() && !suspects.contains(&path);
             let both = self
                 .originals
@@ -44,13 +44,15 @@ impl Capture<'_> {
             let (original, edited) = match both {
                 Ok((original, Some(edited))) => (original, edited),
                 Ok((_, None)) => {
-                    captured.problems.push(cannot(&format_args!(
+                    captured.fail(cannot(&format_args!(
                         "{name}/{path} was edited in lines that an applied patch wrote"
                     )));
                     continue;
                 }
                 Err(error) if error.is_about_one_file() => {
-                    captured.problems.extend((!is_as_installed).then(|| cannot(&error)));
+                    if !is_as_installed {
+                        captured.fail(cannot(&error));
+                    }
                     continue;
                 }
                 Err(error) => return Err(error),
@@ -61,13 +63,16 @@ impl Capture<'_> {
             }
             let vouched = listed.get(&path).map(|hash| hash.trim_end_matches('='));
             if original.is_none() && path.is_backup() {
-                captured.notes.push(format!("{name}/{path} looks like a backup, and is left out"));
+                captured.findings.push(Finding::note(
+                    "left-out",
+                    format!("{name}/{path} looks like a backup, and is left out"),
+                ));
             } else if is_binary {
-                captured.problems.push(cannot(&format_args!("{name}/{path} is not UTF-8 text")));
-            } else if self.by_record
+                captured.fail(cannot(&format_args!("{name}/{path} is not UTF-8 text")));
+            } else if self.capture.against.is_none()
                 && vouched != hash_of(&original).map(|hash| hash.for_record()).as_deref()
             {
-                captured.problems.push(format!(
+                captured.fail(format!(
                     "by RECORD, {name}/{path} was not installed from the published wheel; name the wheel or folder that it came from with --against"
                 ));
             } else {
@@ -79,7 +84,7 @@ impl Capture<'_> {
 
     /// The files that may not be as the installer left them.
     fn suspects(&self, record: Option<&Record>) -> Result<BTreeSet<RelPath>> {
-        if record.is_none() && self.by_record {
+        if record.is_none() && self.capture.against.is_none() {
             let error = Error::refused("this copy has no RECORD to tell which wheel it came from");
             return Err(error.advise("name the originals with --against"));
         }
@@ -108,7 +113,7 @@ fn unpatched(package: &Package, patched: &Plan, path: &RelPath) -> Result<Option
     let merged = || {
         let (base, later) = (ours.document()?, &disk.document()?);
         let undoing = AnchoredChange::between(base, ours.original_document()?.text());
-        let merged = Merge { base, later, kinship: Kinship::Edited }.carry(&undoing).ok()?;
+        let merged = Merge { base, later, similarity: Similarity::Edited }.carry(&undoing).ok()?;
         Some(Splice::render(later.text(), &merged.splices))
     };
     Ok(merged().map(|text| Some(Rc::new(Content::new(text.into_bytes(), 0o644)))))

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::carry::{Trees, is_same, summary};
 use super::workdir::Resolver;
-use super::{Conflict, RebasedPatch, Standing};
-use crate::author::manuscript::rediff;
+use super::{Conflict, PatchOutcome, RebasedPatch};
+use crate::author::editor::rediff;
 use crate::base::{Result, limits, read_bytes};
 use crate::patch::{Patch, Unsaved};
 use crate::plan::{EditReport, Outcome, Plan, Step};
@@ -57,9 +57,9 @@ pub fn carry(
     let mut unsaved = Unsaved::new();
     result.conflicts = carried.conflicts.into_values().collect();
     result.outcome = match () {
-        _ if !result.conflicts.is_empty() => Standing::InConflict,
-        _ if wanted.is_empty() => Standing::MergedUpstream,
-        _ if stale.is_empty() && after.fits() => Standing::Fits,
+        _ if !result.conflicts.is_empty() => PatchOutcome::InConflict,
+        _ if wanted.is_empty() => PatchOutcome::MergedUpstream,
+        _ if stale.is_empty() && after.fits() => PatchOutcome::Fits,
         _ => {
             let bytes = read_bytes(path, limits::ALL_INPUT)?;
             unsaved.insert(
@@ -68,18 +68,18 @@ pub fn carry(
             );
             let proof = Plan::of_edits(&trees.new, &patch.reread(&unsaved)?.edits)?;
             if proof.fits() && is_same(&proof.step(), &wanted) {
-                Standing::Carried
+                PatchOutcome::Carried
             } else {
                 let why = proof.patches[0].failures().join("; ");
                 result.conflicts.push(Conflict::because(format!(
                     "the merged change cannot be written as this diff: {why}"
                 )));
-                Standing::InConflict
+                PatchOutcome::InConflict
             }
         }
     };
     trees.old.take(&step);
-    if result.outcome != Standing::InConflict {
+    if result.outcome != PatchOutcome::InConflict {
         trees.new.take(&wanted);
     }
     Ok(unsaved)

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::base::{RelPath, Result};
 use crate::edit::{
-    AnchoredChange, Change, Changes, Document, Kinship, LineMerge, Merge, Merged, NoPlace, Splice,
-    Statements, imports_for, nearest,
+    AnchoredChange, Change, Changes, Document, LineMerge, Merge, Merged, NoPlace, Similarity,
+    Splice, Statements, imports_for, nearest,
 };
 use crate::tree::{Tree, text_of};
 
@@ -234,7 +234,7 @@ impl FileChanges<'_> {
     ) -> Result<Vec<(RelPath, Document)>> {
         let lines = self.base.slice(&change.anchor).lines().map(str::trim);
         let line = lines.max_by_key(|line| line.len()).unwrap_or_default();
-        let kinship = if scope.is_none() { Kinship::SameFile } else { Kinship::OtherFile };
+        let similarity = if scope.is_none() { Similarity::SameFile } else { Similarity::OtherFile };
         let top = scope.and_then(|name| name.split('.').next());
         let has_def = |file: &Document| {
             scope.zip(top).is_some_and(|(name, top)| {
@@ -244,7 +244,7 @@ impl FileChanges<'_> {
         let had_it = |later: &Document| {
             has_def(later)
                 || (later.text().contains(line)
-                    && Merge { base: self.base, later, kinship }.find(&change.anchor).is_ok())
+                    && Merge { base: self.base, later, similarity }.find(&change.anchor).is_ok())
         };
         let mut holders = Vec::new();
         for path in

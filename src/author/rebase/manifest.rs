@@ -8,9 +8,9 @@ use super::fixes::{fixes, is_of_every_match};
 use super::follow::Conflict;
 use super::rewrite::{Fix, Position, Rewrite};
 use super::workdir::Resolver;
-use crate::author::manuscript::Manuscript;
+use crate::author::editor::ManifestEditor;
 use crate::author::tables::replace;
-use crate::base::{Location, RelPath, Result};
+use crate::base::{EditName, Location, RelPath, Result};
 use crate::edit::{Pick, TextOp};
 use crate::patch::{Edit, Op};
 use crate::plan::{Outcome, Plan, Step};
@@ -19,19 +19,18 @@ use crate::tree::Tree;
 /// One edit in the result of a rebase.
 #[derive(Serialize)]
 pub struct RebasedEdit {
-    /// Its place in the manifest as it was, from 1.
-    pub edit: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
+    /// Its place is that in the manifest as it was.
+    #[serde(flatten)]
+    pub name: EditName,
     pub at: Option<Location>,
     #[serde(flatten)]
-    pub outcome: RebaseOutcome,
+    pub outcome: EditOutcome,
 }
 
 /// What became of an edit.
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "kebab-case")]
-pub enum RebaseOutcome {
+pub enum EditOutcome {
     Fits,
     /// It is for other releases, or it is not required and cannot be carried over.
     Skipped,
@@ -44,7 +43,7 @@ pub enum RebaseOutcome {
 
 /// A manifest's rebase under way.
 pub struct Rebaser<'a, 't> {
-    pub script: Manuscript<'a>,
+    pub script: ManifestEditor<'a>,
     trees: &'a mut Trees<'t>,
     /// How many edits of the script have been dealt with, and how many are to come.
     done: usize,
@@ -53,7 +52,7 @@ pub struct Rebaser<'a, 't> {
 }
 
 impl<'a, 't> Rebaser<'a, 't> {
-    pub fn new(mut script: Manuscript<'a>, trees: &'a mut Trees<'t>) -> Self {
+    pub fn new(mut script: ManifestEditor<'a>, trees: &'a mut Trees<'t>) -> Self {
         let versions = trees.old.version().zip(trees.new.version());
         let wider = script
             .patch
@@ -75,8 +74,7 @@ impl<'a, 't> Rebaser<'a, 't> {
             self.left -= 1;
             let outcome = self.edit(edit, &format!("edit-{}", index + 1), resolver)?;
             edits.push(RebasedEdit {
-                edit: index + 1,
-                id: edit.id.clone(),
+                name: EditName { edit: index + 1, id: edit.id.clone(), hunk: None },
                 at: edit.at.clone(),
                 outcome,
             });
@@ -84,7 +82,7 @@ impl<'a, 't> Rebaser<'a, 't> {
         Ok(edits)
     }
 
-    fn edit(&mut self, edit: &Edit, part: &str, resolver: &mut Resolver) -> Result<RebaseOutcome> {
+    fn edit(&mut self, edit: &Edit, part: &str, resolver: &mut Resolver) -> Result<EditOutcome> {
         let required = [Edit { optional: false, ..edit.clone() }];
         let [before, after] =
             [&self.trees.old, &self.trees.new].map(|tree| Plan::of_edits(tree, &required));
@@ -111,9 +109,9 @@ impl<'a, 't> Rebaser<'a, 't> {
             Err(conflict.clone())
         } else if as_it_is.is_some_and(|step| is_same(&step, &wanted)) {
             Ok(match report.outcome {
-                Outcome::Skipped => RebaseOutcome::Skipped,
-                Outcome::AlreadyPresent => RebaseOutcome::AlreadyPresent,
-                _ => RebaseOutcome::Fits,
+                Outcome::Skipped => EditOutcome::Skipped,
+                Outcome::AlreadyPresent => EditOutcome::AlreadyPresent,
+                _ => EditOutcome::Fits,
             })
         } else {
             let mut fixes = fixes(edit, &wanted, evidence, &self.trees.new);
@@ -141,15 +139,15 @@ impl<'a, 't> Rebaser<'a, 't> {
     fn finish(
         &mut self,
         edit: &Edit,
-        result: Result<RebaseOutcome, Conflict>,
+        result: Result<EditOutcome, Conflict>,
         before: &Step,
-    ) -> RebaseOutcome {
+    ) -> EditOutcome {
         self.trees.old.take(before);
         self.done = self.script.manifest["edit"]
             .as_array_of_tables()
             .map_or(self.done + 1, |all| all.len() - self.left);
         result.unwrap_or_else(|conflict| {
-            if edit.optional { RebaseOutcome::Skipped } else { RebaseOutcome::Conflict(conflict) }
+            if edit.optional { EditOutcome::Skipped } else { EditOutcome::Conflict(conflict) }
         })
     }
 
@@ -176,7 +174,7 @@ impl<'a, 't> Rebaser<'a, 't> {
         fixes: &[(Option<RelPath>, Fix)],
         wanted: &Step,
         before: &Step,
-    ) -> Result<Option<RebaseOutcome>> {
+    ) -> Result<Option<EditOutcome>> {
         for position in [Position::Last, Position::First, Position::Apart] {
             for (file, fix) in fixes {
                 let rewrite =
@@ -196,8 +194,8 @@ impl<'a, 't> Rebaser<'a, 't> {
                 {
                     self.script = trial;
                     return Ok(Some(match fix {
-                        Fix::Guard(_) | Fix::Needless => RebaseOutcome::AlreadyPresent,
-                        _ => RebaseOutcome::Rebased { file: file.clone() },
+                        Fix::Guard(_) | Fix::Needless => EditOutcome::AlreadyPresent,
+                        _ => EditOutcome::Rebased { file: file.clone() },
                     }));
                 }
             }

@@ -5,6 +5,7 @@ mod copies;
 mod diff;
 mod fixes;
 mod follow;
+mod job;
 mod manifest;
 mod rewrite;
 mod workdir;
@@ -13,23 +14,25 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::manuscript::Manuscript;
-use crate::base::{Error, Location, Result, limits, read_bytes};
-use crate::check::Checks;
-use crate::engine::Run;
+use super::editor::ManifestEditor;
+use crate::base::{
+    Error, Finding, Location, RelPath, Result, Severity, Version, limits, read_bytes,
+};
+use crate::check::{CheckOptions, Checks};
+use crate::engine::{Run, problems_and_notes};
 use crate::patch::{Patch, Unsaved};
 use crate::plan::{Outcome, PatchReport, Plan};
 use crate::tree::{Files, LayeredTree, Tree};
 use carry::Trees;
-pub use copies::copies;
 pub use follow::Conflict;
+pub use job::RebaseJob;
 use manifest::Rebaser;
-pub use manifest::{RebaseOutcome, RebasedEdit};
+pub use manifest::{EditOutcome, RebasedEdit};
 use workdir::Resolver;
 pub use workdir::Workdir;
 
 /// What to rebase.
-pub struct Rebase<'a> {
+struct Rebase<'a> {
     pub patches: &'a [Patch],
     /// The lines of the series that name them.
     pub listed: &'a [(Location, PathBuf)],
@@ -41,14 +44,21 @@ pub struct Rebase<'a> {
     pub workdir: Option<&'a Workdir>,
 }
 
-#[derive(Default)]
+/// The result of a rebase, which is also its `--json` output.
+#[derive(Default, Serialize)]
 pub struct Rebased {
+    pub from: Option<Version>,
+    pub to: Option<Version>,
+    pub changed: bool,
+    pub written: bool,
     pub patches: Vec<RebasedPatch>,
-    /// The user's files that must change.
+    /// The user's files that must change, and those changes.
+    #[serde(skip)]
     pub unsaved: Unsaved,
-    /// What the checks have against the result, and what they only warn of.
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
+    pub diff: String,
+    /// What the checks and the search for releases have found.
+    #[serde(flatten, serialize_with = "problems_and_notes")]
+    pub findings: Vec<Finding>,
     /// The files in the workdir that wait for a person.
     pub waiting: Vec<PathBuf>,
 }
@@ -57,7 +67,7 @@ pub struct Rebased {
 pub struct RebasedPatch {
     pub name: String,
     pub file: Option<PathBuf>,
-    pub outcome: Standing,
+    pub outcome: PatchOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,7 +82,7 @@ pub struct RebasedPatch {
 /// What became of a patch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum PatchOutcome {
     Fits,
     Carried,
     MergedUpstream,
@@ -82,8 +92,56 @@ pub enum Standing {
 
 impl Rebased {
     pub fn is_ok(&self) -> bool {
-        self.problems.is_empty()
-            && self.patches.iter().all(|patch| patch.outcome != Standing::InConflict)
+        !self.findings.iter().any(Finding::is_error)
+            && self.patches.iter().all(|patch| patch.outcome != PatchOutcome::InConflict)
+    }
+
+    /// An error for each conflict, with its texts, and a note for each edit that changed.
+    pub fn outcomes(&self) -> Vec<(Finding, Option<&Conflict>)> {
+        let mut all = Vec::new();
+        for patch in &self.patches {
+            let own = |finding| Finding { patch: Some(patch.name.clone()), ..finding };
+            for RebasedEdit { name, at, outcome } in &patch.edits {
+                let (finding, conflict) = match outcome {
+                    EditOutcome::Conflict(one) if patch.outcome == PatchOutcome::InConflict => (
+                        Finding { at: at.clone(), ..Finding::error("conflict", &one.reason) },
+                        Some(one),
+                    ),
+                    EditOutcome::AlreadyPresent
+                        if patch.outcome != PatchOutcome::MergedUpstream =>
+                    {
+                        (Finding::note("merged-upstream", "it is merged upstream"), None)
+                    }
+                    EditOutcome::Rebased { file } => {
+                        let place =
+                            String::from_iter(file.iter().map(|file| format!(", in {file}")));
+                        (Finding::note("carried", format!("it is carried over{place}")), None)
+                    }
+                    _ => continue,
+                };
+                all.push((Finding { edit: Some(name.clone()), ..own(finding) }, conflict));
+            }
+            let severity = if patch.outcome == PatchOutcome::InConflict {
+                Severity::Error
+            } else {
+                Severity::Note
+            };
+            all.extend(
+                patch
+                    .conflicts
+                    .iter()
+                    .map(|one| (own(Finding::new(severity, "conflict", &one.reason)), Some(one))),
+            );
+        }
+        all
+    }
+
+    pub fn all_findings(&self) -> Vec<Finding> {
+        self.outcomes()
+            .into_iter()
+            .map(|(finding, _)| finding)
+            .chain(self.findings.clone())
+            .collect()
     }
 
     pub fn dropped(&self) -> Vec<&Path> {
@@ -98,8 +156,8 @@ impl Rebased {
 impl Rebase<'_> {
     pub fn run(&self) -> Result<Rebased> {
         let all = || self.with.iter().chain(self.patches);
-        let lenient = Checks { python: self.checks.python, imports: true, ..Checks::default() };
-        let old = Run::new([self.from], all(), &lenient)?;
+        let options = CheckOptions { strict: false, types: false, ..self.checks.options.clone() };
+        let old = Run::new([self.from], all(), Some(&Checks { options: &options, ..self.checks }))?;
         if let Some(failure) = old.report().failures().first() {
             let release = self
                 .from
@@ -122,7 +180,7 @@ impl Rebase<'_> {
             (resolver.patch, resolver.is_optional) = (patch.name.clone(), patch.optional);
             let (result, unsaved) =
                 self.carry(patch, reports, is_given, &mut trees, &mut resolver)?;
-            if is_given && result.outcome == Standing::InConflict {
+            if is_given && result.outcome == PatchOutcome::InConflict {
                 let message =
                     format!("`{}` does not fit {}", patch.name, self.to.location().display());
                 return Err(Error::refused(message).advise("rebase it first"));
@@ -150,7 +208,7 @@ impl Rebase<'_> {
         let mut result = RebasedPatch {
             name,
             file: path,
-            outcome: Standing::Skipped,
+            outcome: PatchOutcome::Skipped,
             reason: None,
             upstream,
             dropped: false,
@@ -170,7 +228,8 @@ impl Rebase<'_> {
                 || (new.outcome == Outcome::AlreadyPresent && patch.as_plain_diff().is_some()) =>
             {
                 own.old.take(&before.step());
-                (result.outcome, result.reason) = (Standing::MergedUpstream, new.reason.clone());
+                (result.outcome, result.reason) =
+                    (PatchOutcome::MergedUpstream, new.reason.clone());
             }
             // One that is switched off is still carried, if it fits where it stands.
             _ if old.is_passed_over() && !(patch.is_off && before.fits()) => {
@@ -180,10 +239,10 @@ impl Rebase<'_> {
                 unsaved = diff::carry(patch, path, &before, &mut own, resolver, &mut result)?
             }
             Some(path) => {
-                let mut rebaser = Rebaser::new(Manuscript::open(patch, path)?, &mut own);
+                let mut rebaser = Rebaser::new(ManifestEditor::open(patch, path)?, &mut own);
                 result.edits = rebaser.run(resolver)?;
                 unsaved = rebaser.script.unsaved();
-                result.outcome = standing(&result.edits, !unsaved.is_empty());
+                result.outcome = outcome_of(&result.edits, !unsaved.is_empty());
             }
             None => {
                 let after = Plan::of_edits(&own.new, &patch.edits)?;
@@ -192,13 +251,14 @@ impl Rebase<'_> {
                 result
                     .conflicts
                     .extend(after.patches[0].failures().into_iter().map(Conflict::because));
-                result.outcome = if after.fits() { Standing::Fits } else { Standing::InConflict };
+                result.outcome =
+                    if after.fits() { PatchOutcome::Fits } else { PatchOutcome::InConflict };
             }
         }
         let (old_files, mut new_files) = (own.old.files, own.new.files);
-        if patch.optional && result.outcome == Standing::InConflict {
+        if patch.optional && result.outcome == PatchOutcome::InConflict {
             (result.outcome, result.reason) =
-                (Standing::Skipped, Some("it is optional, and in conflict".into()));
+                (PatchOutcome::Skipped, Some("it is optional, and in conflict".into()));
             (unsaved, new_files) = (Unsaved::new(), Files::new());
         }
         if !old.is_passed_over() {
@@ -206,7 +266,7 @@ impl Rebase<'_> {
             trees.new.files.extend(new_files);
         }
         let is_required = self.patches.iter().any(|other| other.requires.contains(&patch.name));
-        result.dropped = result.outcome == Standing::MergedUpstream
+        result.dropped = result.outcome == PatchOutcome::MergedUpstream
             && patch.as_plain_diff().is_some()
             && !is_required;
         Ok((result, unsaved))
@@ -222,21 +282,19 @@ impl Rebase<'_> {
             let is_changed = patch.files().any(|file| rebased.unsaved.contains_key(file));
             stack.push(if is_changed { patch.reread(&rebased.unsaved)? } else { patch.clone() });
         }
-        let report = Run::new([self.to], &stack, &self.checks)?.report();
-        (rebased.problems, rebased.warnings) = (report.failures(), report.warnings());
+        let report = Run::new([self.to], &stack, Some(&self.checks))?.report();
+        rebased.findings.extend(
+            report.findings().into_iter().filter(|finding| finding.severity > Severity::Note),
+        );
         for report in &report.packages[0].patches {
             let Some(own) = rebased.patches.iter_mut().find(|own| own.name == report.name) else {
                 continue;
             };
             if report.outcome.is_failure() {
-                own.outcome = Standing::InConflict;
-                let edits = report
-                    .edits
-                    .iter()
-                    .filter(|edit| edit.outcome.is_failure())
-                    .filter_map(|edit| edit.file.as_ref());
-                for path in edits.chain(
-                    report.warnings.iter().filter(|one| one.fatal).map(|one| &one.fault.file),
+                own.outcome = PatchOutcome::InConflict;
+                let errors = report.findings().filter(|(finding, _)| finding.is_error());
+                for path in &Vec::from_iter(
+                    errors.filter_map(|(error, _)| RelPath::parse(&error.file?).ok()),
                 ) {
                     let last = resolver
                         .results
@@ -251,7 +309,7 @@ impl Rebase<'_> {
                     )?;
                 }
             } else if report.outcome == Outcome::Skipped
-                && own.outcome == Standing::Fits
+                && own.outcome == PatchOutcome::Fits
                 && report.reason.is_some()
             {
                 own.reason = report.reason.clone();
@@ -275,17 +333,17 @@ impl Rebase<'_> {
     }
 }
 
-fn standing(edits: &[RebasedEdit], is_changed: bool) -> Standing {
-    let any = |test: fn(&RebaseOutcome) -> bool| edits.iter().any(|edit| test(&edit.outcome));
+fn outcome_of(edits: &[RebasedEdit], is_changed: bool) -> PatchOutcome {
+    let any = |test: fn(&EditOutcome) -> bool| edits.iter().any(|edit| test(&edit.outcome));
     let makes_a_change =
-        any(|outcome| matches!(outcome, RebaseOutcome::Fits | RebaseOutcome::Rebased { .. }));
+        any(|outcome| matches!(outcome, EditOutcome::Fits | EditOutcome::Rebased { .. }));
     match () {
-        _ if any(|outcome| matches!(outcome, RebaseOutcome::Conflict(_))) => Standing::InConflict,
-        _ if makes_a_change && is_changed => Standing::Carried,
-        _ if makes_a_change => Standing::Fits,
-        _ if any(|outcome| matches!(outcome, RebaseOutcome::AlreadyPresent)) => {
-            Standing::MergedUpstream
+        _ if any(|outcome| matches!(outcome, EditOutcome::Conflict(_))) => PatchOutcome::InConflict,
+        _ if makes_a_change && is_changed => PatchOutcome::Carried,
+        _ if makes_a_change => PatchOutcome::Fits,
+        _ if any(|outcome| matches!(outcome, EditOutcome::AlreadyPresent)) => {
+            PatchOutcome::MergedUpstream
         }
-        _ => Standing::Skipped,
+        _ => PatchOutcome::Skipped,
     }
 }

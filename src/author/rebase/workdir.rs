@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::RebaseJob;
 use super::carry::Carried;
 use super::follow::Conflict;
-use crate::author::manuscript::save;
+use crate::author::editor::save;
 use crate::base::{Error, RelPath, Result, if_exists, limits, read_text, unix_lines};
 use crate::edit::{LineMerge, Splice, has_markers};
 use crate::patch::Unsaved;
@@ -26,20 +26,22 @@ pub struct Workdir(pub PathBuf);
 
 /// A rebase that is under way.
 #[derive(Serialize, Deserialize)]
-pub struct State<T> {
-    pub request: T,
+pub struct SavedRebase {
+    #[serde(rename = "request")]
+    pub job: RebaseJob,
     /// The user's files as they are to be, from just before the first is replaced.
     #[serde(default)]
     pub result: Unsaved,
 }
 
 impl Workdir {
-    pub fn state<T: DeserializeOwned>(&self) -> Result<Option<State<T>>> {
+    pub fn saved(&self) -> Result<Option<SavedRebase>> {
         sealed::read(&self.0.join(STATE))
     }
 
-    pub fn remember(&self, request: impl Serialize, result: Unsaved) -> Result<()> {
-        save(&Unsaved::from([(self.0.join(STATE), sealed::seal(&State { request, result })?)]))
+    pub fn remember(&self, job: &RebaseJob, result: Unsaved) -> Result<()> {
+        let saved = sealed::seal(&SavedRebase { job: job.clone(), result })?;
+        save(&Unsaved::from([(self.0.join(STATE), saved)]))
     }
 
     /// Removes what was handed over, and then the state. Any other file stays.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Item, TableLike};
 
+use crate::author::editor::{ManifestEditor, rediff};
 use crate::author::edits;
-use crate::author::manuscript::{Manuscript, rediff};
 use crate::author::tables::replace;
 use crate::base::{RelPath, Result, limits, read_bytes, whole_lines};
 use crate::edit::{Document, InsertedLines, Pick, Splice, TextOp};
@@ -17,10 +17,10 @@ use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of, with_text};
 
 /// `wanted` are the files that are to differ from what the manifest makes of `below` now.
 pub fn into_manifest<'a>(
-    mut script: Manuscript<'a>,
+    mut script: ManifestEditor<'a>,
     below: &dyn Tree,
     wanted: &Files,
-) -> Result<Manuscript<'a>> {
+) -> Result<ManifestEditor<'a>> {
     let (edits, mut tree, mut steps) = (&script.patch.edits, LayeredTree::new(below), Vec::new());
     for edit in edits {
         let step = Plan::of_edits(&tree, std::slice::from_ref(edit))?.step();
@@ -107,7 +107,7 @@ fn share_out(edit: &Edit, step: &Step, rest: &mut Files) -> Step {
     revised
 }
 
-impl Manuscript<'_> {
+impl ManifestEditor<'_> {
     /// Makes the edit at `index` give `step`, which differs from its own in the `stale` files.
     /// `None` if it cannot.
     fn fold(

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::{Refresh, result};
 use crate::base::{Error, RelPath, Result};
 use crate::edit::{Splice, kept_lines};
-use crate::engine::{Origin, Release, Releases, origins};
+use crate::engine::{LineOrigin, Release, Releases, origins};
 use crate::plan::{Plan, Step};
 use crate::store::Package;
 use crate::tree::{Content, Files, Selector, Tree, hash_of, text_of, with_text};
@@ -124,7 +124,7 @@ pub fn beneath_later_patches(
         numbers.push(lines.start.saturating_add_signed(growth));
         growth += splice.text.lines().count() as isize - lines.len() as isize;
         let author = |line: usize| match origins.get(line) {
-            Some(&Origin::Step(step)) if step != own => Some(step),
+            Some(&LineOrigin::Step(step)) if step != own => Some(step),
             _ => None,
         };
         let around = lines

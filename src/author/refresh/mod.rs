@@ -6,10 +6,10 @@ mod hand;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::manuscript::{Manuscript, changes_to, rediff, save};
+use super::editor::{ManifestEditor, changes_to, rediff, save};
 use crate::base::{Error, Globs, RelPath, Result, limits, read_bytes};
 use crate::edit::Splice;
-use crate::engine::{Environment, Opened, Release, Report};
+use crate::engine::{Access, ChangeRequest, Environment, Opened, Release, Report};
 use crate::patch::{Kind, Loader, Patch, Unsaved};
 use crate::plan::{Draft, Plan, Step};
 use crate::store::Package;
@@ -41,25 +41,27 @@ impl Refresh<'_> {
         let kind = Kind::of(self.file).unwrap_or(Kind::Diff);
         let named = Loader::default().file(self.file, kind)?;
         let wanted = if kind == Kind::Manifest { std::slice::from_ref(&named) } else { &[] };
-        let mut opened = self.environment.hold(wanted)?;
+        let mut opened = self.environment.open_whole(wanted, Access::Write)?;
         let (index, patch) = self.as_applied(&opened, named)?;
         let mut notes = Vec::new();
         let edited = self.hand_edits(&mut opened.packages[index], &opened.python, &mut notes)?;
         let unsaved = fold_in(&opened.packages[index], &patch, &edited)?;
 
         let (revised, diff) = (patch.reread(&unsaved)?, changes_to(&unsaved)?);
-        let mut report = self.environment.revise(&mut opened, &revised, false)?;
-        // The patch goes first. Were the run to end between the two, it can be made again.
-        if report.is_ok() && !self.dry_run {
+        let request = ChangeRequest::Add(std::slice::from_ref(&revised));
+        let proposal = opened.propose(request, Some(&opened.checks()))?;
+        let mut report = if proposal.report.is_ok() && !self.dry_run {
+            // The patch goes first. Were the run to end between the two, it can be made again.
             save(&unsaved)?;
-            report = self.environment.revise(&mut opened, &revised, true).map_err(|error| {
-                error.advise(format!(
-                    "{} has the edits; run `refresh` again to record that",
-                    self.file.display()
-                ))
-            })?;
-        }
-        report.notes.extend(notes);
+            let advice = format!(
+                "{} has the edits; run `refresh` again to record that",
+                self.file.display()
+            );
+            opened.commit(proposal).map_err(|error| error.advise(advice))?
+        } else {
+            proposal.report
+        };
+        report.note("left-out", notes);
         Ok(Refreshed { folded: edited.into_keys().collect(), unsaved, diff, report })
     }
 
@@ -166,7 +168,7 @@ fn rewritten(
             step.get(&path).map_or_else(|| below.read(&path), |[_, after]| Ok(after.clone()))?,
         );
     }
-    Ok(fold::into_manifest(Manuscript::open(patch, path)?, below, &wanted)?.unsaved())
+    Ok(fold::into_manifest(ManifestEditor::open(patch, path)?, below, &wanted)?.unsaved())
 }
 
 /// Whether the disk has every change that the patch's files have had since it was applied, as

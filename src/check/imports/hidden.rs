@@ -1,12 +1,13 @@
 //! Added modules that share their name with another, of which Python takes only one: a package
 //! first, then a library, then a `.py` file, and last a folder with no `__init__.py`.
 
-use crate::base::{RelPath, Result};
+use crate::base::{Check, Finding, RelPath, Result};
+use crate::check::finding;
 use crate::check::modules::{Found, Modules};
-use crate::plan::{Fault, Plan, WarningKind};
+use crate::plan::Plan;
 
-pub fn faults(plan: &Plan, after: &Modules) -> Result<Vec<Fault>> {
-    let mut faults = Vec::new();
+pub fn hidden(plan: &Plan, after: &Modules) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
     let is_added =
         |path: &RelPath| plan.files.get(path).is_some_and(|draft| draft.original.is_none());
     for (path, _) in plan.changed().filter(|(path, _)| is_added(path)) {
@@ -19,9 +20,9 @@ pub fn faults(plan: &Plan, after: &Modules) -> Result<Vec<Fault>> {
             }
             _ => continue,
         };
-        faults.push(Fault::new(WarningKind::HiddenModule, path, 1, message));
+        findings.push(finding(Check::HiddenModule, false, path, 1, message));
     }
-    Ok(faults)
+    Ok(findings)
 }
 
 /// The file that Python takes in place of `path`, or of a folder on the way to it.
@@ -40,9 +41,10 @@ fn winner_over(path: &RelPath, name: &str, after: &Modules) -> Result<Option<Rel
 fn loser_to(path: &RelPath, after: &Modules) -> Result<Option<RelPath>> {
     Ok(match path.as_str().strip_suffix("/__init__.py") {
         Some(stem) => after.file(&format!("{stem}.py")).or(after.library(stem)?),
-        None => {
-            let folder = format!("{}/", path.as_str().trim_end_matches(".py"));
-            after.starting_with(&folder)?.find(|file| file.is_python()).cloned()
-        }
+        None => after
+            .files_below(path.as_str().trim_end_matches(".py"))?
+            .into_iter()
+            .find(|file| file.is_python())
+            .cloned(),
     })
 }

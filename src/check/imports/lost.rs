@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Lack, Packages};
-use crate::base::{Lines, RelPath, Result};
+use crate::base::{Check, Finding, Lines, RelPath, Result};
+use crate::check::finding;
 use crate::check::modules::{Found, Modules};
-use crate::check::source::{Import, When};
-use crate::plan::{Fault, Plan, WarningKind};
+use crate::plan::Plan;
+use crate::python::{Import, When};
 
 /// A module or a member that was there.
 struct Loss<'a> {
@@ -22,8 +23,8 @@ struct Loss<'a> {
 /// An import that a loss breaks: when it does, and its file and line.
 type Victim = (When, String, usize);
 
-/// One fault for each loss that breaks an import.
-pub fn faults(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fault>> {
+/// One finding for each loss that breaks an import.
+pub fn lost(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Finding>> {
     let losses = losses(plan, before.0[0], after.0[0])?;
     let mut by_word = HashMap::<_, Vec<_>>::new();
     losses
@@ -68,7 +69,7 @@ pub fn faults(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fa
             Ok(())
         })?;
     }
-    Ok(victims.into_iter().map(|(cause, victims)| losses[cause].fault(victims)).collect())
+    Ok(victims.into_iter().map(|(cause, victims)| losses[cause].finding(victims)).collect())
 }
 
 fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<Loss<'a>>> {
@@ -95,7 +96,7 @@ fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<L
         let (source, mut gone) = (before.source(path)?, Vec::from_iter(had.difference(&kept)));
         gone.sort();
         for name in gone {
-            let at = source.as_ref().and_then(|source| source.names.get(name)).map(|name| name.at);
+            let at = source.as_ref().and_then(|source| source.names.get(name)).map(|(at, _)| *at);
             let line = at.zip(draft.original_document()).map(|(at, file)| file.index(at) + 1);
             losses.push(Loss { path, module: module.clone(), member: Some(name.clone()), line });
         }
@@ -117,7 +118,7 @@ impl Loss<'_> {
         }
     }
 
-    fn fault(&self, mut victims: Vec<Victim>) -> Fault {
+    fn finding(&self, mut victims: Vec<Victim>) -> Finding {
         victims.sort();
         let (when, file, line) = &victims[0];
         let others =
@@ -135,11 +136,10 @@ impl Loss<'_> {
                 self.module
             ),
         };
-        Fault {
-            is_removed: true,
-            sought: self.member.clone(),
-            breaks_at_load: *when == When::AtLoad,
-            ..Fault::new(WarningKind::Import, self.path, self.line.unwrap_or(1), message)
+        Finding {
+            name: self.member.clone(),
+            breaks_at_load: Some(*when == When::AtLoad),
+            ..finding(Check::Import, true, self.path, self.line.unwrap_or(1), message)
         }
     }
 }

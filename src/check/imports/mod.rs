@@ -5,10 +5,14 @@ mod lost;
 
 use std::collections::HashSet;
 
+pub use hidden::hidden;
+pub use lost::lost;
+
+use super::finding;
 use super::modules::{Found, Modules};
-use super::source::{Import, Source, When};
-use crate::base::Result;
-use crate::plan::{Fault, Plan, WarningKind};
+use crate::base::{Check, Finding, Result};
+use crate::plan::Plan;
+use crate::python::{Attempt, Import, Module, When};
 
 /// The patched packages of one environment, before their patches or after.
 pub struct Packages<'a>(pub Vec<&'a Modules<'a>>);
@@ -35,20 +39,9 @@ impl<'a> Packages<'a> {
             return Ok(Some(Lack::Module));
         }
         // Every module has these, and a package has `__path__`.
-        let is_given = |name: &str| {
-            [
-                "*",
-                "__name__",
-                "__doc__",
-                "__file__",
-                "__path__",
-                "__package__",
-                "__spec__",
-                "__loader__",
-                "__dict__",
-            ]
-            .contains(&name)
-        };
+        const GIVEN: &str =
+            "* __name__ __doc__ __file__ __path__ __package__ __spec__ __loader__ __dict__";
+        let is_given = |name: &str| GIVEN.split(' ').any(|given| given == name);
         let Some(member) = member.as_deref().filter(|name| !is_given(name)) else {
             return Ok(None);
         };
@@ -57,48 +50,48 @@ impl<'a> Packages<'a> {
         Ok((!has_it).then_some(Lack::Member))
     }
 
-    /// The lack, and when it strikes, if `import` of `source` can fail with nothing to catch that.
-    fn failure(&self, source: &Source, import: &Import) -> Result<Option<(Lack, When)>> {
-        let Some(lack) = (if import.when < When::Guarded { self.lack(import)? } else { None })
+    /// The lack, and when it strikes, if `import` of `source` fails with nothing to catch that.
+    fn failure(&self, source: &Module, import: &Import) -> Result<Option<(Lack, When)>> {
+        let Some(lack) = (if import.when < When::Probed { self.lack(import)? } else { None })
         else {
             return Ok(None);
         };
+        let is_caught = |one: &Import| {
+            if lack == Lack::Module { one.caught.missing_module } else { one.caught.missing_member }
+        };
         // As in `if HAS_IT:`, after a `try` has found out.
         let was_tried = |other: &Import| {
-            other.when == When::Guarded
+            is_caught(other)
                 && other.module == import.module
                 && (lack == Lack::Module || other.member == import.member)
         };
-        if import.when == When::Perhaps && source.imports.iter().any(was_tried) {
+        if is_caught(import)
+            || (import.when == When::Perhaps && source.imports.iter().any(was_tried))
+        {
             return Ok(None);
         }
-        let Some(tried) = import.fallback_for.clone() else { return Ok(Some((lack, import.when))) };
-        let tried = &source.imports[tried];
+        let Some(Attempt { imports, has_failed }) = import.after.clone() else {
+            return Ok(Some((lack, import.when)));
+        };
+        let tried = &source.imports[imports];
         for first_choice in tried {
             if self.lack(first_choice)?.is_some() {
-                return Ok(Some((lack, import.when)));
+                return Ok(has_failed.then_some((lack, import.when)));
             }
         }
-        // With no import that is known to fail, an `except` runs only for some other reason.
-        let is_needless =
-            !tried.is_empty() && tried.iter().all(|one| self.holding(&one.module).is_some());
-        Ok((!is_needless).then_some((lack, When::Perhaps)))
+        // Whether an import of another package fails is not known.
+        Ok(match tried.iter().all(|one| self.holding(&one.module).is_some()) {
+            true => (!has_failed).then_some((lack, import.when)),
+            false => Some((lack, When::Perhaps)),
+        })
     }
 }
 
-/// The faults of the first of `after`'s packages, whose plan is `plan`.
-pub fn faults(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fault>> {
-    let mut faults = hidden::faults(plan, after.0[0])?;
-    faults.extend(added(plan, before, after)?);
-    faults.extend(lost::faults(plan, before, after)?);
-    Ok(faults)
-}
-
-/// The imports that a changed file has gained, and that fail.
-fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fault>> {
-    let (mut faults, [old, new]) = (Vec::new(), [before.0[0], after.0[0]]);
+/// The imports that fail, of those that the first of `after`'s packages gains by `plan`.
+pub fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Finding>> {
+    let (mut findings, [old, new]) = (Vec::new(), [before.0[0], after.0[0]]);
     let key = |import: &Import| (import.module.clone(), import.member.clone());
-    // A file that is moved takes its faults along.
+    // A file that is moved takes its findings along.
     let mut inherited = HashSet::new();
     for (path, _) in
         plan.changed().filter(|(path, draft)| path.is_python() && draft.sha256().is_none())
@@ -111,17 +104,12 @@ fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fault>>
     for (path, draft) in plan.changed().filter(|(path, _)| path.is_python()) {
         let (Some(source), Some(file)) = (new.source(path)?, draft.document()) else { continue };
         let original = old.source(path)?.unwrap_or_default();
-        let had = HashSet::<_>::from_iter(
-            original
-                .imports
-                .iter()
-                .map(|one| (&one.module, &one.member, one.when, one.fallback_for.is_none())),
-        );
+        let place = |one: &Import| (key(one), one.when, one.caught, one.after.is_none());
+        let had = HashSet::<_>::from_iter(original.imports.iter().map(place));
         let mut told = HashSet::new();
         for import in &source.imports {
             // A fallback comes into play when its first choice changes, so it is always looked at.
-            let is_old = import.fallback_for.is_none()
-                && had.contains(&(&import.module, &import.member, import.when, true));
+            let is_old = import.after.is_none() && had.contains(&place(import));
             if is_old || (draft.original.is_none() && inherited.contains(&key(import))) {
                 continue;
             }
@@ -139,13 +127,13 @@ fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fault>>
                 _ => format!("there is no module `{module}`"),
             };
             if !failed_before && told.insert((message.clone(), when)) {
-                faults.push(Fault {
-                    sought: member.or(module.rsplit('.').next()).map(str::to_owned),
-                    breaks_at_load: when == When::AtLoad,
-                    ..Fault::new(WarningKind::Import, path, file.index(import.at) + 1, message)
+                findings.push(Finding {
+                    name: member.or(module.rsplit('.').next()).map(str::to_owned),
+                    breaks_at_load: Some(when == When::AtLoad),
+                    ..finding(Check::Import, true, path, file.index(import.at) + 1, message)
                 });
             }
         }
     }
-    Ok(faults)
+    Ok(findings)
 }

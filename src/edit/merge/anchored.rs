@@ -16,7 +16,7 @@ const REWORDED: f32 = 0.8;
 
 /// How the later text came from the base, which decides what counts as the same place in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kinship {
+pub enum Similarity {
     /// Someone edited it, so a diff of the two pairs up their lines.
     Edited,
     /// It is the same file in another release. A diff would also pair up lines that are alike by
@@ -76,7 +76,7 @@ impl AnchoredChange {
 pub struct Merge<'a> {
     pub base: &'a Document,
     pub later: &'a Document,
-    pub kinship: Kinship,
+    pub similarity: Similarity,
 }
 
 impl Merge<'_> {
@@ -85,7 +85,7 @@ impl Merge<'_> {
         &self,
         changes: &'c [AnchoredChange],
     ) -> Result<Merged, (&'c AnchoredChange, NoPlace)> {
-        let edits = (self.kinship == Kinship::Edited)
+        let edits = (self.similarity == Similarity::Edited)
             .then(|| Splice::between(self.base.text(), self.later.text()));
         let (mut splices, mut made) = (Vec::new(), None);
         for change @ AnchoredChange { splice, .. } in changes {
@@ -110,10 +110,10 @@ impl Merge<'_> {
 
     /// The line at which these lines of the base start in the later text.
     pub fn find(&self, lines: &Range<usize>) -> Result<usize, NoPlace> {
-        let Self { base, later, kinship } = *self;
+        let Self { base, later, similarity } = *self;
         let scope = base.scope_of(&base.span(lines));
         let kept = scope.filter(|name| later.outline().named(name).next().is_some());
-        let at_home = kept.is_some() || (scope.is_none() && kinship == Kinship::SameFile);
+        let at_home = kept.is_some() || (scope.is_none() && similarity == Similarity::SameFile);
         let counts = [base, later].map(|text| {
             let mut counts = HashMap::new();
             region(text, kept)

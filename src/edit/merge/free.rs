@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::Changes;
 use super::anchored::indent;
 use super::statements::{Form, Statements, spelled};
-use crate::edit::{Splice, first_word};
+use crate::edit::Splice;
+use crate::python::first_word;
 
 /// Places a change that only adds or removes imports, or only adds classes and defs.
 pub fn place(
@@ -151,7 +152,7 @@ pub fn imports_for(code: &str, ours: &Statements, later: &Statements) -> Option<
     }
     let outline = later.file.outline();
     let last = outline.imports.iter().rfind(|&&start| start < outline.preamble);
-    let at = last
-        .map_or(outline.preamble, |&start| crate::edit::statement_end(later.file.text(), start));
+    let end = |start| outline.statements[outline.statements.partition_point(|&own| own <= start)];
+    let at = last.map_or(outline.preamble, |&start| end(start));
     (!text.is_empty()).then(|| Splice::insert(at, text))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::anchored::indent;
 use super::statements::{Form, Statements, spelled};
-use crate::edit::{Token, tokens};
+use crate::python::{Token, first_word, tokens};
 
 /// Lists within lists are merged no deeper than this.
 const DEEPEST: usize = 16;
@@ -71,6 +71,10 @@ impl Code<'_> {
     }
 }
 
+fn flat(token: &Token) -> String {
+    spelled(std::slice::from_ref(token), Form::Flat)
+}
+
 fn code(sides: &[Code; 3], depth: usize) -> Option<String> {
     let [base, ours, theirs] = sides.each_ref().map(Code::flat);
     if ours == base || ours == theirs {
@@ -82,24 +86,18 @@ fn code(sides: &[Code; 3], depth: usize) -> Option<String> {
     sides.iter().all(|side| side.tokens.len() == count && depth < DEEPEST).then_some(())?;
     let (source, mut merged, mut done) = (sides[2].source, String::new(), sides[2].span()?.start);
     for index in 0..count {
-        let tokens = sides.each_ref().map(|side| side.tokens[index]);
+        let tokens = sides.each_ref().map(|side| &side.tokens[index]);
         let shapes = tokens.map(|token| {
-            if token.is_brackets() {
-                token.text[..1].to_owned()
-            } else {
-                spelled(&[token], Form::Flat)
-            }
+            if token.inside.is_some() { token.text[..1].to_owned() } else { flat(token) }
         });
         shapes.iter().all(|shape| *shape == shapes[0]).then_some(())?;
-        if tokens[0].is_brackets()
-            && spelled(&tokens[..1], Form::Flat) != spelled(&tokens[1..2], Form::Flat)
-        {
+        if tokens[0].inside.is_some() && flat(tokens[0]) != flat(tokens[1]) {
             let lists = [0, 1, 2].map(|side| List::inside(sides[side].source, tokens[side]));
             let is_literal = shapes[0] == "{"
                 || (shapes[0] == "["
                     && sides[0].tokens[..index]
                         .last()
-                        .is_none_or(|last| !last.is_word() || *last == "in"));
+                        .is_none_or(|last| first_word(last.text) != last.text || *last == "in"));
             merged += &source[done..=tokens[2].at];
             merged += &items(
                 lists,
@@ -120,7 +118,7 @@ fn imports(sides: &[Code; 3]) -> Option<String> {
     let list = |side: &Code<'_>| {
         let names = &side.tokens[side.tokens.iter().position(|token| *token == "import")? + 1..];
         Some(match names {
-            [only] if only.is_brackets() => only.at + 1..only.end() - 1,
+            [only] if only.inside.is_some() => only.at + 1..only.end() - 1,
             _ => names.first()?.at..names.last()?.end(),
         })
     };
@@ -132,7 +130,7 @@ fn imports(sides: &[Code; 3]) -> Option<String> {
         lists[1].items.iter_mut().for_each(|item| (item.comment, item.lead) = ("", String::new()));
     }
     let names = items(lists, |_| true, DEEPEST)?;
-    if tokens(&names, 0..names.len()).next().is_none() {
+    if tokens(&names, 0..names.len()).is_empty() {
         return Some(String::new());
     }
     Some([&source[whole.start..spans[2].start], &names, &source[spans[2].end..whole.end]].concat())
@@ -219,9 +217,9 @@ fn items(
 
 impl<'a> Item<'a> {
     /// That of a keyword, a parameter with a type or a default, or a dict's key.
-    fn name(&self) -> Option<Token<'a>> {
-        matches!(self.code.tokens[..], [_, next, ..] if next == "=" || next == ":")
-            .then(|| self.code.tokens[0])
+    fn name(&self) -> Option<&Token<'a>> {
+        matches!(&self.code.tokens[..], [_, next, ..] if *next == "=" || *next == ":")
+            .then(|| &self.code.tokens[0])
     }
 
     fn has(&self, text: &str) -> bool {
@@ -229,25 +227,22 @@ impl<'a> Item<'a> {
     }
 
     fn is_string(&self) -> bool {
-        matches!(self.code.tokens[..], [only] if only.text.starts_with(['"', '\'']))
+        matches!(&self.code.tokens[..], [only] if only.text.starts_with(['"', '\'']))
     }
 
     /// What makes it the same item on another side.
     fn id(&self) -> String {
-        self.name().map_or_else(
-            || spelled(&self.code.tokens, Form::Bare),
-            |name| spelled(&[name], Form::Flat),
-        )
+        self.name().map_or_else(|| spelled(&self.code.tokens, Form::Bare), flat)
     }
 }
 
 impl<'a> List<'a> {
-    fn inside(source: &'a str, brackets: Token) -> Self {
+    fn inside(source: &'a str, brackets: &Token) -> Self {
         Self::new(source, brackets.at + 1..(brackets.end() - 1).max(brackets.at + 1))
     }
 
     fn new(source: &'a str, span: Range<usize>) -> Self {
-        let tokens = Vec::from_iter(tokens(source, span.clone()));
+        let tokens = tokens(source, span.clone());
         // The commas of a comprehension part no items.
         let is_one = tokens.iter().any(|token| *token == "for");
         let groups = Vec::from_iter(

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use similar::DiffTag;
 
-pub use anchored::{AnchoredChange, Kinship, Merge, Merged, NoPlace};
+pub use anchored::{AnchoredChange, Merge, Merged, NoPlace, Similarity};
 pub use free::imports_for;
 pub use lines::{LineMerge, has_markers};
 pub use statements::Statements;
@@ -82,8 +82,8 @@ impl Changes<'_> {
         later: &Statements,
         lines: Option<&LineMerge>,
     ) -> Result<Merged, NoPlace> {
-        let (base, kinship) =
-            (&self.base.file, lines.map_or(Kinship::OtherFile, |_| Kinship::SameFile));
+        let (base, similarity) =
+            (&self.base.file, lines.map_or(Similarity::OtherFile, |_| Similarity::SameFile));
         // Beside a conflict, a diff may have paired up lines that are alike by chance.
         let by_lines = |AnchoredChange { splice, .. }: &AnchoredChange| {
             lines?
@@ -93,10 +93,10 @@ impl Changes<'_> {
         if let Some(splices) = change.parts.iter().map(by_lines).collect() {
             return Ok(Merged { splices, made: None });
         }
-        let anchored = Merge { base, later: &later.file, kinship }.carry(&change.parts);
+        let anchored = Merge { base, later: &later.file, similarity }.carry(&change.parts);
         anchored.map_err(|(_, why)| why).or_else(|why| {
             let by_statements =
-                self.base.is_python.then(|| self.by_statements(change, later, kinship));
+                self.base.is_python.then(|| self.by_statements(change, later, similarity));
             Ok(Merged { splices: by_statements.flatten().ok_or(why)?, made: None })
         })
     }

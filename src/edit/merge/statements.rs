@@ -5,13 +5,11 @@ use std::ops::Range;
 
 use similar::DiffTag;
 
-use super::anchored::{AnchoredChange, Kinship, Merge, indent};
+use super::anchored::{AnchoredChange, Merge, Similarity, indent};
 use super::{Change, Changes, free, lists};
-use crate::base::line_end;
-use crate::edit::{Document, Splice, Token, compare, statement_end, tokens};
+use crate::edit::{Document, Splice, compare};
+use crate::python::{Token, tokens};
 
-/// Brackets are looked into no deeper than this.
-const DEEPEST: usize = 40;
 /// After these, a pair of parentheses around the whole rest says nothing.
 const LEADS: &[&str] =
     &["=", "+=", "-=", "|=", ",", ":", "assert", "elif", "if", "in", "return", "while", "yield"];
@@ -36,10 +34,10 @@ pub enum Form {
 
 impl Statements {
     pub fn new(file: Document, is_python: bool) -> Self {
-        let (text, end) = (file.text(), if is_python { statement_end } else { line_end });
-        let starts =
-            std::iter::successors(Some(0), |&start| (start < text.len()).then(|| end(text, start)))
-                .collect();
+        let starts = match is_python {
+            true => file.outline().statements.clone(),
+            false => (0..=file.count()).map(|line| file.span(&(line..line)).start).collect(),
+        };
         Self { file, is_python, starts, forms: Default::default() }
     }
 
@@ -56,7 +54,7 @@ impl Statements {
     }
 
     pub(super) fn tokens(&self, index: usize) -> Vec<Token<'_>> {
-        tokens(self.file.text(), self.span(&(index..index + 1))).collect()
+        tokens(self.file.text(), self.span(&(index..index + 1)))
     }
 
     /// The file with each statement on a line of its own.
@@ -98,45 +96,41 @@ impl Statements {
 /// Tokens on one line, spelled the same however they were laid out.
 pub fn spelled(code: &[Token], form: Form) -> String {
     let mut words = Vec::new();
-    spell(code, form, 0, &mut words);
+    spell(code, form, &mut words);
     words.join(" ")
 }
 
-fn spell(code: &[Token], form: Form, depth: usize, words: &mut Vec<String>) {
+fn spell(code: &[Token], form: Form, words: &mut Vec<String>) {
     for (index, token) in code.iter().enumerate() {
         let before = code[..index].last().map(|token| token.text);
         if form == Form::Bare && before == Some("import") && code[0] == "from" {
             return;
-        } else if !token.is_brackets() || depth == DEEPEST {
+        }
+        let Some(mut inside) = token.inside.as_deref() else {
             words.push(plain(token.text));
             continue;
-        }
-        let mut inside = Vec::from_iter(token.inside());
+        };
         let commas = inside.iter().filter(|token| **token == ",").count();
         let is_alone = before.is_none_or(|word| LEADS.contains(&word))
             && code.get(index + 1).is_none_or(|next| *next == ":" || *next == ",");
         let is_round = token.text.starts_with('(');
         // The comma of `(1,)` makes the tuple.
-        inside.pop_if(|last| *last == "," && (commas > 1 || !(is_round && is_alone)));
+        if let [items @ .., last] = inside
+            && *last == ","
+            && (commas > 1 || !(is_round && is_alone))
+        {
+            inside = items;
+        }
         let is_plain =
             !inside.is_empty() && commas == 0 && inside.iter().all(|token| *token != "for");
         if is_round && (before == Some("import") || (is_alone && is_plain)) {
-            spell(&inside, form, depth + 1, words);
+            spell(inside, form, words);
         } else {
             words.push(token.text[..1].into());
             if form == Form::Flat {
-                spell(&inside, form, depth + 1, words);
+                spell(inside, form, words);
             }
-            words.push(
-                if is_round {
-                    ")"
-                } else if token.text.starts_with('[') {
-                    "]"
-                } else {
-                    "}"
-                }
-                .into(),
-            );
+            words.push(token.text[token.text.len() - 1..].into());
         }
     }
 }
@@ -157,11 +151,11 @@ impl Changes<'_> {
         &self,
         change: &Change,
         later: &Statements,
-        kinship: Kinship,
+        similarity: Similarity,
     ) -> Option<Vec<Splice>> {
         let (base, ours) = (change.base.clone(), change.ours.clone());
-        self.as_a_whole(Form::Flat, base, ours, later, kinship)
-            .or_else(|| self.one_by_one(change, later, kinship))
+        self.as_a_whole(Form::Flat, base, ours, later, similarity)
+            .or_else(|| self.one_by_one(change, later, similarity))
     }
 
     /// Statements that stand in `later` as they stood, or an insertion between two that do.
@@ -171,9 +165,9 @@ impl Changes<'_> {
         base: Range<usize>,
         ours: Range<usize>,
         later: &Statements,
-        kinship: Kinship,
+        similarity: Similarity,
     ) -> Option<Vec<Splice>> {
-        let merge = Merge { base: self.base.form(form), later: later.form(form), kinship };
+        let merge = Merge { base: self.base.form(form), later: later.form(form), similarity };
         let splice = Splice {
             range: merge.base.span(&base),
             text: self.ours.form(form).slice(&ours).to_owned(),
@@ -203,10 +197,10 @@ impl Changes<'_> {
         &self,
         change: &Change,
         later: &Statements,
-        kinship: Kinship,
+        similarity: Similarity,
     ) -> Option<Vec<Splice>> {
         let merge =
-            Merge { base: self.base.form(Form::Bare), later: later.form(Form::Bare), kinship };
+            Merge { base: self.base.form(Form::Bare), later: later.form(Form::Bare), similarity };
         let [old, new] =
             [merge.base.slice(&change.base), self.ours.form(Form::Bare).slice(&change.ours)]
                 .map(|text| Vec::from_iter(text.lines()));
@@ -217,9 +211,10 @@ impl Changes<'_> {
             at = [base.end, ours.end];
             if op.tag() != DiffTag::Equal {
                 let form = if base.is_empty() { Form::Bare } else { Form::Flat };
-                let placed = self.as_a_whole(form, base.clone(), ours.clone(), later, kinship);
+                let placed = self.as_a_whole(form, base.clone(), ours.clone(), later, similarity);
                 splices.extend(placed.or_else(|| {
-                    free::place(self, base, ours, later).filter(|_| kinship == Kinship::SameFile)
+                    free::place(self, base, ours, later)
+                        .filter(|_| similarity == Similarity::SameFile)
                 })?);
                 continue;
             }
@@ -228,11 +223,12 @@ impl Changes<'_> {
                 if self.base.text_of(&base) == self.ours.text_of(&ours) {
                     continue;
                 }
-                let same = self.as_a_whole(Form::Flat, base.clone(), ours.clone(), later, kinship);
+                let same =
+                    self.as_a_whole(Form::Flat, base.clone(), ours.clone(), later, similarity);
                 splices.extend(same.or_else(|| {
                     let theirs = merge.find(&base).ok().or_else(|| {
                         free::same_import(self.base, base.start, later)
-                            .filter(|_| kinship == Kinship::SameFile)
+                            .filter(|_| similarity == Similarity::SameFile)
                     })?;
                     let text = lists::merge([
                         (self.base, base.start),

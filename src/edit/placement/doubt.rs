@@ -9,8 +9,8 @@ use super::{Candidate, Search, between};
 use crate::edit::document::Document;
 use crate::edit::hunk::{Hunk, image};
 use crate::edit::present;
-use crate::edit::scope::{Scope, defined_name};
 use crate::edit::splice::Miss;
+use crate::python::{Scope, defined_name};
 
 /// How far from its expected line a look-alike casts doubt on a hunk that fits further away.
 const REACH: usize = 1000;

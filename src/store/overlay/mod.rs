@@ -21,12 +21,11 @@ use fs_err::os::unix::fs::symlink;
 use mirror::{Mirror, state_in};
 
 use super::journal::sync;
-use super::{Applied, Turn};
-use crate::base::{OVERLAY, Result, Sha256, if_exists};
+use super::{Applied, PackageLock};
+use crate::base::{OVERLAY, Result, if_exists};
 use crate::tree::{Install, Listing, Tree};
 
 const CURRENT: &str = "current";
-const CHECKED: &str = ".checked";
 
 /// An overlay that no other run can change while this lives. What was built and not
 /// [published](Self::publish) is removed when it ends.
@@ -40,11 +39,11 @@ pub struct Overlay {
     pub staleness: Option<String>,
     /// The packages that this run has copied.
     built: Vec<String>,
-    _turn: Option<Turn>,
+    _lock: Option<PackageLock>,
 }
 
 impl Overlay {
-    /// The packages in `folder`, as far as can be told without waiting for a turn.
+    /// The packages in `folder`, as far as can be told without a lock.
     pub fn peek(folder: &Path) -> Result<Vec<String>> {
         if folder.is_dir() {
             Mirror::names(&folder.join(OVERLAY).join(CURRENT))
@@ -53,16 +52,16 @@ impl Overlay {
         }
     }
 
-    /// Waits for its turn. Only a run that `writes` creates the folder, and tidies up after a crash.
+    /// Locks it. Only a run that `writes` creates the folder, and tidies up after a crash.
     pub fn open(folder: &Path, sources: &[Install], writes: bool) -> Result<Self> {
         let folder = folder::prepare(folder, sources, writes)?;
-        let turn = folder.exists().then(|| Turn::wait(&folder, writes)).transpose()?;
+        let lock = folder.exists().then(|| PackageLock::wait(&folder, writes)).transpose()?;
         folder::refuse_foreign_files(&folder)?;
         let current = if_exists(fs_err::read_link(folder.join(OVERLAY).join(CURRENT)))?;
         let current = current.and_then(|site| site.to_str()?.parse().ok()).unwrap_or(0);
         let packages = Self::peek(&folder)?;
         let overlay =
-            Self { folder, current, packages, staleness: None, built: Vec::new(), _turn: turn };
+            Self { folder, current, packages, staleness: None, built: Vec::new(), _lock: lock };
         if writes {
             overlay.tidy()?;
         }
@@ -218,20 +217,6 @@ impl Overlay {
             fs_err::remove_dir(own)?;
         }
         Ok(())
-    }
-
-    /// Whether the set of patches with this key has passed `sync`'s checks here. While the installs
-    /// stay as they are, it would pass again.
-    pub fn was_checked(&self, key: Sha256) -> bool {
-        let path = self.site(self.current).join(CHECKED);
-        std::fs::read_to_string(path).is_ok_and(|text| text == key.to_string())
-    }
-
-    pub fn set_checked(&self, key: Sha256) {
-        // It only saves time, and the overlay may be read-only.
-        if !self.was_checked(key) {
-            _ = std::fs::write(self.site(self.current).join(CHECKED), key.to_string());
-        }
     }
 
     /// The patches that are applied to an install itself.

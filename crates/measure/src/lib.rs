@@ -1,0 +1,65 @@
+//! Experiments on a running server, and the report made from their logs.
+//!
+//! Nothing here knows about patching: the drivers speak HTTP, and the report reads JSON Lines.
+
+mod clock;
+mod files;
+mod flag;
+mod interrupt;
+mod probe;
+mod remarks;
+mod report;
+mod server;
+mod sweep;
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use common::Output;
+use common::console;
+use common::{Error, Result};
+use files::Versioned;
+
+/// The commands that measure.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Fill a server's prefix cache with unique requests, to see what a full cache costs
+    #[command(after_help = sweep::EXAMPLES)]
+    Sweep(sweep::Args),
+    /// Time cold, full-hit and partial-hit requests at exact context lengths
+    #[command(after_help = probe::EXAMPLES)]
+    Probe(Box<probe::Args>),
+    /// Summarise step logs, cache traces, sweeps and probes, in the terminal or as a page
+    #[command(after_help = report::EXAMPLES)]
+    Report(report::Args),
+}
+
+impl Command {
+    pub fn run(self, output: Output) -> Result<ExitCode> {
+        match self {
+            Self::Sweep(args) => sweep::run(&args)?.show(output),
+            Self::Probe(args) => probe::run(&args, output)?.show(output),
+            Self::Report(args) => report::run(&args)?.show(output),
+        }
+    }
+}
+
+/// What a command has to show. A run that fails part way has a result as well as an error.
+struct Measured<T> {
+    json: T,
+    /// The result, for people. It may be empty.
+    text: String,
+    error: Option<Error>,
+}
+
+impl<T: Serialize> Measured<T> {
+    fn show(self, output: Output) -> Result<ExitCode> {
+        let is_quiet = output.json || self.text.is_empty();
+        let printed = if is_quiet { Ok(()) } else { console::print(self.text + "\n") };
+        match self.error {
+            None => output.show(&remarks::all(), Versioned::new(self.json), || printed),
+            Some(error) => Ok(output.fail(&error, &remarks::all(), Versioned::new(self.json))),
+        }
+    }
+}

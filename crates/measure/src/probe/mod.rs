@@ -1,0 +1,126 @@
+//! `probe`: what a cache hit saves, at exact context lengths.
+//!
+//! ```text
+//! flags ─► plan ─┐
+//!                ├─► cuts (by /tokenize) ─► session: wait for idle, send, check, save
+//! corpus ────────┘
+//! ```
+
+mod args;
+mod corpus;
+mod cut;
+mod plan;
+mod prompts;
+pub mod rows;
+mod session;
+
+use serde::Serialize;
+
+pub use self::args::{Args, EXAMPLES};
+use self::corpus::Corpus;
+use self::plan::{Plan, Step};
+use self::prompts::{EarlierCuts, Prompts};
+use self::rows::{Identity, Request};
+use self::session::Session;
+use super::server::Server;
+use super::{Measured, clock, interrupt};
+use common::Output;
+use common::console;
+use common::table::{Table, count, duration};
+use common::{Error, Result};
+
+/// The output of `--json`.
+#[derive(Serialize)]
+pub struct Probed {
+    executed: bool,
+    plan: Vec<Step>,
+    requests: Vec<Request>,
+}
+
+/// Prints the plan, and with `--execute` carries it out.
+pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
+    // Everything that needs no server is checked first, and in a dry run too.
+    let url = args.server.base_url()?;
+    let plan = Plan::new(args)?;
+    args.check_outputs()?;
+    let corpus = Corpus::read(&args.corpus)?;
+    let earlier = args.reuse_cuts.as_deref().map(EarlierCuts::read).transpose()?;
+
+    if !output.json {
+        console::print(format_args!("{plan}\n"))?;
+    }
+    let mut done = Vec::new();
+    let outcome = match &args.output {
+        Some(output) if args.execute => {
+            args.check_deadline()?;
+            let server = args.server.connect()?.on_one_engine()?;
+            let identity = identify(&server, args, &plan, &corpus)?;
+            let prompts = Prompts::cut(&server, args, &plan, &corpus, earlier.as_ref())?;
+            interrupt::catch()?;
+            Session::start(&server, args, output, identity)?.run(&plan, prompts, &mut done)
+        }
+        _ => {
+            crate::remarks::note(
+                "dry-run",
+                format_args!("nothing was sent; add --execute to run this plan on {url}"),
+            );
+            Ok(())
+        }
+    };
+    Ok(Measured {
+        text: if done.is_empty() { String::new() } else { format!("\n{}", results(&done)) },
+        json: Probed { executed: args.execute, plan: plan.steps, requests: done },
+        error: outcome.err(),
+    })
+}
+
+/// Checks that the server is the one the plan needs, and describes the run.
+fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
+    let max_model_len = server.tokenize("x", args.chat_template_kwargs.as_ref())?.max_model_len;
+    if let Some(cap) = args.cap.filter(|&cap| cap != max_model_len) {
+        return Err(Error::refused(format!(
+            "the server's max_model_len is {max_model_len}, not the {cap} that --cap expects"
+        )));
+    }
+    if let Some(step) =
+        plan.steps.iter().find(|step| step.prompt_tokens + step.max_tokens > max_model_len)
+    {
+        return Err(Error::refused(format!(
+            "a context of {} and {} output tokens exceed the server's max_model_len of \
+             {max_model_len}; lower --contexts or --output-tokens",
+            step.context_tokens, args.output_tokens
+        )));
+    }
+    Ok(Identity {
+        t_unix_ns: clock::now_ns(),
+        model: server.model().to_owned(),
+        max_model_len,
+        seed: args.seed,
+        corpus: corpus.files.clone(),
+        trace_run: args.trace_run.clone(),
+        planned_requests: plan.steps.len(),
+        partial_suffix: args.partial_suffix,
+        output_tokens: args.output_tokens,
+        hit_slack: args.hit_slack,
+        sampling: args.sampling_fields(),
+        fixed_salts: args.cache_salt_prefix.is_some(),
+        dp_rank: server.dp_rank(),
+    })
+}
+
+fn results(done: &[Request]) -> Table {
+    let mut table =
+        Table::new(&["kind"], &["context", "rep", "cached", "uncached", "TTFT", "total"]);
+    for row in done.iter().filter(|row| row.step.kind.is_measured()) {
+        table.push([
+            row.step.kind.to_string(),
+            count(row.step.context_tokens),
+            row.step.rep.to_string(),
+            count(row.cached_tokens),
+            count(row.uncached_tokens),
+            duration(row.ttft_s),
+            duration(row.total_s),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,167 @@
+//! The requests that a probe will send, in order, and what each should find in the cache.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::args::{Args, Mode};
+use common::table::{Table, count};
+use common::{Error, Result};
+
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Takes the cost of first use, so that no measurement does.
+    Warmup,
+    /// Puts a prefix in the cache for the next request.
+    Prime,
+    /// Repeats a request, to learn whether the server reports cache hits at all.
+    Recheck,
+    /// Showed that `/tokenize` counts a chat wrongly, so the plan began again with other cuts.
+    Recount,
+    /// Measured, with nothing cached.
+    Cold,
+    /// Measured, with the whole prompt cached.
+    Full,
+    /// Measured, with all but the suffix cached.
+    Partial,
+}
+
+impl Kind {
+    /// Whether the request's times are a result.
+    pub fn is_measured(self) -> bool {
+        matches!(self, Self::Cold | Self::Full | Self::Partial)
+    }
+
+    /// Whether the plan has such requests. The others are added as the server's answers call for.
+    pub fn is_planned(self) -> bool {
+        !matches!(self, Self::Recheck | Self::Recount)
+    }
+}
+
+/// The name that rows use.
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// One request of the plan.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: Kind,
+    /// The case that it belongs to, such as `partial-131072-r1`. A case has one cache salt.
+    pub case: String,
+    /// The length of the case's measured prompt.
+    pub context_tokens: u64,
+    /// The repetition, from 1. It picks the shuffle of the corpus.
+    pub rep: u64,
+    /// The length of this request's prompt.
+    pub prompt_tokens: u64,
+    /// How much of the prompt the case has already sent.
+    pub primed_tokens: u64,
+    pub max_tokens: u64,
+}
+
+impl Step {
+    /// Says what is wrong, if a hit of `cached` tokens means that this was not the case it claims.
+    pub fn judge_hit(&self, cached: u64, slack: u64) -> Option<String> {
+        let primed = self.primed_tokens;
+        if primed == 0 && cached > 0 {
+            Some(format!(
+                "{cached} tokens were cached, and none should be; either the server has seen this \
+                 --cache-salt-prefix before, or it ignores cache_salt"
+            ))
+        } else if primed > 0 && cached == 0 {
+            // Never within the slack: a default slack is longer than a small model's prompts.
+            Some(format!(
+                "none of the {primed} primed tokens was cached; the server needs \
+                 --enable-prefix-caching, and a cache that holds the whole prompt"
+            ))
+        } else if cached > primed || primed - cached > slack {
+            Some(format!(
+                "{cached} tokens were cached, but {primed} were primed and --hit-slack is {slack}"
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+/// Every request, in the order sent.
+pub struct Plan {
+    pub steps: Vec<Step>,
+}
+
+impl Plan {
+    /// Lays out the cases. Repetitions are outermost, so that a server's drift touches all alike.
+    pub fn new(args: &Args) -> Result<Self> {
+        let contexts = distinct(&args.contexts);
+        let shortest = contexts.iter().copied().min().expect("clap requires a context");
+        if args.modes.contains(&Mode::Partial) && shortest <= args.partial_suffix {
+            return Err(Error::invalid(format!(
+                "a partial case needs a context longer than --partial-suffix ({}), and {shortest} is \
+                 not; lower it, or use --modes cold full",
+                args.partial_suffix
+            )));
+        }
+        let measured = |kind, context, rep, primed_tokens| Step {
+            kind,
+            case: format!("{kind}-{context}-r{rep}"),
+            context_tokens: context,
+            rep,
+            prompt_tokens: context,
+            primed_tokens,
+            max_tokens: args.output_tokens,
+        };
+        let mut steps = Vec::from_iter(args.warmup.then(|| measured(Kind::Warmup, shortest, 1, 0)));
+        for rep in 1..=args.reps {
+            for &context in &contexts {
+                for mode in distinct(&args.modes) {
+                    let (kind, primed) = match mode {
+                        Mode::Cold => (Kind::Cold, 0),
+                        Mode::Full => (Kind::Full, context),
+                        Mode::Partial => (Kind::Partial, context - args.partial_suffix),
+                    };
+                    let step = measured(kind, context, rep, primed);
+                    if primed > 0 {
+                        steps.push(Step {
+                            kind: Kind::Prime,
+                            prompt_tokens: primed,
+                            primed_tokens: 0,
+                            max_tokens: 1,
+                            ..step.clone()
+                        });
+                    }
+                    steps.push(step);
+                }
+            }
+        }
+        Ok(Self { steps })
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Table::new(&["case", "request"], &["prompt", "primed", "max output"]);
+        for step in &self.steps {
+            let tokens = [step.prompt_tokens, step.primed_tokens, step.max_tokens].map(count);
+            table.push([step.case.clone(), step.kind.to_string()].into_iter().chain(tokens));
+        }
+        let total = |tokens: fn(&Step) -> u64| count(self.steps.iter().map(tokens).sum());
+        write!(
+            out,
+            "Plan: {} requests, about {} tokens to prefill and at most {} to generate\n{table}",
+            self.steps.len(),
+            total(|step| step.prompt_tokens - step.primed_tokens),
+            total(|step| step.max_tokens),
+        )
+    }
+}
+
+/// Drops repeats and keeps the order. A repeated case would hit its own first run.
+fn distinct<T: Copy + PartialEq>(items: &[T]) -> Vec<T> {
+    let is_first = |&(index, item): &(usize, &T)| !items[..index].contains(item);
+    items.iter().enumerate().filter(is_first).map(|(_, item)| *item).collect()
+}

@@ -1,0 +1,245 @@
+//! What each cause implies, what a change would gain, and which change would gain most.
+
+use serde::Serialize;
+
+use super::Summary;
+use super::causes::{Cause, Misses};
+use super::curve::QUARTERS;
+use super::prefixes::Prefix;
+use super::tally::{Clues, SMALL_BLOCK};
+use common::table::{count, counted, percent};
+
+/// A gain under this share of the prompt tokens is not worth a change.
+const MIN_GAIN: f64 = 0.01;
+
+/// The cache size that is advised is the smallest with this share of the largest one's gain.
+const ENOUGH: f64 = 0.8;
+
+/// What rewording the prompts would gain cannot be computed, since every hash after a difference
+/// differs. It competes with the other changes at this share of the tokens at stake.
+const REWORDING_ODDS: f64 = 0.2;
+
+/// What one cause implies.
+#[derive(Serialize)]
+pub struct Advice {
+    pub cause: Cause,
+    pub text: String,
+    /// What the change would add to the hit rate, where that can be computed.
+    pub gain: Option<f64>,
+    /// What it is taken to gain, in the choice of the best.
+    #[serde(skip)]
+    worth: f64,
+}
+
+/// One server's caches, taken together.
+pub struct Adviser<'a> {
+    pub caches: &'a [&'a Summary],
+    pub misses: Misses,
+    pub prompt_tokens: u64,
+}
+
+impl Advice {
+    fn with_gain(cause: Cause, text: String, gain: f64) -> Self {
+        Self { cause, text, gain: Some(gain), worth: gain }
+    }
+
+    fn without_gain(cause: Cause, text: String) -> Self {
+        Self { cause, text, gain: None, worth: 0.0 }
+    }
+
+    /// The one that would help most, if any would help enough.
+    pub fn best(all: &[Self]) -> Option<&Self> {
+        let worthwhile = all.iter().filter(|advice| advice.worth >= MIN_GAIN);
+        worthwhile.max_by(|a, b| a.worth.total_cmp(&b.worth))
+    }
+}
+
+impl Adviser<'_> {
+    /// Advice for each cause that has any token.
+    pub fn advise(&self) -> Vec<Advice> {
+        let is_present = |&cause: &Cause| {
+            self.misses[cause] > 0
+                || (cause == Cause::OtherEngine && self.sum(|clues| clues.elsewhere_tokens) > 0)
+        };
+        Cause::ALL.into_iter().filter(is_present).map(|cause| self.on(cause)).collect()
+    }
+
+    fn on(&self, cause: Cause) -> Advice {
+        let tokens = self.misses[cause];
+        match cause {
+            Cause::FirstSeen => self.on_new_text(),
+            Cause::Evicted => self.on_capacity(),
+            Cause::Reset => self.at_most(
+                cause,
+                tokens,
+                "Reset the cache less often. /reset_prefix_cache, sleep and new weights empty it",
+            ),
+            Cause::InFlight => self.at_most(
+                cause,
+                tokens,
+                "Send one request with a new prefix first, and the others after its first token",
+            ),
+            Cause::OtherEngine => self.on_routing(),
+            Cause::KvGroup => {
+                let kinds = self.caches.iter().flat_map(|cache| &cache.clues.held_back);
+                let kind = kinds.max_by_key(|&(_, tokens)| tokens).map_or("", |(kind, _)| kind);
+                let change = format!(
+                    "Keep more checkpoints of the {kind} group, which lacked its state where \
+                     another group had the prefix. See --prefix-cache-retention-interval, or \
+                     --mamba-cache-mode in older releases"
+                );
+                self.at_most(cause, tokens, &change)
+            }
+            Cause::PartialBlock => self.on_block_size(),
+            Cause::Unexplained => Advice::without_gain(
+                cause,
+                "The trace shows no reason for these. Requests with prompt_logprobs skip the cache, \
+                 EAGLE drafts compute the last block again, and an abort leaves blocks unhashed."
+                    .to_owned(),
+            ),
+        }
+    }
+
+    /// Where nearly every prompt goes its own way, something in the template may vary.
+    fn on_new_text(&self) -> Advice {
+        let prefixes =
+            self.caches.iter().flat_map(|cache| cache.prefixes.iter().map(move |p| (cache, p)));
+        let scattering = prefixes
+            .filter(|(_, prefix)| prefix.branches > 2 && 2 * prefix.branches > prefix.requests);
+        let Some((cache, prefix)) = scattering.clone().max_by_key(|(_, p)| p.uncached_tokens_after)
+        else {
+            return Advice::without_gain(
+                Cause::FirstSeen,
+                "New text, which no cache can hold.".into(),
+            );
+        };
+        let alike = scattering.filter(|(_, other)| other.shared_tokens == prefix.shared_tokens);
+        let sum = |field: fn(&Prefix) -> u64| alike.clone().map(|(_, other)| field(other)).sum();
+        let at_stake = self.share(sum(|prefix| prefix.uncached_tokens_after));
+        let text = format!(
+            "Look at tokens {} to {}: {} go {} different ways there, and {} of all prompt tokens \
+             follow. If a time, an id or a cache_salt varies there, ahead of fixed text, move it \
+             to the end. Otherwise this is new text, which no cache can hold.",
+            count(prefix.shared_tokens.into()),
+            count(u64::from(prefix.shared_tokens) + u64::from(cache.block_size) - 1),
+            counted(sum(|prefix| prefix.requests), "prompt"),
+            count(sum(|prefix| prefix.branches)),
+            percent(at_stake),
+        );
+        Advice { cause: Cause::FirstSeen, text, gain: None, worth: REWORDING_ODDS * at_stake }
+    }
+
+    fn on_capacity(&self) -> Advice {
+        let gain_at = |quarters: u64| -> Option<(u64, f64)> {
+            let gains = self.caches.iter().filter(|cache| cache.live.requests > 0).map(|cache| {
+                let (curve, traced) =
+                    (cache.capacity_curve.as_ref()?, cache.capacity_blocks.into());
+                let gain = curve.at(traced * quarters / 4)? - curve.at(traced)?;
+                Some(gain * self.share(cache.live.prompt_tokens))
+            });
+            Some((quarters, gains.sum::<Option<f64>>()?))
+        };
+        let larger =
+            Vec::from_iter(QUARTERS.into_iter().filter(|&size| size > 4).filter_map(gain_at));
+        let most = larger.iter().map(|&(_, gain)| gain).fold(0.0, f64::max);
+        let Some(&(quarters, gain)) =
+            larger.iter().find(|(_, gain)| *gain > 0.0 && *gain >= ENOUGH * most)
+        else {
+            let tokens = self.misses[Cause::Evicted];
+            return self.at_most(Cause::Evicted, tokens, "Give the cache more blocks");
+        };
+        let traced = self.caches.iter().map(|cache| cache.capacity_blocks).max().unwrap_or(0);
+        let (traced, wanted) = (u64::from(traced), u64::from(traced) * quarters / 4);
+        let doubled = gain_at(8).filter(|_| quarters > 8);
+        let doubled = doubled.map(|(_, gain)| format!(", and doubling alone {:.1}", gain * 100.0));
+        let text = format!(
+            "Give {} {} more blocks, {} in all. That is predicted to add {}{}.",
+            if self.caches.len() == 1 { "the cache" } else { "each engine" },
+            count(wanted - traced),
+            count(wanted),
+            points(gain),
+            doubled.unwrap_or_default(),
+        );
+        Advice::with_gain(Cause::Evicted, text, gain)
+    }
+
+    /// This is no upper bound: engines that stop holding the same blocks also have more room.
+    fn on_routing(&self) -> Advice {
+        let tokens = self.sum(|clues| clues.elsewhere_tokens);
+        let gain = self.share(tokens);
+        let mut text = format!(
+            "Use sticky routing: send requests that share a prefix to one engine, with a \
+             cache-aware router or the X-data-parallel-rank header. That would add roughly {}.",
+            points(gain)
+        );
+        if tokens > self.misses[Cause::OtherEngine] {
+            text += " That includes blocks that one engine had lost and another still had.";
+        }
+        Advice::with_gain(Cause::OtherEngine, text, gain)
+    }
+
+    fn on_block_size(&self) -> Advice {
+        let cause = Cause::PartialBlock;
+        let size = self.caches.iter().map(|cache| cache.block_size).max().unwrap_or(0);
+        let requests: u64 = self.caches.iter().map(|cache| cache.live.requests).sum();
+        let short = self.sum(|clues| clues.short_prompts);
+        let lever = if self.caches.iter().any(|cache| cache.is_hybrid) {
+            "--prefix-match-unit, where vLLM has it,"
+        } else {
+            "--block-size"
+        };
+        if 2 * short > requests {
+            let which = if short == requests {
+                "Every prompt is".to_owned()
+            } else {
+                format!("{} of {} prompts are", count(short), count(requests))
+            };
+            let remedy = if size > SMALL_BLOCK {
+                format!(" A smaller {lever} would let them.")
+            } else {
+                String::new()
+            };
+            let text = format!(
+                "{which} shorter than a block of {} tokens, or just as long, and such a prompt \
+                 cannot hit.{remedy}",
+                count(size.into())
+            );
+            let worth =
+                if size > SMALL_BLOCK || short == requests { self.misses[cause] } else { 0 };
+            return Advice { cause, text, gain: None, worth: self.share(worth) };
+        }
+        match self.share(self.sum(|clues| clues.finer_tokens)) {
+            0.0 => Advice::without_gain(
+                cause,
+                "Only whole blocks hit, and a prompt's last token is always computed.".to_owned(),
+            ),
+            gain => {
+                let text = format!(
+                    "Use a {lever} of {SMALL_BLOCK} in place of {}, since only whole blocks hit. \
+                     That would add roughly {}.",
+                    count(size.into()),
+                    points(gain)
+                );
+                Advice::with_gain(cause, text, gain)
+            }
+        }
+    }
+
+    fn at_most(&self, cause: Cause, tokens: u64, change: &str) -> Advice {
+        let gain = self.share(tokens);
+        let text = format!("{change}. That would add up to {}.", points(gain));
+        Advice::with_gain(cause, text, gain)
+    }
+
+    fn sum(&self, clue: fn(&Clues) -> u64) -> u64 {
+        self.caches.iter().map(|cache| clue(&cache.clues)).sum()
+    }
+
+    fn share(&self, tokens: u64) -> f64 {
+        tokens as f64 / self.prompt_tokens.max(1) as f64
+    }
+}
+
+fn points(gain: f64) -> String {
+    format!("{:.1} points to the hit rate", gain * 100.0)
+}

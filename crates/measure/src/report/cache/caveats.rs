@@ -1,0 +1,76 @@
+//! What a server's traces cannot show, and which way that bends the causes.
+
+use super::curve::NO_HASHES;
+use super::servers::Engine;
+use super::tally::Tally;
+use super::workload::MAX_BLOCKS;
+use crate::report::series::Series;
+use common::table::{count, counted};
+
+/// The caveats of one server's `engines`, which are among `all`.
+pub fn of(engines: &[Engine], all: &[Series<Tally>]) -> Vec<String> {
+    let mut caveats = Vec::new();
+    for engine in engines {
+        let found = gaps(engine).chain(apart(engine, engines));
+        caveats.extend(found.map(|caveat| format!("{}: {caveat}.", engine.name.label)));
+    }
+    caveats.extend(engines.iter().find_map(|engine| neighbour(engine, all)));
+    caveats
+}
+
+fn gaps(Engine { workload, .. }: &Engine) -> impl Iterator<Item = String> {
+    let earlier = workload.earlier_requests();
+    let later = workload.missing_requests().saturating_sub(earlier);
+    let no_start = (earlier > 0).then(|| {
+        format!(
+            "the trace lacks its start, and begins at request {}. A block that was last used before \
+             then counts as never seen, though it may have been evicted",
+            count(earlier + 1)
+        )
+    });
+    let holes = (later > 0).then(|| {
+        format!(
+            "the trace lacks {} that had not ended, or whose rows were lost. Their blocks count as \
+             never seen",
+            counted(later, "request")
+        )
+    });
+    let no_hashes =
+        workload.lacks_hashes.then(|| format!("misses are unexplained, because {NO_HASHES}"));
+    let truncated = workload.truncated.then(|| {
+        format!(
+            "misses after the first {} are unexplained, because a report stores at most {} blocks",
+            counted(workload.requests.len() as u64, "request"),
+            count(MAX_BLOCKS)
+        )
+    });
+    [no_start, holes, no_hashes, truncated].into_iter().flatten()
+}
+
+/// Only a block in common proves that two engines hash alike.
+fn apart(engine: &Engine, engines: &[Engine]) -> Option<String> {
+    let has_blocks = |engine: &&Engine| engine.workload.contents.len() > 0;
+    let others = || engines.iter().filter(has_blocks).filter(|other| !std::ptr::eq(*other, engine));
+    let shares = others().any(|other| engine.workload.shares_with(other.workload));
+    (has_blocks(&engine) && others().next().is_some() && !shares).then(|| {
+        "it has no block in common with another engine, so their hashes may not be comparable, and \
+         blocks that were on another engine would count as never seen. Engines need one block size \
+         and, before vLLM 0.29 or with xxhash, one PYTHONHASHSEED"
+            .to_owned()
+    })
+}
+
+/// Replicas whose logs were put in a folder each would otherwise pass for separate runs.
+fn neighbour(engine: &Engine, all: &[Series<Tally>]) -> Option<String> {
+    let (from_ns, to_ns) = engine.workload.span_ns?;
+    let other = all.iter().find(|Series { name, data: Tally { workload, .. } }| {
+        name.folder != engine.name.folder
+            && workload.span_ns.is_some_and(|(from, to)| from <= to_ns && from_ns <= to)
+            && engine.workload.shares_with(workload)
+    })?;
+    Some(format!(
+        "{} ran at the same time, and counts as another run. If they are replicas, put their logs \
+         in one folder.",
+        other.name.label
+    ))
+}

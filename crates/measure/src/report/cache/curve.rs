@@ -1,0 +1,127 @@
+//! Hit rate against capacity: one replay for each.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::replay::{Replay, timeline};
+use super::workload::{MAX_BLOCKS, Workload};
+use crate::report::stats::share;
+use common::table::count;
+
+/// The capacities that every curve has, in quarters of the traced one.
+pub const QUARTERS: [u64; 10] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 32];
+
+/// How far the model may be from the server, at the traced capacity, before the curve is doubted.
+const TOLERANCE: f64 = 0.02;
+
+pub const NO_HASHES: &str =
+    "the trace has no block hashes; they need prefix caching on, and VPATCH_TRACE_HASHES unset";
+
+/// The hit rate that other capacities would have given to the same requests.
+#[derive(Serialize)]
+pub struct Curve {
+    /// What the server's own cache gave these requests. The point at its capacity should agree.
+    pub measured_hit_rate: f64,
+    /// What a cache that never evicts would give.
+    pub unlimited_hit_rate: f64,
+    /// By rising capacity. A capacity too small for the longest request is left out.
+    pub points: Vec<Point>,
+    pub caveats: Vec<String>,
+}
+
+/// The prediction for one capacity.
+#[derive(Serialize)]
+pub struct Point {
+    /// As vLLM's `num_gpu_blocks`.
+    pub capacity_blocks: u64,
+    /// Cached tokens over prompt tokens, for clients' requests.
+    pub hit_rate: f64,
+    pub evicted_blocks: u64,
+}
+
+impl Curve {
+    /// Replays `workload`, or says why that would mislead.
+    pub fn predict(workload: &Workload, extra: &[u64]) -> Result<Self, &'static str> {
+        if workload.is_hybrid {
+            return Err("the model has several KV cache groups, and the replay models one");
+        }
+        if workload.lacks_hashes {
+            return Err(NO_HASHES);
+        }
+        let (traced, block_size) =
+            (u64::from(workload.capacity_blocks), workload.block_size.into());
+        let live = || workload.requests.iter().filter(|request| !request.is_replay);
+        let prompt_tokens = live().map(|request| u64::from(request.prompt_tokens)).sum();
+        if prompt_tokens == 0 {
+            return Err(if workload.truncated {
+                "the limit on stored blocks was reached; report on this trace alone"
+            } else {
+                "the trace has no client's request"
+            });
+        }
+        let rate =
+            |blocks: u64| share(blocks.saturating_mul(block_size), prompt_tokens).unwrap_or(0.0);
+        let events = timeline(&workload.requests);
+        let point = |capacity_blocks| {
+            let mut replay = Replay::new(workload, capacity_blocks);
+            events.iter().for_each(|&event| replay.play(event));
+            Point {
+                capacity_blocks,
+                hit_rate: rate(replay.hit_blocks),
+                evicted_blocks: replay.pool.evictions,
+            }
+        };
+
+        let longest =
+            workload.requests.iter().map(|request| request.total_blocks).max().unwrap_or(0);
+        let smallest = u64::from(longest) + workload.rules.reserved_blocks;
+        let spread = QUARTERS.map(|quarters| quarters * traced / 4).into_iter();
+        let capacities: BTreeSet<u64> = spread.chain(extra.iter().copied()).collect();
+        let mut curve = Self {
+            measured_hit_rate: rate(
+                live().map(|request| u64::from(request.measured_hit_blocks)).sum(),
+            ),
+            unlimited_hit_rate: point(u64::MAX).hit_rate,
+            points: capacities.range(smallest..).copied().map(point).collect(),
+            caveats: Vec::new(),
+        };
+        if extra.iter().any(|&capacity| capacity < smallest) {
+            curve.caveats.push(format!(
+                "Under {} blocks, the longest request does not fit.",
+                count(smallest)
+            ));
+        }
+        curve.add_caveats(workload, traced);
+        Ok(curve)
+    }
+
+    /// The predicted hit rate at one of the curve's capacities.
+    pub fn at(&self, capacity_blocks: u64) -> Option<f64> {
+        let point = self.points.iter().find(|point| point.capacity_blocks == capacity_blocks)?;
+        Some(point.hit_rate)
+    }
+
+    fn add_caveats(&mut self, workload: &Workload, traced: u64) {
+        let error = self.at(traced).map_or(0.0, |rate| (rate - self.measured_hit_rate).abs());
+        if error > TOLERANCE {
+            self.caveats.push(format!(
+                "At the traced capacity the model is {:.1} points from the server, so do not rely on it here.",
+                error * 100.0
+            ));
+        }
+        if workload.truncated {
+            self.caveats.push(format!(
+                "Only the first {} requests were replayed: a report stores at most {} blocks.",
+                count(workload.requests.len() as u64),
+                count(MAX_BLOCKS)
+            ));
+        }
+        if let missing @ 1.. = workload.missing_requests() {
+            self.caveats.push(format!(
+                "Requests with no row, whose blocks the replay cannot see: {}.",
+                count(missing)
+            ));
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! The rows of every log, with just the fields that the report uses. Others are ignored, so a
+//! later release may add fields without a new version.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{self, DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::step_line;
+use crate::files::{self, FORMAT_VERSION};
+use crate::{probe, sweep};
+
+/// A line of any log.
+pub enum Row {
+    Step(Step),
+    Worker(Worker),
+    Trace(Box<Trace>),
+    /// A recorder lost this many rows.
+    Dropped(u64),
+    Sweep(Box<sweep::rows::Request>),
+    /// A sweep's `run_summary.json`, which says nothing that its requests do not.
+    SweepSummary,
+    ProbeIdentity(ProbeIdentity),
+    Probe(Box<probe::rows::Request>),
+    Ledger(probe::rows::Event),
+}
+
+/// Why a line is not a row.
+#[derive(Debug, thiserror::Error)]
+pub enum Reject {
+    /// It starts as JSON, and stops short.
+    #[error("the row is cut off")]
+    CutOff { is_ours: bool },
+    /// It does not look like ours.
+    #[error("{0}")]
+    Foreign(String),
+    /// It says that it is ours, and is wrong.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Reject {
+    pub fn not_an_object() -> Self {
+        Self::Foreign("not a JSON object".to_owned())
+    }
+
+    /// The same fault, in a line that is known to have been one of our rows.
+    pub fn into_ours(self) -> Self {
+        match self {
+            Self::CutOff { .. } => Self::CutOff { is_ours: true },
+            Self::Foreign(cause) | Self::Invalid(cause) => Self::Invalid(cause),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Reject {
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_eof() {
+            Self::CutOff { is_ours: false }
+        } else {
+            Self::Foreign(files::line_error(&error))
+        }
+    }
+}
+
+/// The fields that tell which kind of row a line is.
+#[derive(Deserialize)]
+struct Head {
+    version: Option<u32>,
+    kind: Option<String>,
+    event: Option<IgnoredAny>,
+    req_id: Option<IgnoredAny>,
+    duration_target_s: Option<IgnoredAny>,
+}
+
+impl Row {
+    /// Reads a line that holds one row and nothing else.
+    pub fn parse(line: &[u8]) -> Result<Self, Reject> {
+        if let Some(step) = step_line::parse(line) {
+            return Ok(Self::Step(step));
+        }
+        if !line.starts_with(b"{") {
+            return Err(Reject::not_an_object());
+        }
+        let head: Head = serde_json::from_slice(line)?;
+        let parse: fn(&[u8]) -> Result<Self, Reject> = match head.kind.as_deref() {
+            Some(_) if head.event.is_some() => {
+                |line| Ok(Self::Ledger(typed::<Ledger>(line)?.event))
+            }
+            Some("step") => |line| typed(line).map(Self::Step),
+            Some("worker") => |line| typed(line).map(Self::Worker),
+            Some("request") => |line| Ok(Self::Trace(typed::<Box<Trace>>(line)?.validated()?)),
+            Some("dropped") => |line| Ok(Self::Dropped(typed::<Dropped>(line)?.rows)),
+            Some("identity") => |line| typed(line).map(Self::ProbeIdentity),
+            Some("warmup" | "prime" | "recheck" | "recount" | "cold" | "full" | "partial") => {
+                |line| typed(line).map(Self::Probe)
+            }
+            None if head.req_id.is_some() => |line| typed(line).map(Self::Sweep),
+            None if head.duration_target_s.is_some() => |_| Ok(Self::SweepSummary),
+            _ => return Err(Reject::Foreign("not a row of any known `kind`".to_owned())),
+        };
+        match head.version {
+            Some(FORMAT_VERSION) => parse(line),
+            Some(version) => Err(Reject::Invalid(format!(
+                "the row has version {version}, and this vllm-patch reads version {FORMAT_VERSION}"
+            ))),
+            // Other programs' logs use these field names too.
+            None => parse(line).map_err(|reject| Reject::Foreign(reject.to_string())),
+        }
+    }
+}
+
+fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
+    serde_json::from_str(str::from_utf8(line).map_err(|error| Reject::Invalid(error.to_string()))?)
+        .map_err(|error| Reject::Invalid(files::line_error(&error)))
+}
+
+/// The 16 hex digits that name a request, or a session: one engine process, and so one cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HexId(u64);
+
+impl HexId {
+    pub fn from_hex(digits: &str) -> Option<Self> {
+        u64::from_str_radix(digits, 16).ok().map(Self)
+    }
+}
+
+impl fmt::Display for HexId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
+}
+
+impl Serialize for HexId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for HexId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let digits = <&str>::deserialize(deserializer)?;
+        Self::from_hex(digits).ok_or_else(|| de::Error::custom("a session must be 16 hex digits"))
+    }
+}
+
+/// A row of the engine's step log. `docs/step-timing.md` defines the fields.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct Step {
+    pub session: HexId,
+    pub dp_rank: u64,
+    pub step: Option<u64>,
+    pub t_unix_ns: Option<u64>,
+    pub step_us: u64,
+    pub schedule_us: u64,
+    pub execute_us: u64,
+    pub update_us: u64,
+    pub connector_us: u64,
+    pub cache_size: u64,
+    pub capacity_blocks: u64,
+    pub running: u64,
+    pub prefill_tokens: u64,
+    pub decode_tokens: u64,
+}
+
+/// A row of a worker's step log. `docs/step-timing.md` defines the fields.
+#[derive(Deserialize)]
+pub struct Worker {
+    pub session: Option<HexId>,
+    pub dp_rank: u64,
+    pub rank: u64,
+    pub step: Option<u64>,
+    pub execute_us: u64,
+    pub sample_us: u64,
+    pub device_us: Option<u64>,
+}
+
+/// A row of the cache trace. `docs/cache-trace.md` defines the fields.
+#[derive(Deserialize)]
+pub struct Trace {
+    pub trace_session_sha256: HexId,
+    pub dp_rank: u64,
+    pub vllm_version: String,
+    pub engine: String,
+    pub ordinal: u64,
+    pub request_id_sha256: Option<String>,
+    pub trace_request: Option<String>,
+    pub replay: bool,
+    pub prompt_tokens: u32,
+    pub observed_effective_cached_tokens: u32,
+    pub initial_raw_kv_contiguous_hit_blocks: u32,
+    pub block_size: std::num::NonZeroU32,
+    pub capacity_blocks: u32,
+    pub prompt_allocated_blocks: u32,
+    pub allocated_blocks: u32,
+    hash_encoding: Option<String>,
+    #[serde(default, deserialize_with = "from_base64")]
+    block_hashes: Vec<u8>,
+    pub admitted_unix_ns: Option<u64>,
+    pub finished_unix_ns: u64,
+    pub time_in_queue_s: Option<f64>,
+    pub ttft_s: Option<f64>,
+    pub preemptions: u32,
+    pub evicted_blocks: u32,
+    pub cache_resets: u32,
+    pub kv_groups: Option<Vec<KvGroup>>,
+}
+
+/// What one KV cache group of a hybrid model had of a prompt.
+#[derive(Deserialize)]
+pub struct KvGroup {
+    #[serde(default)]
+    pub kind: String,
+    pub hit_tokens: Option<u32>,
+}
+
+impl Trace {
+    pub fn request_id(&self) -> Option<HexId> {
+        HexId::from_hex(self.request_id_sha256.as_ref()?)
+    }
+
+    /// The hash of each full block, unless the trace leaves them out.
+    pub fn hashes(&self) -> Option<impl ExactSizeIterator<Item = u64>> {
+        // Eight bytes of any hash tell blocks apart.
+        let start =
+            |hash: &[u8]| hash.iter().take(8).fold(0, |all, &byte| all << 8 | u64::from(byte));
+        Some(self.block_hashes.chunks_exact(self.hash_width()?).map(start))
+    }
+
+    fn hash_width(&self) -> Option<usize> {
+        self.hash_encoding
+            .as_deref()?
+            .strip_prefix("base64:")?
+            .parse()
+            .ok()
+            .filter(|&width| width > 0)
+    }
+
+    fn validated(self: Box<Self>) -> Result<Box<Self>, Reject> {
+        let whole_hashes = |width| self.block_hashes.len().is_multiple_of(width);
+        let problem = if self.observed_effective_cached_tokens > self.prompt_tokens {
+            "more tokens are cached than the prompt has"
+        } else if self.hash_encoding.is_some() && !self.hash_width().is_some_and(whole_hashes) {
+            "`block_hashes` does not fit `hash_encoding`"
+        } else {
+            return Ok(self);
+        };
+        Err(Reject::Invalid(problem.to_owned()))
+    }
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
+    BASE64_STANDARD.decode(text).map_err(|_| de::Error::custom("`block_hashes` is not base64"))
+}
+
+/// What the report takes from a probe's identity row.
+#[derive(Deserialize)]
+pub struct ProbeIdentity {
+    pub model: String,
+    pub planned_requests: u32,
+}
+
+#[derive(Deserialize)]
+struct Dropped {
+    rows: u64,
+}
+
+#[derive(Deserialize)]
+struct Ledger {
+    event: probe::rows::Event,
+}

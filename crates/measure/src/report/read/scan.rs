@@ -1,0 +1,241 @@
+//! One pass over one file: rows go on, and everything else is accounted for.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde::Serialize;
+
+use super::find_row::{Found, find_row};
+use super::lines::Lines;
+use super::rows::{Reject, Row};
+use crate::remarks;
+use common::Result;
+use common::table::counted;
+
+/// How many bad rows of a file are named. The rest are counted.
+const MAX_NAMED: usize = 10;
+
+/// What a file turned out to hold.
+#[derive(Default, Serialize)]
+pub struct Scan {
+    pub file: String,
+    /// Rows that were used.
+    pub rows: u64,
+    /// Rows that were given before, in this file or another, and count once.
+    pub repeated_rows: u64,
+    pub first_repeated_line: Option<u64>,
+    /// Rows that the recorder says it lost.
+    pub dropped_rows: u64,
+    /// Rows that could not be read.
+    pub bad_rows: u64,
+    /// The first of them.
+    pub problems: Vec<Problem>,
+    /// In a server's log, the lines that are the server's own.
+    pub other_lines: u64,
+    /// The last line's number, if it ends in mid-row, as it may while the server writes.
+    pub cut_off_line: Option<u64>,
+    /// Why the whole file was passed over.
+    pub skipped: Option<String>,
+}
+
+/// A line that is not a row.
+#[derive(Serialize)]
+pub struct Problem {
+    line: u64,
+    cause: String,
+}
+
+/// When a row came into the report.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taken {
+    Now,
+    Before,
+}
+
+impl Scan {
+    pub(super) fn skipping(file: String, reason: &str) -> Self {
+        Self { file, skipped: Some(reason.to_owned()), ..Self::default() }
+    }
+
+    /// Reads `text` to its end, and gives each row to `take`.
+    pub(super) fn read(
+        file: String,
+        text: impl Read,
+        is_compressed: bool,
+        mut take: impl FnMut(&Found) -> Result<Taken>,
+    ) -> Result<Self> {
+        let mut scan = Self { file, ..Self::default() };
+        let mut lines = Lines::new(text);
+        let mut rejects = Rejects::default();
+        let (mut is_first, mut is_servers_log, mut taken) = (true, false, Taken::Now);
+        loop {
+            let line = match lines.next() {
+                Ok(None) => break,
+                Ok(Some(line)) => line,
+                // The decoder's error, and not the disk's. What came before it is sound.
+                Err(error) if is_compressed && error.raw_os_error().is_none() => {
+                    let cause = format!("the compressed data is cut off or damaged: {error}");
+                    rejects.push(lines.number + 1, &Reject::Invalid(cause));
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            // A log that was truncated under its writer starts with NULs, and is still text.
+            if std::mem::take(&mut is_first)
+                && matches!(line, Ok([1..=255, rest @ ..]) if rest.contains(&0))
+            {
+                return Ok(Self::skipping(scan.file, "it is not text"));
+            }
+            let found = line.map(|line| line.trim_ascii()).and_then(|line| {
+                let found = (!line.is_empty()).then(|| find_row(line)).transpose();
+                is_servers_log = is_servers_log || shows_servers_log(line, &found);
+                found
+            });
+            match found {
+                Ok(None) => {}
+                Ok(Some(found)) => {
+                    // A count of lost rows has no number, so it goes with the row before it.
+                    if !matches!(found.row, Row::Dropped(_)) {
+                        taken = take(&found)?;
+                    }
+                    let row = found.row;
+                    scan.count(&row, taken, lines.number);
+                    rejects.cut_off = None;
+                }
+                Err(reject) => rejects.push(lines.number, &reject),
+            }
+        }
+        scan.cut_off_line = rejects.excuse_cut_off();
+        scan.conclude(rejects, is_servers_log || lines.is_from_container);
+        Ok(scan)
+    }
+
+    fn count(&mut self, row: &Row, taken: Taken, line: u64) {
+        if taken == Taken::Before {
+            self.repeated_rows += 1;
+            self.first_repeated_line.get_or_insert(line);
+            return;
+        }
+        self.rows += 1;
+        if let Row::Dropped(rows) = row {
+            self.dropped_rows = self.dropped_rows.saturating_add(*rows);
+        }
+    }
+
+    fn conclude(&mut self, rejects: Rejects, is_servers_log: bool) {
+        let Rejects { mut ours, foreign, .. } = rejects;
+        let has_rows = self.rows + self.repeated_rows > 0;
+        if has_rows && !is_servers_log {
+            ours.count += foreign.count;
+            ours.first.extend(foreign.first);
+            ours.first.sort_by_key(|problem| problem.line);
+            ours.first.truncate(MAX_NAMED);
+        } else if has_rows || ours.count > 0 {
+            self.other_lines = foreign.count;
+        } else {
+            self.skipped = Some(match foreign.first.first() {
+                Some(Problem { line, cause }) => format!("it has no rows (line {line}: {cause})"),
+                None => "it has no rows".to_owned(),
+            });
+        }
+        (self.bad_rows, self.problems) = (ours.count, ours.first);
+    }
+
+    /// What makes this file's figures partial.
+    pub fn warnings(&self) -> Vec<String> {
+        let Self { file, bad_rows, problems, dropped_rows, .. } = self;
+        let named =
+            problems.iter().map(|Problem { line, cause }| format!("{file}:{line}: {cause}"));
+        let unnamed = bad_rows - problems.len() as u64;
+        named
+            .chain((unnamed > 0).then(|| format!("{file}: and {unnamed} more bad rows")))
+            .chain((*dropped_rows > 0).then(|| {
+                format!(
+                    "{file}: the server dropped {dropped_rows} rows, so its figures are partial"
+                )
+            }))
+            .collect()
+    }
+
+    /// What else in the file was left out.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let file = &self.file;
+        let repeated = self.first_repeated_line.map(|line| {
+            let rows = counted(self.repeated_rows, "repeated row");
+            format!("{file}: skipped {rows}, the first on line {line}")
+        });
+        let cut_off = self
+            .cut_off_line
+            .map(|line| format!("{file}:{line}: skipped the last line, which is cut off"));
+        let skipped = self.skipped.as_ref().map(|reason| format!("skipped {file}: {reason}"));
+        [repeated, cut_off, skipped].into_iter().flatten()
+    }
+
+    /// The first thing that was wrong with the file, if anything was.
+    pub fn first_complaint(&self) -> Option<String> {
+        let skipped = self.skipped.as_ref().map(|reason| format!("{}: {reason}", self.file));
+        skipped.or_else(|| self.warnings().into_iter().next())
+    }
+
+    /// Tells the user about every row of the file that was left out.
+    pub fn announce(&self) {
+        self.warnings().iter().for_each(|line| remarks::warning("partial-log", line));
+        self.notes().for_each(|line| remarks::note("left-out", line));
+    }
+}
+
+/// Whether the line is a row behind a prefix, or one of vLLM's own messages.
+fn shows_servers_log(line: &[u8], found: &std::result::Result<Option<Found>, Reject>) -> bool {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(INFO|WARNING)\S* \S*\d\d-\d\d \d\d:\d\d:\d\d").expect("it is valid")
+    });
+    match found {
+        Ok(found) => found.as_ref().is_some_and(|found| found.text.len() < line.len()),
+        Err(_) => MESSAGE.is_match(line),
+    }
+}
+
+/// The lines that were not rows.
+///
+/// Whether a foreign line is a fault depends on the file, since a server's log is mostly such
+/// lines. That is known only at the end, so they are held apart until then.
+#[derive(Default)]
+struct Rejects {
+    ours: Problems,
+    foreign: Problems,
+    /// The newest line, if it stopped short, and whether it is among ours.
+    cut_off: Option<(u64, bool)>,
+}
+
+/// Problems, of which only the first few are kept.
+#[derive(Default)]
+struct Problems {
+    count: u64,
+    first: Vec<Problem>,
+}
+
+impl Rejects {
+    fn push(&mut self, line: u64, reject: &Reject) {
+        let is_ours = matches!(reject, Reject::Invalid(_) | Reject::CutOff { is_ours: true });
+        self.cut_off = matches!(reject, Reject::CutOff { .. }).then_some((line, is_ours));
+        let problems = self.problems(is_ours);
+        problems.count += 1;
+        if problems.first.len() < MAX_NAMED {
+            problems.first.push(Problem { line, cause: reject.to_string() });
+        }
+    }
+
+    /// Takes back the file's last line if it stopped short, and then returns its number.
+    fn excuse_cut_off(&mut self) -> Option<u64> {
+        let (line, is_ours) = self.cut_off?;
+        let problems = self.problems(is_ours);
+        problems.count -= 1;
+        problems.first.retain(|problem| problem.line != line);
+        Some(line)
+    }
+
+    fn problems(&mut self, is_ours: bool) -> &mut Problems {
+        if is_ours { &mut self.ours } else { &mut self.foreign }
+    }
+}

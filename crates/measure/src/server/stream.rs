@@ -1,0 +1,156 @@
+//! Reading a streamed chat completion. Times are kept; text never is.
+
+use std::io::{BufRead, BufReader, Read};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use ureq::BodyReader;
+
+use super::Failure;
+use crate::clock;
+
+/// The longest line of a stream. A chunk is a few hundred bytes.
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
+/// A response whose headers have arrived.
+pub struct Stream(BufReader<BodyReader<'static>>);
+
+/// What a stream carried, and when. Times are from [`clock::now_ns`].
+#[derive(Default)]
+pub struct Transcript {
+    /// The request's id, which joins it to the cache trace.
+    pub id: Option<String>,
+    /// When each chunk with text, or with a higher count of tokens, arrived. A role is neither.
+    pub chunks_ns: Vec<u64>,
+    /// When the first and the last reasoning arrived.
+    pub reasoning_ns: Option<(u64, u64)>,
+    /// When the first and the last of the answer arrived.
+    pub answer_ns: Option<(u64, u64)>,
+    pub finish_reason: Option<String>,
+    pub usage: Option<Usage>,
+}
+
+/// The server's token counts for one request.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Usage {
+    /// Tokens in the prompt, with the chat template's.
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
+    prompt_tokens_details: Option<PromptDetails>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct PromptDetails {
+    cached_tokens: Option<u64>,
+}
+
+impl Usage {
+    /// Prompt tokens that came from the cache, if the server says.
+    pub fn cached_tokens(&self) -> Option<u64> {
+        self.prompt_tokens_details?.cached_tokens
+    }
+}
+
+impl Stream {
+    pub(super) fn new(body: BodyReader<'static>) -> Self {
+        Self(BufReader::new(body))
+    }
+
+    /// Reads to `[DONE]`. After a failure, `transcript` has what arrived before it.
+    pub fn read_into(mut self, transcript: &mut Transcript) -> Result<Usage, Failure> {
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            let read = (&mut self.0).take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+            if read.map_err(ureq::Error::from)? as u64 == MAX_LINE_BYTES {
+                return Err(Failure::Malformed("a line is longer than 16 MiB".to_owned()));
+            }
+            match line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) {
+                Some(b"[DONE]") => break,
+                _ if !line.ends_with(b"\n") => return Err(Failure::Incomplete("[DONE]")),
+                // Blank lines between events, and a proxy's keep-alive comments.
+                None | Some(b"") => {}
+                Some(data) => transcript.record(data, clock::now_ns())?,
+            }
+        }
+        let reason = transcript.finish_reason.as_deref();
+        let reason = reason.ok_or(Failure::Incomplete("a finish reason"))?;
+        Failure::of_finish_reason(reason).map_or(Ok(()), Err)?;
+        transcript.usage.ok_or(Failure::Incomplete("usage"))
+    }
+}
+
+impl Transcript {
+    fn record(&mut self, data: &[u8], now_ns: u64) -> Result<(), Failure> {
+        let chunk: Chunk =
+            serde_json::from_slice(data).map_err(|error| Failure::Malformed(error.to_string()))?;
+        if let Some(error) = chunk.error {
+            return Err(Failure::reported(&error));
+        }
+        if self.id.is_none() {
+            self.id = chunk.id;
+        }
+        let tokens = |usage: Option<Usage>| usage.map_or(0, |usage| usage.completion_tokens);
+        let counts_more = tokens(chunk.usage) > tokens(self.usage);
+        self.usage = chunk.usage.or(self.usage);
+        let Some(Choice { delta, finish_reason }) = chunk.choices.into_iter().next() else {
+            return Ok(());
+        };
+        let has_text = |text: Option<&RawValue>| text.is_some_and(|text| text.get() != r#""""#);
+        let reasons = has_text(delta.reasoning) || has_text(delta.reasoning_content);
+        let answers =
+            has_text(delta.content) || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        if reasons {
+            extend(&mut self.reasoning_ns, now_ns);
+        }
+        if answers {
+            extend(&mut self.answer_ns, now_ns);
+        }
+        // A token may have no text, such as the start of a character. An empty chunk does not prove
+        // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
+        let is_only_sign = finish_reason.is_some() && self.chunks_ns.is_empty();
+        if reasons || answers || counts_more || is_only_sign {
+            self.chunks_ns.push(now_ns);
+        }
+        if finish_reason.is_some() {
+            self.finish_reason = finish_reason;
+        }
+        Ok(())
+    }
+}
+
+/// Makes a first and last time reach to `now_ns`.
+fn extend(span: &mut Option<(u64, u64)>, now_ns: u64) {
+    *span = Some((span.map_or(now_ns, |(first, _)| first), now_ns));
+}
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    id: Option<String>,
+    #[serde(default, borrow)]
+    choices: Vec<Choice<'a>>,
+    usage: Option<Usage>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(default, borrow)]
+    delta: Delta<'a>,
+    finish_reason: Option<String>,
+}
+
+/// Texts stay where they are in the line, and are never copied.
+#[derive(Default, Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    #[serde(borrow)]
+    reasoning: Option<&'a RawValue>,
+    /// Older releases' name for `reasoning`. Some send both, so it cannot be an alias.
+    #[serde(borrow)]
+    reasoning_content: Option<&'a RawValue>,
+    tool_calls: Option<Vec<IgnoredAny>>,
+}

@@ -1,0 +1,216 @@
+//! Works out what a request would change, and whether it may. Nothing is written.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::caches::stale_caches;
+use super::drift;
+use super::open::Opened;
+use super::overlay::Layer;
+use super::report::{FileReport, PackageReport, Report};
+use super::run::Run;
+use super::set::{ChangeRequest, PatchSet};
+use crate::base::{Finding, Result};
+use crate::check::{CHECKS_VERSION, Checks};
+use crate::diff::{self, FileDiff, FileSide};
+use crate::plan::{Draft, Outcome, PatchReport, Plan};
+use crate::store::{FileChange, Package, Update};
+use crate::tree::{Tree, hash_of};
+
+/// What every command that plans has in hand before it shows or writes anything.
+#[derive(Default)]
+pub struct Proposal {
+    /// Its findings are the verdict. If one is an error, there are no updates.
+    pub report: Report,
+    /// One for each package.
+    pub(super) updates: Vec<Update>,
+    /// Notes that are true only once it is committed.
+    pub(super) once_committed: Vec<Finding>,
+    pub(super) is_rollback: bool,
+}
+
+impl Proposal {
+    /// The report, with the changes from what is on disk as a diff.
+    pub fn with_diff(self) -> Report {
+        let diff = diff::write(self.report.packages.iter().zip(&self.updates).flat_map(
+            |(package, update)| {
+                update.files.iter().map(|file| FileDiff {
+                    path: format!("{}/{}", package.package, file.path),
+                    before: file.before.as_deref().map(FileSide::of),
+                    after: (file.after.as_ref()).map(|new| FileSide {
+                        bytes: (&*new.bytes).into(),
+                        executable: new.mode & 0o100 != 0,
+                    }),
+                })
+            },
+        ));
+        Report { diff, ..self.report }
+    }
+}
+
+impl Opened {
+    /// Plans the patches that there are to be from the original files, and checks the result.
+    pub fn propose(&self, request: ChangeRequest, checks: Option<&Checks>) -> Result<Proposal> {
+        let mut renewed = self.set(request).renewed_builtins()?;
+        let set = if renewed.is_empty() {
+            self.set(request)
+        } else {
+            renewed.extend_from_slice(request.added());
+            self.set(ChangeRequest::Add(&renewed))
+        };
+        let mut report = self.first_look(&set)?;
+        if !report.is_ok() {
+            return Ok(Proposal { report, ..Proposal::default() });
+        }
+        let kept = set.kept()?;
+        let run = Run::new(self.trees(), set.with(&kept), checks)?;
+        for ((package, plan), report) in
+            self.packages.iter().zip(&run.plans).zip(&mut report.packages)
+        {
+            report.findings = self.compare_with_disk(package, plan)?;
+            describe(package, plan, &set, report);
+        }
+        if !report.is_ok() {
+            for package in &mut report.packages {
+                package.patches.retain(|patch| patch.outcome != Outcome::RolledBack);
+            }
+            return Ok(Proposal { report, ..Proposal::default() });
+        }
+
+        let is_clean = checks.is_some_and(|checks| !checks.options.no_python_check)
+            && report.warnings().is_empty();
+        let (mut updates, mut once_committed) = (Vec::new(), Vec::from_iter(set.revisions()));
+        for ((package, plan), report) in
+            self.packages.iter().zip(&run.plans).zip(&mut report.packages)
+        {
+            let others = run
+                .patches
+                .iter()
+                .map(|patch| &patch.package)
+                .filter(|name| *name != package.package());
+            // A run that adds no patch does not forget that another package has lost its own.
+            let companions = match request {
+                ChangeRequest::Add(_) if set.has_same_names() && !self.is_outdated() => {
+                    package.state.companions.clone()
+                }
+                _ => BTreeSet::from_iter(others.cloned()),
+            };
+            let update = Update::new(
+                package,
+                plan,
+                &run.patches,
+                companions,
+                is_clean.then_some(CHECKS_VERSION),
+            )?;
+            for FileChange { path, before, after } in &update.files {
+                let after = after.as_ref().map(|file| file.sha256);
+                report.files.push(FileReport::new(path, hash_of(before), after));
+            }
+            updates.push(update);
+            once_committed.extend(stale_caches(package, plan));
+        }
+        report.changed = updates.iter().any(|update| !update.is_empty());
+        Ok(self
+            .finish(Proposal { report, updates, once_committed, ..Proposal::default() }, request))
+    }
+
+    /// The proposal to do nothing, if saved state shows that a plan would come to that. This is the
+    /// usual case at a container's start. Nothing is checked.
+    pub(super) fn nothing_to_do(&self, request: ChangeRequest) -> Result<Option<Proposal>> {
+        let set = self.set(request);
+        let is_settled = self.report.is_ok() && self.packages.iter().all(Package::is_settled);
+        if !is_settled || self.environment.lock.is_some() || self.is_outdated() || !set.is_applied()
+        {
+            return Ok(None);
+        }
+        let mut report = self.first_look(&set)?;
+        for (package, report) in self.packages.iter().zip(&mut report.packages) {
+            report.patches =
+                package.applied().iter().map(|patch| unchanged(patch.report())).collect();
+        }
+        Ok(Some(self.finish(Proposal { report, ..Proposal::default() }, request)))
+    }
+
+    /// What is to be said before any plan is made.
+    fn first_look(&self, set: &PatchSet) -> Result<Report> {
+        let mut report = self.report.clone();
+        if report.is_ok() {
+            let damaged = |package| PackageReport {
+                findings: drift::damage(package),
+                ..PackageReport::new(package)
+            };
+            report.packages = self.packages.iter().map(damaged).collect();
+            report.packages[0].findings.extend(set.namesakes()?);
+            report.findings.extend(set.notes());
+        }
+        Ok(report)
+    }
+
+    fn finish(&self, mut proposal: Proposal, request: ChangeRequest) -> Proposal {
+        proposal.is_rollback = matches!(request, ChangeRequest::Remove(_));
+        self.layer.iter().for_each(|layer| layer.describe(&mut proposal));
+        proposal
+    }
+
+    /// What bars the way to a plan; or if nothing does, what has happened to the package since it was patched.
+    fn compare_with_disk(&self, package: &Package, plan: &Plan) -> Result<Vec<Finding>> {
+        let mut findings = Vec::from_iter(Layer::objection(package, plan));
+        for path in package.edited().filter(|_| !self.environment.force) {
+            // An edit that a patch now makes, as after `capture`, is not lost.
+            if plan.files.get(path).map(Draft::sha256) != Some(hash_of(&package.on_disk(path)?)) {
+                let message = format!(
+                    "{} was edited after it was patched, and that edit would be lost",
+                    package.name_of(path)
+                );
+                findings.push(
+                    Finding::error("edited", message).advise("--force saves a copy and goes on"),
+                );
+            }
+        }
+        if findings.is_empty() {
+            findings.extend(
+                drift::changes(package).into_iter().map(|change| Finding::note("drift", change)),
+            );
+        }
+        if let Some(lock) = self.environment.lock.as_ref().filter(|_| plan.fits()) {
+            findings.extend(
+                lock.objections(package, plan).into_iter().map(|line| Finding::error("lock", line)),
+            );
+        }
+        Ok(findings)
+    }
+}
+
+/// Puts a plan's outcomes in terms of what is on disk.
+fn describe(package: &Package, plan: &Plan, set: &PatchSet, report: &mut PackageReport) {
+    let recorded: HashMap<_, _> =
+        package.applied().iter().map(|patch| (&patch.name, patch)).collect();
+    for patch in &plan.patches {
+        let is_intact = recorded.get(&patch.name).is_some_and(|applied| {
+            let is_same =
+                applied.revision == patch.revision && applied.report().outcome == patch.outcome;
+            is_same && applied.files().all(|path| !package.has_drifted(path))
+        });
+        report.patches.push(if is_intact { unchanged(patch.clone()) } else { patch.clone() });
+        if patch.outcome.is_failure() && matches!(set.request, ChangeRequest::Remove(_)) {
+            let message =
+                format!("`{}` needs a patch that would be removed; roll it back too", patch.name);
+            report.findings.push(Finding::error("still-needed", message));
+        }
+    }
+    let removed = package.applied().iter().filter(|patch| set.removes(&patch.name));
+    report.patches.extend(removed.map(|patch| PatchReport {
+        outcome: Outcome::RolledBack,
+        reason: None,
+        edits: Vec::new(),
+        ..patch.report()
+    }));
+    report.findings.extend_from_slice(&plan.findings);
+}
+
+fn unchanged(mut patch: PatchReport) -> PatchReport {
+    let outcomes = patch.edits.iter_mut().map(|edit| &mut edit.outcome).chain([&mut patch.outcome]);
+    for outcome in outcomes.filter(|outcome| **outcome == Outcome::Applied) {
+        *outcome = Outcome::Unchanged;
+    }
+    patch
+}

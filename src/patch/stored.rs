@@ -1,0 +1,66 @@
+//! A patch as saved state holds it: format 1. The hash of this form is its revision, which lock files
+//! pin, so a new field here or in an [`Edit`] must be left out while it has its default.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::conditions::Evidence;
+use super::{Edit, Patch};
+use crate::base::{Sha256, Versions, is_default};
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+struct StoredPatch<'a> {
+    name: String,
+    package: String,
+    versions: Option<Versions>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    requires: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    conflicts: Vec<String>,
+    when_env: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    optional: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    obsolete_if: Vec<Evidence>,
+    edits: Cow<'a, [Edit]>,
+}
+
+impl Patch {
+    /// Changes with what the patch does, and not with comments, layout or line ends.
+    pub(crate) fn revision(&self) -> Sha256 {
+        Sha256::of(self.to_stored())
+    }
+
+    pub(crate) fn to_stored(&self) -> String {
+        let stored = StoredPatch {
+            name: self.name.clone(),
+            package: self.package.clone(),
+            versions: self.versions.clone(),
+            requires: self.requires.clone(),
+            conflicts: self.conflicts.clone(),
+            when_env: self.when_env.clone(),
+            optional: self.optional,
+            obsolete_if: self.obsolete_if.clone(),
+            edits: Cow::Borrowed(&self.edits),
+        };
+        serde_json::to_string(&stored).expect("a patch has no map keys to fail on")
+    }
+
+    pub(crate) fn from_stored(json: &str) -> serde_json::Result<Self> {
+        let StoredPatch {
+            name,
+            package,
+            versions,
+            requires,
+            conflicts,
+            when_env,
+            optional,
+            obsolete_if,
+            edits,
+        } = serde_json::from_str(json)?;
+        let patch = Self::new(&name, &package, edits.into_owned());
+        Ok(Self { versions, requires, conflicts, when_env, optional, obsolete_if, ..patch })
+    }
+}

@@ -1,0 +1,64 @@
+//! Whose line it is that a check finds fault with.
+
+use super::Plan;
+use super::outcome::Outcome;
+use crate::base::{Check, Finding, RelPath};
+use crate::patch::Patch;
+
+/// Which version of a file a finding's line is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// The original, and an edit has taken the line away.
+    Before,
+    After,
+}
+
+impl Plan {
+    /// Fills in the patch and the edit that caused a finding, and the line of the user's own file.
+    /// `patches` are the plan's.
+    pub fn blame(&self, finding: &mut Finding, side: Side, patches: &[&Patch]) -> Option<()> {
+        let (path, line) = (RelPath::parse(finding.file.as_ref()?).ok()?, finding.line?);
+        let draft = self.files.get(&path)?;
+        let (author, file, sign) = match side {
+            Side::Before => (draft.rewriter_of_line(line)?, draft.original_document(), '-'),
+            Side::After => (draft.author_of_line(line)?, draft.document(), '+'),
+        };
+        let (patch, report) =
+            (patches[author.patch], &self.patches[author.patch].edits[author.edit]);
+        let edit = &patch.edits[report.name.edit - 1];
+        let code = file.and_then(|file| file.get(line.checked_sub(1)?)).unwrap_or_default();
+        let quoted = match edit.diff() {
+            Some(_) => report.at.as_ref().and_then(|at| crate::diff::line_below(at, sign, code)),
+            None => edit.quoting(&path, line, code),
+        };
+        (finding.patch, finding.edit) = (Some(patch.name.clone()), Some(report.name.clone()));
+        finding.at = quoted.or_else(|| report.at.clone());
+        Some(())
+    }
+
+    /// Gives a check's finding to the patch that it blames, if any. An error fails that patch.
+    pub fn record(&mut self, finding: Finding) {
+        let Some(patch) =
+            self.patches.iter_mut().find(|patch| Some(&patch.name) == finding.patch.as_ref())
+        else {
+            return self.findings.push(finding);
+        };
+        let is_of_python = [Check::Syntax, Check::UndefinedName]
+            .iter()
+            .any(|check| finding.code == check.to_string());
+        if finding.is_error() && is_of_python {
+            patch.outcome = Outcome::WouldNotCompile;
+            let edit = patch.edits.iter_mut().find(|edit| {
+                Some(&edit.name) == finding.edit.as_ref()
+                    && edit.file.as_ref().map(RelPath::as_str) == finding.file.as_deref()
+            });
+            if let Some(edit) = edit.filter(|edit| !edit.outcome.is_failure()) {
+                (edit.outcome, edit.reason, edit.at) =
+                    (patch.outcome, Some(finding.statement()), finding.at.clone());
+            }
+        } else if finding.is_error() && !patch.outcome.is_failure() {
+            patch.outcome = Outcome::WouldNotRun;
+        }
+        patch.checks.push(finding);
+    }
+}

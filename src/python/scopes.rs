@@ -1,0 +1,208 @@
+//! Resolves each name that is read, by Python's rules of scope.
+
+use std::collections::HashMap;
+
+use ruff_python_stdlib::builtins::is_python_builtin;
+
+use super::module::{Binder, Unbound, When};
+use crate::base::Lines;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Module,
+    Class,
+    /// A def or a lambda.
+    Function {
+        is_async: bool,
+    },
+    Comprehension {
+        is_async: bool,
+    },
+    Generator,
+    /// The scope of `[T]` in `def f[T]()`.
+    TypeParameters,
+}
+
+#[derive(Default)]
+pub struct Scope<'a> {
+    pub kind: Kind,
+    name: &'a str,
+    parent: Option<usize>,
+    pub symbols: HashMap<&'a str, Symbol>,
+    /// The time at which the outermost open loop began. What a loop binds may serve its next turn.
+    pub loop_start: Option<usize>,
+}
+
+/// A name in one scope. Times count the reads that come before.
+#[derive(Clone, Copy, Default)]
+pub struct Symbol {
+    pub declared: Option<Declared>,
+    pub is_parameter: bool,
+    /// The time and the place of its first binding.
+    pub bound: Option<(usize, usize, Binder)>,
+    /// The time of a `del` that always runs, and that no binding follows.
+    pub deleted: Option<usize>,
+    /// How it is bound, apart from `bound`.
+    pub excuse: Option<Excuse>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Declared {
+    Global,
+    /// With the place of the statement.
+    Nonlocal(usize),
+}
+
+/// A binding that gives no value to a module that is imported.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Excuse {
+    Annotation,
+    TypeChecking,
+    Script,
+}
+
+pub struct Read<'a> {
+    pub name: &'a str,
+    pub at: usize,
+    pub scope: usize,
+    pub when: When,
+    /// It is under `if __name__ == "__main__"`.
+    pub is_in_script: bool,
+}
+
+/// Every scope of a module, of which the first is its own, and every read in the order of evaluation.
+pub struct Scopes<'a> {
+    pub all: Vec<Scope<'a>>,
+    pub current: usize,
+    pub reads: Vec<Read<'a>>,
+}
+
+impl<'a> Scopes<'a> {
+    pub fn new() -> Self {
+        Self { all: vec![Scope::default()], current: 0, reads: Vec::new() }
+    }
+
+    pub fn top(&mut self) -> &mut Scope<'a> {
+        &mut self.all[self.current]
+    }
+
+    /// `name` is empty for a scope that is no class or def.
+    pub fn enter(&mut self, kind: Kind, name: &'a str) {
+        let name = if name.is_empty() { self.top().name } else { name };
+        self.all.push(Scope { kind, name, parent: Some(self.current), ..Scope::default() });
+        self.current = self.all.len() - 1;
+    }
+
+    /// This scope and those around it, innermost first.
+    pub fn outwards(&self, scope: usize) -> impl Iterator<Item = (usize, &Scope<'a>)> {
+        std::iter::successors(Some(scope), |&one| self.all[one].parent)
+            .map(|one| (one, &self.all[one]))
+    }
+
+    /// The symbol that a binding of `name` in `scope` is for, and the time from which that counts.
+    pub fn target(&mut self, scope: usize, name: &'a str) -> (&mut Symbol, usize) {
+        let time = self.all[scope].loop_start.unwrap_or(self.reads.len());
+        let declared = self.all[scope].symbols.entry(name).or_default().declared;
+        let (scope, time) = if declared == Some(Declared::Global) { (0, 0) } else { (scope, time) };
+        (self.all[scope].symbols.entry(name).or_default(), time)
+    }
+
+    /// Links each `nonlocal` to its def, and returns those that have none.
+    pub fn link_nonlocals(&mut self) -> Vec<(usize, String)> {
+        let (mut links, mut errors) = (Vec::new(), Vec::new());
+        for (index, scope) in self.all.iter().enumerate() {
+            for (&name, symbol) in &scope.symbols {
+                let Some(Declared::Nonlocal(at)) = symbol.declared else { continue };
+                let owner = self.outwards(index).skip(1).find(|(_, outer)| {
+                    !matches!(outer.kind, Kind::Module | Kind::Class)
+                        && outer.symbols.get(name).is_some_and(|own| own.declared.is_none())
+                });
+                match owner {
+                    Some((owner, _)) => links.push((owner, name, at)),
+                    None if name == "__class__" => {}
+                    None => errors.push((at, format!("no binding for nonlocal `{name}` found"))),
+                }
+            }
+        }
+        for (owner, name, at) in links {
+            let symbol = self.target(owner, name).0;
+            (symbol.bound, symbol.deleted) = (Some((0, at, Binder::Definition)), None);
+        }
+        errors
+    }
+
+    /// The reads that find no value. `minor` is that of Python's version.
+    pub fn unbound(&self, text: &str, minor: u8) -> Vec<Unbound> {
+        let lines = Lines::of(text);
+        let judge = |(time, read): (usize, &Read)| {
+            let (symbol, is_global, is_at_once) = self.lookup(read, time)?;
+            let minor = if read.when == When::Probed { u8::MAX } else { minor };
+            // The interpreter provides names like `__file__` and `__qualname__`.
+            let is_given = read.name.starts_with("__") && read.name.ends_with("__");
+            if is_global && (is_given || is_python_builtin(read.name, minor, false)) {
+                return None;
+            }
+            let reason = match (symbol.bound, symbol.excuse) {
+                (Some((bound, at, _)), _) if bound > time => {
+                    format!("is used before line {} defines it", lines.index(at) + 1)
+                }
+                (Some(_), _) => "is used after it is deleted".into(),
+                (None, Some(Excuse::TypeChecking)) => "is defined only for type checkers".into(),
+                (None, Some(Excuse::Script)) => {
+                    "is defined only when the file is run as a script".into()
+                }
+                (None, _) if is_global => "is not defined".into(),
+                (None, _) => "is local to its function, and has no value there".into(),
+            };
+            // A def may run only in the script, or after another module has set the name.
+            let may_be_set =
+                is_global && matches!(symbol.excuse, Some(Excuse::Annotation | Excuse::Script));
+            Some(Unbound {
+                name: read.name.to_owned(),
+                at: read.at,
+                scope: self.all[read.scope].name.to_owned(),
+                reason,
+                is_global,
+                is_certain: is_at_once || !may_be_set,
+                when: read.when,
+            })
+        };
+        self.reads.iter().enumerate().filter_map(judge).collect()
+    }
+
+    /// `None` if the read may find a value. Otherwise the symbol that has none, whether that is the
+    /// module's, and whether the read happens as the symbol's scope runs.
+    fn lookup(&self, read: &Read, time: usize) -> Option<(Symbol, bool, bool)> {
+        let (mut is_at_once, mut is_global, mut sees_class) = (true, false, true);
+        for (_, scope) in self.outwards(read.scope) {
+            let is_visible = scope.kind == Kind::Module
+                || (!is_global && (sees_class || scope.kind != Kind::Class));
+            match scope.symbols.get(read.name).filter(|_| is_visible) {
+                Some(Symbol { declared: Some(Declared::Nonlocal(_)), .. }) => return None,
+                Some(Symbol { declared: Some(Declared::Global), .. })
+                    if scope.kind != Kind::Module =>
+                {
+                    is_global = true
+                }
+                Some(&symbol) => {
+                    let has_value = symbol.bound.is_some_and(|(bound, ..)| {
+                        !is_at_once
+                            || (bound <= time && symbol.deleted.is_none_or(|end| time < end))
+                    });
+                    if has_value || (read.is_in_script && symbol.excuse == Some(Excuse::Script)) {
+                        return None;
+                    } else if scope.kind != Kind::Class {
+                        return Some((symbol, scope.kind == Kind::Module, is_at_once));
+                    }
+                    is_global = true;
+                }
+                None if read.name == "__class__" => return None,
+                None => {}
+            }
+            is_at_once &= !matches!(scope.kind, Kind::Function { .. } | Kind::Generator);
+            sees_class &= scope.kind == Kind::TypeParameters;
+        }
+        Some((Symbol::default(), true, is_at_once))
+    }
+}

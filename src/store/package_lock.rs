@@ -1,0 +1,62 @@
+//! The lock that keeps two runs from changing one package, or one overlay, at once.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::base::{Case, Error, Result};
+
+const MARKER: &str = ".vllm-patch-lock";
+/// How long to wait for a marker to go. Unlike a lock, it outlives a run that is killed.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// While this lives, no other run changes the package.
+pub struct PackageLock {
+    _locked: fs_err::File,
+    marker: Option<PathBuf>,
+}
+
+impl PackageLock {
+    /// The lock is on the folder itself, so it needs no file and no right to write. Where the file
+    /// system has no locks, as Lustre and NFS may not, a writer makes a marker folder instead.
+    pub fn wait(path: &Path, writes: bool) -> Result<Self> {
+        let folder = fs_err::File::open(path)?;
+        let is_locked = if writes { folder.lock() } else { folder.lock_shared() }.is_ok();
+        let (marker, start) = (path.join(MARKER), Instant::now());
+        if is_locked || !writes {
+            return Ok(Self { _locked: folder, marker: None });
+        }
+        loop {
+            let marker = match fs_err::create_dir(&marker) {
+                Ok(()) => Some(marker),
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                    match Error::from(error) {
+                        // It can write nothing else either.
+                        error if error.case == Case::Denied => None,
+                        error => return Err(error),
+                    }
+                }
+                Err(_) if start.elapsed() < PATIENCE => {
+                    sleep(Duration::from_millis(50));
+                    continue;
+                }
+                Err(_) => {
+                    let message = format!(
+                        "this file system has no flock, and {} says that another run is at work",
+                        marker.display()
+                    );
+                    return Err(Error::refused(message).advise("if none is, remove that folder"));
+                }
+            };
+            return Ok(Self { _locked: folder, marker });
+        }
+    }
+}
+
+impl Drop for PackageLock {
+    fn drop(&mut self) {
+        // If it stays, the next run says so.
+        _ = self.marker.as_ref().map(fs_err::remove_dir);
+    }
+}
