@@ -72,6 +72,20 @@ def attend(
         )[0].transpose(0, 1)
 
 
+def keep_likeliest(logits: Tensor, k: Tensor | None, p: Tensor | None) -> None:
+    """Masks all but each row's `k` likeliest tokens, and then all but the fewest that reach `p`."""
+    ranked, order = logits.sort(dim=-1, descending=True)
+    if k is not None:
+        ranked.masked_fill_(torch.arange(ranked.shape[-1]) >= k[:, None], -torch.inf)
+    if p is not None:
+        chances = ranked.softmax(-1)
+        beyond = chances.cumsum(-1) - chances >= p[:, None]
+        # The likeliest token always stays, and so does a whole row whose `p` is 1.
+        beyond[:, 0] = beyond[p >= 1] = False
+        ranked.masked_fill_(beyond, -torch.inf)
+    logits.scatter_(-1, order, ranked)
+
+
 def sdpa_forward(
     self: Any,
     layer: Any,

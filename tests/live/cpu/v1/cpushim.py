@@ -43,6 +43,7 @@ def _replace_kernels() -> None:
 
     torch.ops._C.init_cpu_memory_env = lambda *_: None
     torch.ops._C.compute_slot_mapping_kernel_impl = cpukernels.map_slots
+    torch.ops._C.cpu_topk_topp_exact = cpukernels.keep_likeliest
     torch.ops._C.silu_and_mul = None  # looked up, but never called with custom_ops=none
     name = "vllm._cpu_ops" if importlib.util.find_spec("vllm._cpu_ops") else "vllm._custom_ops"
     ops = importlib.import_module(name)
