@@ -7,6 +7,8 @@ from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("VPATCH_TEST_CACHE") or Path.home() / ".cache/vllm-patch-tests")
+RELEASES = (REPO / "tests/releases.txt").read_text().split()
+NEWEST = RELEASES[-1]
 
 
 @functools.lru_cache(maxsize=None)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What an overlay of the built-ins costs on the full vLLM 0.35.0, beside patching it in place.
+"""What an overlay of the built-ins costs on a full vLLM, beside patching it in place.
 
 Each round runs every command once, in a shuffled order, on one scratch install. What a command
 needs is prepared and synced before its clock starts. TMPDIR picks the file system.

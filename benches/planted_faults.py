@@ -21,9 +21,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Callable, Iterator
 
-from binary import REPO, vllm_patch, wheel
+from binary import NEWEST, vllm_patch, wheel
 
-RELEASE = (REPO / "tests/releases.txt").read_text().split()[-1]
 AREAS = {
     "Scheduler and engine": r"vllm/v1/(core|engine)/.*\.py",
     "Whole package": r"vllm/(?!third_party|vllm_flash_attn).*\.py",
@@ -45,7 +44,7 @@ class Fault:
 
 @functools.lru_cache(maxsize=None)
 def sources() -> dict[str, str]:
-    with zipfile.ZipFile(wheel(RELEASE)) as archive:
+    with zipfile.ZipFile(wheel(NEWEST)) as archive:
         return {n: archive.read(n).decode() for n in archive.namelist() if n.endswith(".py")}
 
 
@@ -211,7 +210,7 @@ def caught(faults: list[Fault], *flags: str) -> int:
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
         file.write(manifest)
         file.flush()
-        command = [vllm_patch(), "check", file.name, "--json", "--wheel", str(wheel(RELEASE))]
+        command = [vllm_patch(), "check", file.name, "--json", "--wheel", str(wheel(NEWEST))]
         report = json.loads(subprocess.run([*command, *flags], stdout=subprocess.PIPE).stdout)
     (patch,) = report["packages"][0]["patches"]
     failed = {e["edit"] for e in patch["edits"] if "is used before" in e.get("reason", "")}

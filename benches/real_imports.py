@@ -22,8 +22,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator
 
-from binary import REPO, vllm_patch
-from upstream import RELEASES, History
+from binary import RELEASES, REPO, vllm_patch
+from upstream import History
 
 sys.path.insert(0, str(REPO / "tests/live"))
 from harness import NEWEST

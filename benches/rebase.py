@@ -27,7 +27,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-from binary import REPO, vllm_patch, wheel
+from binary import RELEASES, vllm_patch, wheel
 
 FILES = re.compile(
     r"vllm/(v1/core/sched|v1/engine|v1/core|core|engine)/\w*(scheduler|core|engine|llm)\.py"
@@ -164,10 +164,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     tool, rng = vllm_patch(), random.Random(options.seed)
-    releases = (REPO / "tests/releases.txt").read_text().split()
     rows = []
     for distance in (1, 5):
-        pairs = rng.choices(list(zip(releases, releases[distance:])), k=options.edits)
+        pairs = rng.choices(list(zip(RELEASES, RELEASES[distance:])), k=options.edits)
         edits = [random_edit(rng, old, new, options.context) for old, new in pairs]
         with ThreadPoolExecutor(2) as pool:
             counts = collections.Counter(pool.map(functools.partial(outcome, tool), edits))

@@ -27,8 +27,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-from binary import vllm_patch, wheel
-from upstream import RELEASES, History
+from binary import RELEASES, vllm_patch, wheel
+from upstream import History
 
 AREA = re.compile(r"vllm/(v1/|engine/|core/|entrypoints/|config|model_executor/layers/).*\.py")
 

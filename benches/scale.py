@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time and memory of `check` at 600 and 6,000 edits on vLLM 0.35.0, fitting and failing.
+"""Time and memory of `check` at 600 and 6,000 edits on the newest vLLM, fitting and failing.
 
 Edits are spread over modules, 6 to each, or all put in one module of fixed size. It needs GNU time.
 """
@@ -13,7 +13,7 @@ import zipfile
 from pathlib import Path
 from typing import Callable
 
-from binary import vllm_patch, wheel
+from binary import NEWEST, vllm_patch, wheel
 from workloads import spots
 
 COUNTS = (600, 6000)
@@ -50,7 +50,7 @@ def measure(site: Path, patches: Path, fits: bool) -> tuple[float, float]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(wheel("0.35.0")) as archive:
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(wheel(NEWEST)) as archive:
         site = Path(scratch, "site")
         archive.extractall(site)
         package = site / "vllm"

@@ -6,9 +6,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from binary import REPO, wheel
-
-RELEASES = (REPO / "tests/releases.txt").read_text().split()
+from binary import wheel
 
 
 class History:

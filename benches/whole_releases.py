@@ -11,8 +11,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from binary import vllm_patch, wheel
-from upstream import RELEASES, History
+from binary import RELEASES, vllm_patch, wheel
+from upstream import History
 
 
 def main() -> None:
