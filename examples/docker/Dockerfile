@@ -1,6 +1,6 @@
 # Patches the official vLLM image. At the top of the repository, put the tool here and then build:
 #   docker build --output examples/docker . && docker build -t vllm-patched examples/docker
-ARG BASE=vllm/vllm-openai:v0.35.0
+ARG BASE=vllm/vllm-openai:v0.36.0
 
 # One layer, which holds the touched files and what it takes to roll them back.
 FROM ${BASE} AS patched

@@ -16,7 +16,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65534, runAsGroup: 65534, fsGroup: 65534}
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.35.0
+          image: vllm/vllm-openai:v0.36.0
           command: [/tool/vllm-patch, run, /patches, --strict, --overlay, /overlay, --, vllm, serve]
           args: [Qwen/Qwen3-8B]
           env:

@@ -23,7 +23,7 @@ spec:
             - {name: tool, mountPath: /tool}
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.35.0
+          image: vllm/vllm-openai:v0.36.0
           command: [/tool/vllm-patch, run, /patches, --strict, --overlay, /overlay, --, vllm, serve]
           args: [Qwen/Qwen3-8B]
           env:

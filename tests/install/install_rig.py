@@ -11,9 +11,11 @@ import sys
 import zipfile
 from pathlib import Path
 
-from harness import CACHE, NEWEST, REPO, VPATCH_BIN
+from harness import CACHE, NEWEST, RELEASES, REPO, VPATCH_BIN
 
-RELEASES = (REPO / "tests/releases.txt").read_text().split()
+PREVIOUS = RELEASES[-2]
+# The version of our own small package, which stands for no real release.
+SMALL_VERSION = "0.35.0"
 CONFIG = "BLOCK_SIZE = 16\n"
 FILES = {"__init__.py": "", "config.py": CONFIG, "core/engine.py": "def step():\n    return 1\n"}
 # A sync there costs nothing, and is called all the same. Containers often give it too little room.
@@ -79,7 +81,7 @@ def add(file, text):
     return {"op": "add-file", "file": file, "text": text}
 
 
-def build_wheel(folder, version="0.35.0", files=FILES, package="vllm"):
+def build_wheel(folder, version=SMALL_VERSION, files=FILES, package="vllm"):
     """A small wheel of our own, that real installers accept."""
     info = f"{package}-{version}.dist-info"
     texts = {f"{package}/{path}": text for path, text in files.items()}

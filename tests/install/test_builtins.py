@@ -5,8 +5,8 @@ import json
 import os
 
 import pytest
-from harness import NEWEST, OLDEST
-from install_rig import RELEASES, release, run, snapshot, tool, unpack
+from harness import NEWEST, OLDEST, RELEASES
+from install_rig import release, run, snapshot, tool, unpack
 
 BUILT_INS = ["cache-trace", "precache-gate", "step-timing"]
 CACHE_KEY = "compile-cache-key"

@@ -7,7 +7,18 @@ from pathlib import Path
 
 import pytest
 from harness import VPATCH_BIN
-from install_rig import FILES, MEMORY, build_wheel, manifest, replace, run, snapshot, tool, unpack
+from install_rig import (
+    FILES,
+    MEMORY,
+    SMALL_VERSION,
+    build_wheel,
+    manifest,
+    replace,
+    run,
+    snapshot,
+    tool,
+    unpack,
+)
 from kill_points import in_place, kill_everywhere
 
 MAIN = """\
@@ -24,7 +35,9 @@ def test_the_commands_own_virtualenv_is_found_and_its_metadata_works(venv, patch
     venv.uv("install", f"--link-mode={mode}", f"--cache-dir={tmp_path / 'uv'}", wheel)
     before = snapshot(venv.site), snapshot(tmp_path / "uv")
     env = {"VPATCH_CACHE_DIR": tmp_path / "cache", "PYTHONDONTWRITEBYTECODE": ""}
-    assert tool("run", patch, "--", venv.root / "bin/vllm", env=env).stdout == "32 0.35.0\n"
+    assert (
+        tool("run", patch, "--", venv.root / "bin/vllm", env=env).stdout == f"32 {SMALL_VERSION}\n"
+    )
     assert (snapshot(venv.site), snapshot(tmp_path / "uv")) == before
 
 

@@ -8,8 +8,8 @@ import shutil
 import sys
 
 import pytest
-from harness import NEWEST, REPO, VPATCH_BIN
-from install_rig import manifest, release, run, snapshot, tool, unpack
+from harness import NEWEST, RELEASES, REPO, VPATCH_BIN
+from install_rig import PREVIOUS, manifest, release, run, snapshot, tool, unpack
 
 
 def diff_between(folder, old, new, *flags):
@@ -29,7 +29,7 @@ def diff_between(folder, old, new, *flags):
     [
         ("0.6.3", "0.7.3"),
         ("0.11.0", "0.11.2"),
-        pytest.param("0.34.0", NEWEST, marks=pytest.mark.full),
+        pytest.param(PREVIOUS, NEWEST, marks=pytest.mark.full),
     ],
 )
 def test_a_whole_release_as_a_diff(scratch, old, new):
@@ -49,7 +49,7 @@ def test_a_whole_release_as_a_diff(scratch, old, new):
 @pytest.mark.full
 def test_diffs_that_have_drifted_give_gits_bytes(scratch):
     """Each file's changes in one release are undone in the next, where its lines have moved."""
-    diff = diff_between(scratch, "0.34.0", "0.33.0", "--diff-filter=M", "--no-renames")
+    diff = diff_between(scratch, PREVIOUS, RELEASES[-3], "--diff-filter=M", "--no-renames")
     ours, gits = (unpack(release(NEWEST), scratch / name) for name in ("ours", "gits"))
     sections = diff.read_text().split("\ndiff --git ")[1:-1]
     counts = collections.Counter()
@@ -76,7 +76,7 @@ def test_diffs_that_have_drifted_give_gits_bytes(scratch):
 def test_a_releases_scheduler_and_engine_are_captured(scratch):
     edited, newer, clean = (
         unpack(release(version), scratch / name)
-        for version, name in [("0.34.0", "edited"), (NEWEST, "newer"), ("0.34.0", "clean")]
+        for version, name in [(PREVIOUS, "edited"), (NEWEST, "newer"), (PREVIOUS, "clean")]
     )
     for folder in ("vllm/v1/core", "vllm/v1/engine"):
         shutil.rmtree(edited / folder)

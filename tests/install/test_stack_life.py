@@ -8,9 +8,9 @@ import re
 import shutil
 
 from harness import NEWEST
-from install_rig import manifest, release, replace, run, snapshot, tool, unpack
+from install_rig import PREVIOUS, manifest, release, replace, run, snapshot, tool, unpack
 
-OLD, SCHEDULER = "0.34.0", "vllm/v1/core/sched/scheduler.py"
+OLD, SCHEDULER = PREVIOUS, "vllm/v1/core/sched/scheduler.py"
 
 
 def assignments(text):

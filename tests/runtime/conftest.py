@@ -3,6 +3,7 @@ import os
 
 import pytest
 from gate_rig import TEXTS
+from harness import RELEASES
 from vpatch.compat import server as compat
 from vpatch.gate import client
 
@@ -14,7 +15,8 @@ def env(monkeypatch, tmp_path, caplog):
     chats = [{"messages": [{"role": "user", "content": text}]} for text in TEXTS]
     path.write_text("\n".join(map(json.dumps, chats)))
     monkeypatch.setattr(os, "environ", {"VPATCH_PRECACHE": "1", "PRECACHE_DATASET": str(path)})
-    monkeypatch.setattr(compat, "installed_release", lambda: (0, 35, 0))
+    newest = tuple(map(int, RELEASES[-1].split(".")[:3]))
+    monkeypatch.setattr(compat, "installed_release", lambda: newest)
     monkeypatch.setattr(client, "RETRY_DELAY_S", 0)
     caplog.set_level("INFO")
     yield os.environ

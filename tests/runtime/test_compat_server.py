@@ -7,17 +7,16 @@ import zipfile
 from types import SimpleNamespace
 
 import pytest
-from harness import CACHE, REPO
+from harness import RELEASES
+from install_rig import release as wheel_of
 from vpatch.compat import server
 from vpatch.replay_mark import REPLAY_MARK
-
-RELEASES = (REPO / "tests/releases.txt").read_text().split()
 
 
 class Wheel:
     def __init__(self, version):
         self.release = tuple(map(int, version.split(".")[:3]))
-        self._zip = zipfile.ZipFile(CACHE / "releases" / f"vllm-{version}.whl")
+        self._zip = zipfile.ZipFile(wheel_of(version))
 
     def source(self, *prefixes):
         """The joined text of the modules whose paths in the package start so."""

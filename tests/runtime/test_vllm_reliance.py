@@ -12,10 +12,10 @@ from importlib import metadata
 from logging import Logger
 
 import pytest
-from harness import CACHE, REPO
+from harness import RELEASES, REPO
+from install_rig import release as wheel_of
 from vllm_reliance import RELIANCE
 
-RELEASES = (REPO / "tests/releases.txt").read_text().split()
 PACKAGE = REPO / "patches/vpatch"
 
 
@@ -53,7 +53,7 @@ def has(text, name):
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_release_has_what_is_relied_on(release):
-    with zipfile.ZipFile(CACHE / "releases" / f"vllm-{release}.whl") as wheel:
+    with zipfile.ZipFile(wheel_of(release)) as wheel:
         present = set(wheel.namelist())
 
         @functools.lru_cache(maxsize=None)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CACHE, REPO, VPATCH_BIN
+from harness import CACHE, NEWEST, REPO, VPATCH_BIN
 from image_rig import CORE, SITE, start
 from install_rig import run, snapshot
 
@@ -25,7 +25,7 @@ def example(buildah):
 def test_the_layer_holds_the_touched_files_and_is_the_same_each_time(buildah, example):
     layer = buildah.last_layer("patched")
     books = ["vllm/.vllm-patch/originals", "vllm/.vllm-patch/state.json"]
-    books += ["vllm-0.35.0.dist-info/RECORD"]
+    books += [f"vllm-{NEWEST}.dist-info/RECORD"]
     # buildah leaves the empty files that it mounts over.
     assert {path for path in layer if layer[path]} == {CORE, *(f"{SITE}/{path}" for path in books)}
     assert b"HANDSHAKE_TIMEOUT_MINS = 15\n" in layer[CORE]

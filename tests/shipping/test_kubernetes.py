@@ -4,13 +4,13 @@ import os
 
 import pytest
 import yaml
-from harness import REPO
+from harness import NEWEST, REPO
 from image_rig import start
 from install_rig import run
 
 EXAMPLES = REPO / "examples/kubernetes"
 IMAGES = {
-    "vllm/vllm-openai:v0.35.0": "base",
+    f"vllm/vllm-openai:v{NEWEST}": "base",
     "registry.example.com/vllm-patch": "vllm-patch",
     "registry.example.com/vllm-patch:init": "init",
 }

@@ -2,7 +2,16 @@
 
 from .lab import PRECACHE_DATASET, Lab
 from .paths import CACHE, REPO, VPATCH_BIN
-from .releases import CI_RELEASES, HAS_WEIGHTS, INSTALLED, LIVE_RELEASES, MODEL, NEWEST, OLDEST
+from .releases import (
+    CI_RELEASES,
+    HAS_WEIGHTS,
+    INSTALLED,
+    LIVE_RELEASES,
+    MODEL,
+    NEWEST,
+    OLDEST,
+    RELEASES,
+)
 from .server import Reply, Server, ServerExited
 
 __all__ = [
@@ -15,6 +24,7 @@ __all__ = [
     "NEWEST",
     "OLDEST",
     "PRECACHE_DATASET",
+    "RELEASES",
     "REPO",
     "VPATCH_BIN",
     "Lab",

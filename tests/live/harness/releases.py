@@ -11,6 +11,8 @@ from pathlib import Path
 
 from .paths import REPO
 
+#: The releases that every run checks, oldest first. The last is the newest that the tests know.
+RELEASES = (REPO / "tests/releases.txt").read_text().split()
 INSTALLED = os.environ.get("VPATCH_LIVE_PYTHON")
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = os.environ.get("VPATCH_LIVE_MODEL") or DEFAULT_MODEL
@@ -65,7 +67,7 @@ RECIPES = {
     "0.11.0": _v1("transformers<5", VLLM_CPU_OMP_THREADS_BIND="all"),
     "0.19.1": _v1("transformers<5", "ray", CPUSHIM_STREAMS="1"),
     "0.26.0": _v1(VLLM_USE_V2_MODEL_RUNNER="0"),
-    "0.35.0": _v1("smg-grpc-servicer", "ray"),
+    RELEASES[-1]: _v1("smg-grpc-servicer", "ray"),
 }
 OLDEST = next(iter(RECIPES))
 if INSTALLED:
