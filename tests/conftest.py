@@ -1,12 +1,21 @@
-"""The `--full` option, which adds the slow tests to a run."""
+"""The options that choose which tests run, and which may be skipped."""
 
+import needs
 import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--full", action="store_true", help="also run every live release and the slow scenarios"
-    )
+    for option, text in {
+        "--full": "also run every live release and the slow scenarios",
+        "--quick": "skip the tests that need a download, root or much time",
+        "--require-tools": "fail a test that lacks a program or a right, in place of skipping it",
+    }.items():
+        parser.addoption(option, action="store_true", help=text)
+
+
+def pytest_configure(config):
+    needs.quick = config.getoption("--quick")
+    needs.require_tools = config.getoption("--require-tools")
 
 
 def pytest_collection_modifyitems(config, items):

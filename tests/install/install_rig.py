@@ -12,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 from harness import CACHE, NEWEST, RELEASES, REPO, VPATCH_BIN
+from needs import need
 
 PREVIOUS = RELEASES[-2]
 # The version of our own small package, which stands for no real release.
@@ -20,13 +21,15 @@ CONFIG = "BLOCK_SIZE = 16\n"
 FILES = {"__init__.py": "", "config.py": CONFIG, "core/engine.py": "def step():\n    return 1\n"}
 # A sync there costs nothing, and is called all the same. Containers often give it too little room.
 MEMORY = "/dev/shm" if shutil.disk_usage("/dev/shm").free > 1 << 30 else None
-IS_ROOT = os.geteuid() == 0
-UNSHARE = ["unshare", "--mount", *([] if IS_ROOT else ["--map-root-user"])]
 UV = [sys.executable, "-m", "uv", "--quiet"]
+# What it takes to run each of these programs.
+NEEDS = {"actionlint": "actionlint", "strace": "tracing", "unshare": "mounts"}
 
 
 def run(*command, code=0, env=None, **options):
     """Runs a command that must exit with `code`, unless that is None. `said` has both outputs."""
+    if command[0] in NEEDS:
+        need(NEEDS[command[0]])
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     base = {**os.environ, "PATH": path, "VIRTUAL_ENV": "", "VPATCH_CACHE_DIR": str(CACHE)}
     done = subprocess.run(
@@ -42,6 +45,9 @@ def run(*command, code=0, env=None, **options):
 
 
 def tool(*arguments, **options):
+    has_own_cache = "VPATCH_CACHE_DIR" in options.get("env", {})
+    if not has_own_cache and any(str(word).startswith("--release") for word in arguments):
+        need("downloads")
     return run(VPATCH_BIN, *arguments, **options)
 
 
@@ -118,6 +124,7 @@ def python_package(folder):
 @functools.lru_cache(maxsize=None)
 def release(version=NEWEST):
     """A real release's wheel, less its compiled libraries, from the tool's own cache."""
+    need("downloads")
     path = CACHE / f"releases/vllm-{version}.whl"
     if not path.exists():
         tool("check", "--no-python-check", "--release", version, code=None)

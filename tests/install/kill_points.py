@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import VPATCH_BIN
-from install_rig import UNSHARE, run
+from install_rig import run
+from needs import UNSHARE, need
 
 CALLS = "/^(open|write|fsync|fdatasync|rename|link|symlink|unlink|mkdir|rmdir|f?chmod)"
 KILL, ERRORS = "signal=KILL", ["error=ENOSPC", "error=EIO"]
@@ -16,6 +17,7 @@ TRACE_LINE = re.compile(r"^(\d+) +(\w+)\((.*?)(?:\) += | <unfinished)", re.MULTI
 
 
 def for_each(points, check):
+    need("time")
     assert len(points) >= 20
     print(len(points), "points")
 
@@ -31,6 +33,7 @@ def for_each(points, check):
 
 def kill_everywhere(stage, command, check):
     """Calls `check` with a copy of `stage` in which `command` was killed, for each point."""
+    need("tracing")
 
     def traced(*flags):
         copy = Path(tempfile.mkdtemp(dir=stage.parent), "stage")

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from install_rig import CONFIG, FILES, Venv, build_wheel, run, snapshot, tool
+from needs import need
 
 INSTALLERS = pytest.mark.parametrize("installer", ["pip", "uv"])
 
@@ -124,6 +125,7 @@ def write_project(folder, layout):
 
 @pytest.mark.parametrize("layout", [".", "src"])
 def test_an_editable_install(tmp_path, venv, patch, layout):
+    need("downloads")  # The build fetches setuptools.
     source = write_project(tmp_path / "project", layout)
     venv.uv("install", "--editable", tmp_path / "project")
     before = [snapshot(source), snapshot(venv.site, books=False)]

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from harness import VPATCH_BIN
-from install_rig import UNSHARE, run, snapshot, tool, unpack
+from install_rig import run, snapshot, tool, unpack
+from needs import UNSHARE, need
 
 
 @pytest.fixture
@@ -14,6 +15,7 @@ def site(wheel, tmp_path):
 
 
 def lacking(faults, *arguments):
+    need("tracing")
     injected = [f"--inject={fault}" for fault in faults.split()]
     return ["strace", "-fo", "/dev/null", *injected, VPATCH_BIN, *arguments]
 

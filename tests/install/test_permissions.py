@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from harness import VPATCH_BIN
-from install_rig import IS_ROOT, UNSHARE, add, manifest, run, snapshot, tool, unpack
+from install_rig import add, manifest, run, snapshot, tool, unpack
+from needs import UNSHARE, need
 
 NOBODY = 65534
-needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root, to act as another user")
 
 
 @pytest.fixture
@@ -24,6 +24,7 @@ def site(wheel, patch):
 
 
 def as_nobody(site, *arguments, **options):
+    need("root")
     command = ["./vllm-patch", *arguments, "--root", site]
     return run(*command, cwd=site.parent, user=NOBODY, group=NOBODY, extra_groups=[], **options)
 
@@ -33,7 +34,7 @@ def on_a_read_only_mount(site, *arguments, **options):
     return run(*UNSHARE, "sh", "-c", script, "sh", *arguments, cwd=site.parent, **options)
 
 
-@pytest.mark.parametrize("way", [pytest.param(as_nobody, marks=needs_root), on_a_read_only_mount])
+@pytest.mark.parametrize("way", [as_nobody, on_a_read_only_mount])
 def test_with_no_right_to_write(site, way):
     original = snapshot(site)
     assert "permission" in way(site, "apply", "double.toml", "--no-python-check", code=3).stderr
@@ -44,8 +45,8 @@ def test_with_no_right_to_write(site, way):
     assert "permission" in way(site, "rollback", code=3).stderr
 
 
-@needs_root
 def test_owners_are_kept_and_the_owner_rolls_back(site):
+    need("root")
     run("chown", "-R", f"{NOBODY}:{NOBODY}", site)
     original = snapshot(site)
     tool("apply", site.parent / "double.toml", "--root", site, umask=0o077)
@@ -55,8 +56,8 @@ def test_owners_are_kept_and_the_owner_rolls_back(site):
     assert snapshot(site) == original
 
 
-@needs_root
 def test_a_deleted_file_comes_back_with_its_owner(site):
+    need("root")
     gone = site / "vllm/gone.py"
     gone.touch()
     os.chown(gone, NOBODY, NOBODY)
@@ -67,8 +68,8 @@ def test_a_deleted_file_comes_back_with_its_owner(site):
     assert (gone.stat().st_uid, gone.stat().st_gid) == (NOBODY, NOBODY)
 
 
-@needs_root
 def test_a_folder_that_cannot_be_written_undoes_the_rest(site):
+    need("root")
     run("chown", "-R", f"{NOBODY}:{NOBODY}", site)
     os.chown(site / "vllm/core", 0, 0)
     original = snapshot(site)

@@ -10,6 +10,7 @@ import sys
 import pytest
 from harness import NEWEST, RELEASES, REPO, VPATCH_BIN
 from install_rig import PREVIOUS, manifest, release, run, snapshot, tool, unpack
+from needs import need
 
 
 def diff_between(folder, old, new, *flags):
@@ -116,6 +117,7 @@ def test_the_manuals_warning_is_what_check_says(tmp_path):
 
 @pytest.mark.full
 def test_rebase_is_never_worse_than_git():
+    need("downloads")
     bench = [sys.executable, REPO / "benches/rebase_diffs.py", "--diffs=12", "--pairs=2", "--json"]
     rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)
     assert sum(row["ours"] for row in rows) >= sum(row["git"] for row in rows) > 3
@@ -123,6 +125,7 @@ def test_rebase_is_never_worse_than_git():
 
 
 def test_rebase_rescues_edits_and_misplaces_none():
+    need("downloads")
     bench = [sys.executable, REPO / "benches/rebase.py", "--edits=60", "--json"]
     rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)
     assert sum(row["rescued"] for row in rows) > 5

@@ -9,6 +9,7 @@ import inspect
 
 import pytest
 from harness import HAS_WEIGHTS, INSTALLED, LIVE_RELEASES, Lab
+from needs import need
 from release_params import CI_THEN_FULL
 
 
@@ -30,6 +31,7 @@ def shared_server(lab, release):
 
 
 def pytest_runtest_setup(item):
+    need("downloads")
     release = getattr(item, "callspec", None) and item.callspec.params.get("release")
     if INSTALLED and (item.get_closest_marker("cpu_lab") or release not in [None, *LIVE_RELEASES]):
         pytest.skip("needs the tests' own virtualenvs, and not VPATCH_LIVE_PYTHON")

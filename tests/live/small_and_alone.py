@@ -2,10 +2,7 @@
 
 import json
 
-import pytest
-from install_rig import IS_ROOT
-
-needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root, for a network of its own")
+from needs import need
 
 
 def small_model(**more):
@@ -17,5 +14,6 @@ def small_model(**more):
 
 def alone(work):
     """Ray and torch listen on every interface, so they get a network that has only loopback."""
+    need("network")
     script = 'ip link set lo up; exec "$@"'
     return ["unshare", "--net", "sh", "-ec", script, "sh", "env", "HF_HUB_OFFLINE=1"]

@@ -8,6 +8,7 @@ from harness import MODEL, NEWEST, OLDEST, PRECACHE_DATASET, ServerExited
 from harness.lab import SHARED_ENV
 from harness.model import model_path
 from harness.venvs import Venv
+from needs import need
 from recorded import ROW_WAIT_S, reported_hit, rows, trace_row
 
 pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
@@ -40,6 +41,7 @@ def outcome(server):
 
 @pytest.fixture
 def tls_flags(tmp_path):
+    need("openssl")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1"]
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from harness import NEWEST
 from recorded import BLOCK, assert_agrees, prompt, rows, trace_rows
-from small_and_alone import alone, needs_root, small_model
+from small_and_alone import alone, small_model
 
-pytestmark = [pytest.mark.full, pytest.mark.cpu_lab, needs_root]
+pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
 
 FLAGS = [*small_model(), f"--block-size={BLOCK}"]
 OWN_CLASSES = ["--scheduler-cls=own_classes.SlowScheduler", "--worker-cls=own_classes.SlowWorker"]

@@ -10,7 +10,7 @@ from harness.releases import RECIPES
 from harness.server import ENV, free_port
 from harness.venvs import Venv
 from install_rig import run
-from small_and_alone import alone, needs_root, small_model
+from small_and_alone import alone, small_model
 
 pytestmark = [pytest.mark.full, pytest.mark.cpu_lab]
 
@@ -38,7 +38,6 @@ def test_a_host_that_takes_only_the_handlers_stops(lab):
         assert "does not serve vLLM's app, but is required by PRECACHE_REQUIRE" in server.log()
 
 
-@needs_root
 def test_the_supervisor_starts_to_answer_only_after_both_gates(lab):
     flags = small_model(num_experts=1)  # it serves only what claims to be a mixture of experts
     flags += ["--data-parallel-multi-port-external-lb", "--dp-supervisor-probe-interval-s=0.1"]

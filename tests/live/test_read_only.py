@@ -12,7 +12,8 @@ from harness.lab import SHARED_ENV, SHARED_FLAGS
 from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
-from install_rig import IS_ROOT, add, manifest, python_package, replace, run
+from install_rig import add, manifest, python_package, replace, run
+from needs import need
 from recorded import BLOCK, ROW_WAIT_S, assert_agrees, prompt, rows, trace_row
 
 pytestmark = pytest.mark.cpu_lab
@@ -46,9 +47,9 @@ def as_nobody(work):
     return ["unshare", "--mount", "sh", "-ec", script, "sh", *user, *home, "HF_HUB_OFFLINE=1"]
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="needs root, to act as another user")
 @pytest.mark.parametrize("release", [NEWEST])
 def test_nobody_serves_with_a_worker_in_its_own_process(lab, release):
+    need("root", "mounts", "setpriv")
     flags = [*SHARED_FLAGS, "--distributed-executor-backend=mp"]
     env = {**SHARED_ENV, "VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
     with lab.serve(release, *flags, env=env, within=as_nobody) as server:
@@ -107,9 +108,9 @@ def test_a_tuning_config_metadata_and_the_sources_of_kernels_are_found(tmp_path)
     }
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="needs root, for a network of its own")
 @pytest.mark.full
 def test_rays_set_up_hook_patches_each_worker(tmp_path):
+    need("network")
     venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
     env = {**ENV, **recipe.env, "VPATCH_CACHE_DIR": tmp_path / "cache"}
     env["PYTHONPATH"] = f"{python_package(tmp_path / 'site')}{os.pathsep}{recipe.shim}"

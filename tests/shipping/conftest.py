@@ -1,4 +1,3 @@
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -6,13 +5,13 @@ from pathlib import Path
 import pytest
 from harness import VPATCH_BIN
 from image_rig import Buildah, make_base
+from needs import need
 
 
 @pytest.fixture(scope="session")
 def buildah():
     """It has the images `base`, with vLLM, and `vllm-patch`, with the tool alone."""
-    if os.geteuid() != 0:
-        pytest.skip("buildah needs root to mount here")
+    need("downloads", "root", "buildah", "mounts")
     with tempfile.TemporaryDirectory() as folder:
         buildah = Buildah(Path(folder))
         make_base(buildah.folder / "base/root")

@@ -1,12 +1,12 @@
 """Each way to get the tool, outside the checkout, patches a real release with the built-ins."""
 
 import os
-import shutil
 import sys
 
 import pytest
 from harness import CACHE, NEWEST, REPO, VPATCH_BIN
 from install_rig import UV, Venv, release, run, unpack
+from needs import need
 
 # As a user's machine has them, with dependencies compiled once for all the tests.
 PLAIN_CARGO = ["env", "-u", "RUSTFLAGS", "-u", "CARGO_BUILD_TARGET"]
@@ -15,6 +15,7 @@ PLAIN_CARGO += [f"CARGO_TARGET_DIR={CACHE / 'target'}"]
 
 @pytest.fixture(scope="module")
 def our_wheel(tmp_path_factory):
+    need("downloads")  # Each test of it patches a real release.
     folder = tmp_path_factory.mktemp("wheel")
     run(REPO / "scripts/build-wheel", "--out", folder, env={"PROFILE": "dev"})
     (wheel,) = folder.iterdir()
@@ -102,12 +103,12 @@ def test_the_librarys_example(serving):
 
 
 def test_the_demo():
+    need("downloads")
     said = run(REPO / "scripts/demo", env={"VPATCH_BIN": VPATCH_BIN}).stdout
     for text in ("+++ b/vllm/", "Changed ", "Nothing to do.", "Verified.", "Every file is as it"):
         assert text in said
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_workflows_pass_actionlint():
     workflows = [*REPO.glob(".github/workflows/*.yml"), *REPO.glob("examples/ci/*.yml")]
     assert len(workflows) == 2
