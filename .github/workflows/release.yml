@@ -19,6 +19,10 @@ jobs:
           python-version: "3.11"
       - name: The tag is the crate's version
         run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+      - name: Install actionlint, since the runner has no micromamba to do it with
+        run: |
+          go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+          echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
       # As root, since some tests mount file systems and act as another user.
       - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" bash .ci/run
 
