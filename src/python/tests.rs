@@ -1,7 +1,7 @@
 use super::*;
 
-fn read(text: &str) -> Source {
-    Source::read(text, "p.q.m", "p.q")
+fn read(text: &str) -> Module {
+    Module::read(text, "p.q.m", "p.q", PythonVersion::PY312)
 }
 
 /// The names, in order; or `*` if it may have any.
@@ -11,10 +11,6 @@ fn names(text: &str) -> String {
     names.retain(|name| name != "__getattr__");
     names.sort();
     if source.has_any_name { "*".into() } else { names.join(" ") }
-}
-
-fn whens(text: &str) -> Vec<When> {
-    read(text).imports.iter().map(|import| import.when).collect()
 }
 
 #[test]
@@ -33,7 +29,7 @@ fn every_way_to_bind_a_name() {
         ),
         ("\u{feff}a = 1\r\nif b:\r\n\r\n    c = 1\r\n", "a c"),
         ("for n in x:\n    globals()[n] = 1\n", "*"),
-        ("a = Lazy('a', globals())\n", "a"),
+        ("a = Lazy('a', globals(), 'a')\n", "a"),
     ] {
         assert_eq!(names(text), wanted, "{text}");
     }
@@ -70,36 +66,29 @@ fn a_getattr_gives_any_name_unless_it_shows_which() {
 fn when_an_import_runs() {
     use When::*;
     for (text, wanted) in [
-        (
-            "import a\nclass A:\n    import b\n    def f(): import c\n",
-            &[AtLoad, AtLoad, Perhaps][..],
-        ),
-        (
-            "try:\n    import a\nexcept (OSError, ImportError) as e:\n    import b\nelse:\n    import c\n",
-            &[Guarded, AtLoad, Guarded],
-        ),
-        (
-            "try: import a\nexcept ValueError: import b\nfinally: import c\n",
-            &[AtLoad, Perhaps, AtLoad],
-        ),
-        (
-            "try:\n    import a\nexcept KeyError:\n    import b\nexcept:\n    pass\n",
-            &[Guarded, Perhaps],
-        ),
-        (
-            "if TYPE_CHECKING:\n    import a\nelif x:\n    import b\nelse:\n    import c\n",
-            &[Never, Perhaps, Perhaps],
-        ),
-        (
-            "if __version__ < '2':\n    import a\nelse:\n    import b\nimport c\n",
-            &[Guarded, Guarded, AtLoad],
-        ),
-        (
-            "with contextlib.suppress(ImportError):\n    import a\nwith x:\n    import b\n",
-            &[Guarded, AtLoad],
-        ),
+        ("import a\nclass A:\n import b\n def f(): import c\n", &[AtLoad, AtLoad, Perhaps][..]),
+        ("try: f()\nexcept ValueError: import b\nfinally: import c\n", &[Perhaps, AtLoad]),
+        ("if TYPE_CHECKING: import a\nelif x: import b\n", &[Never, Perhaps]),
+        ("if __version__ < '2': import a\nelse: import b\nimport c\n", &[Probed, Probed, AtLoad]),
+        ("if needs_conversion: import a\n", &[Perhaps]),
     ] {
-        assert_eq!(whens(text), wanted, "{text}");
+        let whens = Vec::from_iter(read(text).imports.iter().map(|import| import.when));
+        assert_eq!(whens, wanted, "{text}");
+    }
+}
+
+#[test]
+fn a_handler_guards_against_the_errors_that_it_catches_and_does_not_raise_again() {
+    for (handlers, module, member) in [
+        ("except ImportError: pass", true, true),
+        ("except (OSError, ModuleNotFoundError): pass", true, false),
+        ("except KeyError: pass\nexcept: pass", true, true),
+        ("except ValueError: pass", false, false),
+        ("except ImportError: raise", false, false),
+        ("except ModuleNotFoundError: raise\nexcept ImportError: pass", false, true),
+    ] {
+        let caught = read(&format!("try: from a import b\n{handlers}\n")).imports[0].caught;
+        assert_eq!((caught.missing_module, caught.missing_member), (module, member), "{handlers}");
     }
 }
 
@@ -115,42 +104,9 @@ fn relative_imports_get_their_full_names() {
 
 #[test]
 fn no_text_makes_it_panic() {
-    let parts = [
-        "import ",
-        "from ",
-        " as ",
-        "def ",
-        "__getattr__",
-        "try",
-        "except",
-        "else",
-        "async ",
-        "if ",
-        "raise",
-        ":",
-        ":=",
-        "=",
-        "\n",
-        "\n ",
-        "(",
-        ")",
-        "[",
-        "'",
-        "\"\"\"",
-        "f'{",
-        "\\",
-        "#",
-        ",",
-        ".",
-        "é",
-        "n",
-        " in ",
-        ";",
-        "*",
-        "(n):\n ",
-        "del ",
-        "\r",
-    ];
+    let parts = "import |from | as |def |__getattr__|try|except|else|async |if |raise|:|:=|=|\n|\n |\
+                 (|)|[|'|\"\"\"|f'{|\\|#|,|.|é|n| in |;|*|(n):\n |del |\r";
+    let parts = Vec::from_iter(parts.split('|'));
     let mut random = fastrand::Rng::with_seed(1);
     let offered = (0..50_000).filter(|_| {
         let text: String =
