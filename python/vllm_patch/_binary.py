@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
@@ -37,7 +38,7 @@ def call(command: str, patches: Patches | None, options: Mapping[str, object]) -
     env = dict(os.environ)
     if options.get("python") is None:
         options = {**options, "python": sys.executable}
-        env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+        env["PYTHONPATH"] = os.pathsep.join(_search_path())
     done = subprocess.run(
         [find_binary(), command, "--json", *_flags(options), "--", *words],
         env=env,
@@ -54,6 +55,13 @@ def call(command: str, patches: Patches | None, options: Mapping[str, object]) -
     if not report.ok:
         raise PatchError(report, done.returncode)
     return report
+
+
+def _search_path() -> Iterator[str]:
+    for folder in sys.path:
+        # A relative entry leads nowhere once the working folder is deleted.
+        with contextlib.suppress(FileNotFoundError):
+            yield os.path.abspath(folder)
 
 
 def _flags(options: Mapping[str, object]) -> Iterator[str]:

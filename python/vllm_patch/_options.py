@@ -24,10 +24,14 @@ class Diffs(TypedDict, total=False):
     exclude: str | Iterable[str]
 
 
-class Checks(Diffs, total=False):
+class Leniency(TypedDict, total=False):
+    allow: str | Iterable[str]
+    no_python_check: bool
+
+
+class Checks(Diffs, Leniency, total=False):
     strict: bool
     types: bool
-    no_python_check: bool
 
 
 class Activate(Overlay, Checks, total=False):
@@ -51,6 +55,5 @@ class Verify(Target, Diffs, total=False):
     locked: StrPath | None
 
 
-class Rollback(Target, total=False):
+class Rollback(Target, Leniency, total=False):
     force: bool
-    no_python_check: bool

@@ -15,9 +15,11 @@ class Report:
     changed: bool = False
     #: Every reason that it is not `ok`, a line each.
     failures: list[str] = field(default_factory=list)
-    #: Reasons that patches which fit may not run, such as a broken import.
+    #: Reasons that patches which fit may not run.
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: All three, each with its `severity`, `code` and `message`, as in `--json`.
+    findings: list[dict[str, Any]] = field(default_factory=list, repr=False)
     #: The outcome of each patch, by name. Of several releases, it is the last one's.
     outcomes: dict[str, str] = field(default_factory=dict)
     #: The folder for `PYTHONPATH`, if the patches are in an overlay.
@@ -29,14 +31,13 @@ class Report:
 
     @classmethod
     def of(cls, json: dict[str, Any]) -> Report:
-        packages, failures = json.get("packages", []), json.get("failures", [])
-        if error := json.get("error"):
-            failures = ["; ".join(filter(None, [error["message"], error.get("advice")]))]
+        packages = json.get("packages", [])
         return cls(
             ok=json["ok"],
             changed=json.get("changed", False),
-            failures=failures,
-            warnings=json.get("warnings", []),
+            failures=json["failures"],
+            warnings=json["warnings"],
+            findings=json["findings"],
             notes=[note for part in [json, *packages] for note in part.get("notes", [])],
             outcomes={one["name"]: one["outcome"] for part in packages for one in part["patches"]},
             overlay=json.get("overlay"),

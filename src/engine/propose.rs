@@ -162,7 +162,9 @@ impl Opened {
                     package.name_of(path)
                 );
                 findings.push(
-                    Finding::error("edited", message).advise("--force saves a copy and goes on"),
+                    Finding::error("edited", message).advise(
+                        "with --force, `apply`, `sync` and `rollback` save a copy and go on",
+                    ),
                 );
             }
         }

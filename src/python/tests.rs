@@ -19,7 +19,7 @@ fn every_way_to_bind_a_name() {
         ("a = b = 1\nc: int = 2\nd: int\n(e, [f, *g]), h = x\n", "a b c e f g h"),
         ("a.b = 1\nc[d] = 2\nf(g=1)\nh == 1\n", ""),
         ("import a.b, c.d as e\nfrom x import (\n f, # g\n h as i,\n)\n", "a e f i"),
-        ("@d\nasync def a(b=1):\n    c = 1\n    global d\nclass E[T](F): g = 1\n", "E a d"),
+        ("@d\nasync def a(b=1):\n    c = 1\n    global d; d = 1\nclass E[T](F): g = 1\n", "E a d"),
         ("if x: a = 1; b = 2\nelse:\n\tc = 3\nfor d, e in y: pass\n", "a b c d e"),
         ("if (a := f()) or [b := 1]: pass\nmatch = 1\ncase: int = 2\n", "a b case match"),
         ("'''\na = 1\n'''\nb = f'{x[\"c = 1\"]}'\nc = 1\ndel c\n", "b"),

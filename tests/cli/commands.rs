@@ -138,7 +138,8 @@ fn no_interpreter_is_needed_but_for_the_python_check() {
     let site = site();
     site.untouched("apply big.toml --python absent", 2).says("--no-python-check");
     site.ok("apply big.toml --python absent --no-python-check");
-    site.untouched("apply big.toml --python absent", 0);
+    // The check was skipped, so it is still owed.
+    site.untouched("apply big.toml --python absent", 2);
     site.untouched("verify big.toml --python absent", 0);
 }
 
@@ -153,16 +154,19 @@ fn a_package_that_is_not_there_is_named() {
 fn every_command_has_examples_and_completions() {
     let site = Site::empty();
     let help = site.bare("--help").stdout;
-    let listed =
-        help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    let commands: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).collect();
-    assert!(commands.len() > 12);
+    let (groups, _) = help.split_once("Options:").unwrap();
+    let listed = groups.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let mut commands = Vec::from_iter(listed.chain(["help"]));
     let completions = site.bare("completions bash").exits(0).stdout;
+    let all = completions
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("vllm__patch,")?.strip_suffix(')'));
+    commands.sort();
+    assert_eq!(commands, Vec::from_iter(all), "each command is in one group");
     for command in commands.into_iter().filter(|command| *command != "help") {
         site.bare(&format!("{command} --help"))
             .says("Example")
             .says(&format!("  vllm-patch {command}"));
-        assert!(completions.contains(command));
     }
 }
 

@@ -82,7 +82,7 @@ fn the_python_check_runs_nothing_and_counts_only_new_faults() {
     let site = Site::with(&[("a.py", "open('ran', 'w')\nx = unknown\n"), ("b.py", "def x = 1\n")]);
     site.write("ast.py", "open('ran', 'w')");
     site.manifest("p", &(replace("a.py", "x =", "y =") + &replace("b.py", "1", "2")));
-    site.ok("apply p.toml").says("b.py was not checked");
+    site.ok("apply p.toml").says("b.py:1: it was not checked");
     assert!(!site.path("ran").exists());
 }
 
@@ -134,7 +134,7 @@ fn advice_names_only_what_the_input_and_the_command_have() {
     site.ok("apply p.toml");
     site.edit("config.py", "256", "8");
     site.untouched("apply p.toml", 1).says("--force");
-    assert!(!all(site.untouched("diff p.toml", 1)).contains("--force"));
+    site.untouched("diff p.toml", 1).says("with --force, `apply`");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Patches that fit, and would not run: imports, and names that are used too soon.
 
+use insta::assert_snapshot;
 use serde_json::json;
 
 use crate::diffs::section;
@@ -31,16 +32,16 @@ pub const PACKAGE: &[(&str, &str)] = &[
     ),
 ];
 
-/// The warnings of `p.toml` with these edits, without their places.
-fn warnings(edits: &str) -> Vec<String> {
+/// The findings of `p.toml` with these edits, without their places.
+fn findings(edits: &str) -> Vec<String> {
     let site = Site::with(PACKAGE);
     site.manifest("p", edits);
-    let json = site.ok("check p.toml --json --no-python-check").json();
-    let all = json["packages"][0]["patches"][0]["warnings"].as_array().cloned();
-    all.iter().flatten().map(|one| one["message"].as_str().unwrap().to_owned()).collect()
+    let json = site.run("check p.toml --json --no-python-check").json();
+    let all = json["findings"].as_array().unwrap();
+    all.iter().map(|one| one["message"].as_str().unwrap().to_owned()).collect()
 }
 
-fn adding(code: &str) -> String {
+pub fn adding(code: &str) -> String {
     replace("core/main.py", "X = 1\n", &format!("X = 1\n{code}\n"))
 }
 
@@ -73,10 +74,10 @@ fn an_added_import_must_resolve() {
             "there is no module `vllm.old`",
         ),
     ] {
-        assert_eq!(warnings(&adding(code)), [wanted], "{code}");
+        assert_eq!(findings(&adding(code)), [wanted], "{code}");
     }
     assert_eq!(
-        warnings(&add("new/__init__.py", "from . import gone\n")),
+        findings(&add("new/__init__.py", "from . import gone\n")),
         ["`vllm.new` has no `gone`"]
     );
 }
@@ -96,11 +97,11 @@ fn no_false_alarms() {
         "if vllm.__version__ < '0.9':\n    from vllm.utils import cdiv",
         "'''\nimport vllm.gone\n'''\n# import vllm.gone",
     ] {
-        assert_eq!(warnings(&adding(code)), [""; 0], "{code}");
+        assert_eq!(findings(&adding(code)), [""; 0], "{code}");
     }
     let needed = add("hooks/a.py", "A = 1\n") + &replace("listed.py", "a = b", "c = a = b");
     assert!(
-        warnings(&(adding("from vllm.hooks.a import A\nfrom vllm.listed import c") + &needed))
+        findings(&(adding("from vllm.hooks.a import A\nfrom vllm.listed import c") + &needed))
             .is_empty()
     );
 }
@@ -117,9 +118,9 @@ fn a_library_that_a_cached_release_leaves_out_is_known_by_its_record() {
 
 #[test]
 fn only_faults_that_the_original_lacks_count() {
-    assert!(warnings(&replace("user.py", "import x\n", "import x\ny = 1\n")).is_empty());
+    assert!(findings(&replace("user.py", "import x\n", "import x\ny = 1\n")).is_empty());
     let user = PACKAGE.last().unwrap().1;
-    assert!(warnings(&(delete("user.py", user) + &add("moved.py", user))).is_empty());
+    assert!(findings(&(delete("user.py", user) + &add("moved.py", user))).is_empty());
 }
 
 #[test]
@@ -142,11 +143,11 @@ fn what_other_modules_import_must_stay() {
             "vllm/user.py:2 imports from `vllm.utils.math_utils` what is no longer there",
         ),
     ] {
-        assert_eq!(warnings(&edits), [wanted]);
+        assert_eq!(findings(&edits), [wanted]);
     }
     let both = replace("utils/math_utils.py", "cdiv", "up") + &replace("user.py", "cdiv", "up");
     for edits in [both, replace("core/main.py", "X", "Y"), delete("envs.py", ENVS)] {
-        assert_eq!(warnings(&edits), [""; 0], "{edits}");
+        assert_eq!(findings(&edits), [""; 0], "{edits}");
     }
 }
 
@@ -159,39 +160,9 @@ fn a_module_that_hides_another_or_is_hidden() {
         ("envs/__init__.py", "as `vllm.envs` it hides envs.py, which can no longer be imported"),
         ("plain.py", "as `vllm.plain` it hides plain/data.py, which can no longer be imported"),
     ] {
-        assert_eq!(warnings(&add(file, "")), [wanted]);
+        assert_eq!(findings(&add(file, "")), [wanted]);
     }
-    assert!(warnings(&(delete("envs.py", ENVS) + &add("envs/__init__.py", ENVS))).is_empty());
-}
-
-#[test]
-fn a_warning_is_a_failure_only_with_strict() {
-    let site = Site::with(PACKAGE);
-    site.manifest("p", &adding("from vllm.utils import cdiv"));
-    let said = "p, edit 1: core/main.py:2: `vllm.utils` has no `cdiv`; `cdiv` is in `vllm.utils.math_utils`";
-    for command in ["apply", "check", "diff", "lock"] {
-        site.untouched(&format!("{command} p.toml --strict"), 1)
-            .says(&format!("error: {said}"))
-            .says("would not run");
-    }
-    for command in ["check", "diff", "apply"] {
-        site.ok(&format!("{command} p.toml")).says(&format!("warning: {said}\n   --> p.toml:6"));
-    }
-    // That it is applied already does not make it sound.
-    assert_eq!(site.untouched("apply p.toml", 0).stderr, "");
-    site.untouched("check p.toml", 0).says(said);
-    site.untouched("apply p.toml --strict", 1).says(said);
-    site.untouched("verify p.toml", 0);
-}
-
-#[test]
-fn rolling_back_what_another_patch_imports_is_warned_of() {
-    let site = Site::with(PACKAGE);
-    site.manifest("base", &add("hooks.py", "A = 1\n"));
-    site.manifest("user", &adding("from vllm.hooks import A"));
-    site.ok("apply base.toml user.toml --strict");
-    site.ok("rollback base")
-        .says("warning: user, edit 1: core/main.py:2: there is no module `vllm.hooks`");
+    assert!(findings(&(delete("envs.py", ENVS) + &add("envs/__init__.py", ENVS))).is_empty());
 }
 
 #[test]
@@ -219,7 +190,7 @@ fn a_finding_points_at_the_line_that_the_user_wrote() {
     site.write("src/b.py", "\nimport vllm.gone\n");
     site.manifest("folder", "[[edit]]\nop = 'add-file'\nfile = 'hooks'\nsource = 'src'\n");
     site.manifest("text", &(add("one.py", "# import vllm.gone") + "[[edit]]\nop = 'add-file'\nfile = 'two.py'\ntext = '''\nA = 1\nimport vllm.gone\n'''\n"));
-    let run = site.ok("check p.diff q.diff folder.toml text.toml");
+    let run = site.untouched("check p.diff q.diff folder.toml text.toml", 1);
     let places = run.stderr.lines().filter_map(|line| line.trim().strip_prefix("--> "));
     assert_eq!(
         Vec::from_iter(places),
@@ -234,22 +205,28 @@ fn findings_are_in_the_matrix_and_in_json() {
     site.release("0.35.0", PACKAGE);
     site.manifest("p", &(adding("from vllm.utils import cdiv") + "id = 'round'\n"));
     let line = "check p.toml --release 0.10.0 --release 0.35.0";
-    site.bare(line)
-        .exits(0)
-        .says("fits, 1 warning")
-        .says("vllm 0.35.0: p: edit 1 (round): core/main.py:2")
-        .says("(p.toml:6)");
-    site.bare(&format!("{line} --strict --markdown")).exits(1).says("**would not run**");
+    assert_snapshot!(site.bare(line).exits(1).shown(), @r"
+    ----- stdout -----
+    vllm 0.35.0: p: edit 1 (round): core/main.py:2: `vllm.utils` has no `cdiv`; `cdiv` is in `vllm.utils.math_utils`
+           vllm 0.10.0  vllm 0.35.0
+    p      fits         would not run
+    Total  0 of 1 fail  1 of 1 fail
+    ");
+    site.bare(&format!("{line} --allow import")).exits(0).says("fits, 1 warning");
+    site.bare(&format!("{line} --markdown")).exits(1).says("**would not run**");
     let json = site.bare(&format!("{line} --json")).json();
     assert_eq!(json["packages"][0]["patches"][0].get("warnings"), None);
-    assert_eq!(
-        json["packages"][1]["patches"][0]["warnings"],
-        json!([{
-            "kind": "import", "file": "core/main.py", "line": 2, "breaks_at_load": true, "fatal": false,
-            "message": "`vllm.utils` has no `cdiv`", "name": "cdiv", "found_in": ["vllm.utils.math_utils"],
-            "edit": 1, "id": "round", "at": { "file": "p.toml", "line": 6 },
-        }])
-    );
+    let mut wanted = json!({
+        "severity": "error", "code": "import", "message": "`vllm.utils` has no `cdiv`",
+        "patch": "p", "edit": 1, "id": "round", "at": { "file": "p.toml", "line": 6 },
+        "file": "core/main.py", "line": 2, "breaks_at_load": true,
+        "name": "cdiv", "found_in": ["vllm.utils.math_utils"],
+    });
+    let mut of_patch = wanted.clone();
+    (wanted["release"], of_patch["kind"], of_patch["fatal"]) =
+        ("vllm 0.35.0".into(), "import".into(), true.into());
+    assert_eq!(json["findings"], json!([wanted]));
+    assert_eq!(json["packages"][1]["patches"][0]["warnings"], json!([of_patch]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The patching commands, run as a user runs them, on a small package of our own.
 
+mod api;
 mod blame;
 mod capture;
 mod commands;
@@ -34,4 +35,5 @@ mod several;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdict;
 mod versions;

@@ -141,7 +141,7 @@ fn an_install_that_changes_beneath_it_fails_verify_and_is_followed_by_the_next_w
         site.ok("apply double.toml --overlay over");
         change(&site);
         site.untouched("verify --overlay over", 1).says("is out of date").says(cause);
-        site.untouched("apply hook.toml --overlay over", 0).says("was built anew");
+        site.untouched("apply hook.toml --overlay over", 0).says("is built anew");
         site.untouched("verify --exact double.toml hook.toml --overlay over", 0);
         assert_eq!(site.read("over/vllm/config.py"), site.file("config.py").replace("16", "32"));
         assert_eq!(names(&site, "over/.vllm-patch-overlay"), ["2", "current"]);

@@ -38,9 +38,9 @@ fn site(manifest: &str, new: &[(&str, &str)]) -> Site {
 fn rebased(site: &Site) -> String {
     let diff = |release: &str| site.bare(&format!("diff p.toml --release {release}"));
     let before = diff("0.34.0").stdout;
-    site.bare(&format!("{REBASE} --write")).exits(0).says("Wrote p.toml");
+    site.bare(&format!("{REBASE} --write")).exits(0).says("Wrote 1 file");
     assert_eq!(diff("0.34.0").exits(0).stdout, before);
-    site.bare(REBASE).exits(0).says("fits both releases as it is");
+    site.bare(REBASE).exits(0).says("Nothing to change");
     diff("0.35.0").exits(0).stdout
 }
 
@@ -164,7 +164,7 @@ fn an_insertion_stays_beside_a_reworded_line_but_not_beside_a_new_one() {
 fn an_occurrence_that_now_counts_another_match_is_corrected() {
     let manifest = replace("sched.py", "peek_request", "pop_request") + "occurrence = 1\n";
     let only_match = site(&manifest, &[("sched.py", &OLD.replace("request()", "request(1)"))]);
-    only_match.bare(REBASE).exits(0).says("as it is");
+    only_match.bare(REBASE).exits(0).says("Nothing to change");
     let site = site(&manifest, &[("sched.py", &format!("# See peek_request.\n{OLD}"))]);
     assert!(rebased(&site).contains("+        request = self.waiting.pop_request()\n"));
 }
@@ -191,7 +191,7 @@ fn a_real_conflict_is_shown_and_nothing_is_written() {
             .says("peek_request(policy)\n        self.running.append(request)\n>>>>>>> 0.35.0 at line 3");
         assert_eq!(site.read("p.toml"), before);
         assert_eq!(
-            site.bare(&format!("{REBASE} --json")).json()["edits"][0]["outcome"],
+            site.bare(&format!("{REBASE} --json")).json()["patches"][0]["edits"][0]["outcome"],
             "conflict"
         );
     }

@@ -61,7 +61,8 @@ fn a_patch_that_would_not_run_stops_the_command() {
     let site = site();
     site.manifest("missing", &replace("config.py", "nowhere", ""));
     site.manifest("broken", &replace("core/engine.py", "import time", "import time, vllm.gone"));
-    site.ok("apply broken.toml --overlay over").says("warning");
+    site.ok("apply broken.toml --overlay over --allow import");
+    shell(&site, "$0 run broken.toml --overlay over --allow import -- true").exits(0);
     for (patch, cause) in [("missing.toml", "anchor"), ("broken.toml --overlay over", "vllm.gone")]
     {
         let run = shell(&site, &format!("$0 run {patch} -- echo started")).exits(1).says(cause);

@@ -105,7 +105,7 @@ fn the_order_counts_even_where_the_files_are_the_same() {
 }
 
 #[test]
-fn sync_changes_nothing_if_a_patch_misses_or_would_not_load() {
+fn sync_changes_nothing_if_a_patch_misses_or_would_not_run() {
     let site = site();
     site.ok("sync set/a.toml");
     site.manifest("miss", &replace("config.py", "gone", "x"));
@@ -113,8 +113,7 @@ fn sync_changes_nothing_if_a_patch_misses_or_would_not_load() {
     site.manifest("later", &add("x.py", "def f():\n    import vllm.gone\n"));
     site.untouched("sync set/b.toml miss.toml", 1);
     site.untouched("sync set/b.toml load.toml", 1).says("error: load, edit 1");
-    site.untouched("sync later.toml --strict", 1);
-    site.ok("sync later.toml").says("warning: later, edit 1");
+    site.untouched("sync later.toml", 1).says("error: later, edit 1");
 }
 
 #[test]

@@ -210,6 +210,17 @@ impl Run {
         self
     }
 
+    /// Both outputs for a snapshot, without the scratch folder's name.
+    pub fn shown(&self) -> String {
+        let scratch = regex::Regex::new(r"/[^\s`]*/\.tmp\w{6}/").unwrap();
+        let parts = [("stdout", &self.stdout), ("stderr", &self.stderr)]
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty());
+        let all =
+            String::from_iter(parts.map(|(name, text)| format!("----- {name} -----\n{text}")));
+        scratch.replace_all(&all, "").into_owned()
+    }
+
     /// From `--json`, the outcome of every edit in the first package, with spaces between.
     pub fn outcomes(&self) -> String {
         let json = self.json();
