@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""vllm-patch's wall time and peak memory beside its peers', on vLLM 0.35.0 with the built-ins.
+"""vllm-patch's wall time and peak memory beside its peers', on the newest vLLM with the built-ins.
 
 The commands of a row take turns on one scratch install, in alternating order, after one round
 of warm-up. The install is reset and synced before each run that writes, and its bytes are checked
@@ -28,11 +28,10 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import workloads
-from binary import CACHE, vllm_patch, wheel
+from binary import CACHE, NEWEST, vllm_patch, wheel
 from workloads import Files
 
-RELEASE = "0.35.0"
-DIST_INFO = f"vllm-{RELEASE}.dist-info"
+DIST_INFO = f"vllm-{NEWEST}.dist-info"
 SITE = f"lib/python{sysconfig.get_python_version()}/site-packages"
 
 
@@ -44,7 +43,7 @@ class Install:
         self.python, self.site = str(root / "bin/python"), root / SITE
         if source is None:
             pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--quiet"]
-            subprocess.run([*pip, f"--target={self.site}", f"vllm=={RELEASE}"], check=True)
+            subprocess.run([*pip, f"--target={self.site}", f"vllm=={NEWEST}"], check=True)
         else:
             bytecode = shutil.ignore_patterns("__pycache__")
             for name in ("vllm", DIST_INFO):
@@ -119,10 +118,10 @@ def rows(tool: str, install: Install, scratch: Path) -> Iterator[Row]:
     yield Row("First `apply`", apply, "script and `py_compile`", compiling, patched, reset)
 
     reset()
-    cached = [tool, "check", "--release", RELEASE, "--python", install.python]
+    cached = [tool, "check", "--release", NEWEST, "--python", install.python]
     changed = shlex.join(path for path, text in stock.items() if text is not None)
     unzip = f'cd "$(mktemp -dp "$2")"; unzip -q "$0" {changed}; git apply --check "$1"'
-    unzipping = ["sh", "-ec", unzip, str(wheel(RELEASE)), str(diff), str(scratch)]
+    unzipping = ["sh", "-ec", unzip, str(wheel(NEWEST)), str(diff), str(scratch)]
     yield Row(
         "`check` of a cached release", cached, "`unzip`, `git apply --check`", unzipping, stock
     )
@@ -198,15 +197,15 @@ def main() -> None:
     parser.add_argument(
         "--site",
         type=Path,
-        default=next(CACHE.glob(f"venvs/{RELEASE}/lib/*/site-packages"), None),
-        help=f"a site-packages to copy vLLM {RELEASE} from [default: the tests', else pip's]",
+        default=next(CACHE.glob(f"venvs/{NEWEST}/lib/*/site-packages"), None),
+        help=f"a site-packages to copy vLLM {NEWEST} from [default: the tests', else pip's]",
     )
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be at least 2")
     tool = vllm_patch()
     print(
-        f"vLLM {RELEASE}, Python {sys.version.split()[0]}, {os.cpu_count()} cores, load "
+        f"vLLM {NEWEST}, Python {sys.version.split()[0]}, {os.cpu_count()} cores, load "
         f"{os.getloadavg()[0]:.1f}. Medians of {options.rounds} runs; in brackets, the quartiles "
         "of the rounds' own ratios.\n\n"
         "| Work | Peer | ms, ours / peer's | Ratio | Peak MB, ours / peer's |\n"

@@ -56,7 +56,7 @@ impl Wheels {
 #[command(after_help = "\
 Examples:
   vllm-patch diff fix.toml
-  vllm-patch diff cache-trace --release 0.35.0 > review.diff")]
+  vllm-patch diff cache-trace --release 0.36.0 > review.diff")]
 pub struct Diff {
     #[command(flatten)]
     planning: Planning,
@@ -148,8 +148,8 @@ impl Check {
 #[command(after_help = "\
 Examples:
   vllm-patch lock patches/
-  vllm-patch lock patches/ --release 0.34.0 --release 0.35.0 --output vllm-patch.lock
-  vllm-patch lock patches/ --release 0.35.0 --check")]
+  vllm-patch lock patches/ --release 0.35.0 --release 0.36.0 --output vllm-patch.lock
+  vllm-patch lock patches/ --release 0.36.0 --check")]
 pub struct WriteLock {
     /// The file to write
     #[arg(long = "output", short = 'o', value_name = "FILE", default_value = "vllm-patch.lock")]

@@ -13,9 +13,9 @@ use crate::base::{Output, Result, package_name};
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  vllm-patch rebase fix.toml --from 0.34.0 --to latest           Show the change to fix.toml
-  vllm-patch rebase patches/ --from 0.34.0 --to 0.35.0 --output patches-0.35/
-  vllm-patch rebase patches/ --from 0.34.0 --to 0.35.0 --write --workdir conflicts/
+  vllm-patch rebase fix.toml --from 0.35.0 --to latest           Show the change to fix.toml
+  vllm-patch rebase patches/ --from 0.35.0 --to 0.36.0 --output patches-0.36/
+  vllm-patch rebase patches/ --from 0.35.0 --to 0.36.0 --write --workdir conflicts/
   vllm-patch rebase --continue --workdir conflicts/")]
 pub struct Rebase {
     /// Leave files with conflicts here, to be resolved in an editor

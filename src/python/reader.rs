@@ -11,7 +11,7 @@ use ruff_text_size::Ranged;
 use super::dynamic::Dynamic;
 use super::module::{Attempt, Binder, Caught, Import, Module, When};
 use super::scopes::{Declared, Excuse, Kind, Read, Scopes};
-use super::{PythonVersion, guards};
+use super::{PythonVersion, guards, syntax};
 
 /// What is known of the code in hand from the statements around it.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ pub struct Reader<'a> {
     pub scopes: Scopes<'a>,
     pub has_future_annotations: bool,
     pub errors: RefCell<Vec<(usize, String)>>,
-    checker: SemanticSyntaxChecker,
+    pub checker: SemanticSyntaxChecker,
     imports: Vec<Import>,
     dynamic: Dynamic<'a>,
     /// Names that hold the answer to a test of what is installed.
@@ -67,6 +67,7 @@ impl<'a> Reader<'a> {
         let mut compile_errors = self.errors.into_inner();
         compile_errors.extend(too_new.map(|error| (error.start().into(), error.to_string())));
         compile_errors.extend(self.scopes.link_nonlocals());
+        compile_errors.extend(syntax::tab_error(self.text, parsed.tokens()));
         compile_errors.sort();
         let names =
             self.scopes.all[0].symbols.iter().filter(|(_, symbol)| symbol.deleted.is_none());
@@ -170,6 +171,8 @@ impl<'a> Reader<'a> {
     }
 
     fn bind_in(&mut self, scope: usize, name: &'a str, at: usize, binder: Binder) {
+        self.scopes.all[scope].symbols.entry(name).or_default().is_assigned |=
+            binder != Binder::Import;
         let (symbol, time) = self.scopes.target(scope, name);
         if self.context.when == When::Never {
             symbol.excuse.get_or_insert(Excuse::TypeChecking);
@@ -192,16 +195,15 @@ impl<'a> Reader<'a> {
             let is_read =
                 is_read.filter(|read| read.scope == scope).any(|read| read.name == name.as_str());
             let symbol = self.scopes.top().symbols.entry(name).or_default();
-            let is_late = is_read || (scope != 0 && symbol.bound.is_some() && !symbol.is_parameter);
-            if is_late
-                || symbol.declared.is_some_and(|earlier| {
-                    (earlier == Declared::Global) != (declared == Declared::Global)
-                })
-            {
-                let message = format!("`{name}` is used before this statement declares it");
-                self.errors.get_mut().push((name.start().into(), message));
+            let is_late = is_read || (symbol.is_assigned && !symbol.is_parameter);
+            let is_global = |declared| declared == Declared::Global;
+            let is_both = symbol
+                .declared
+                .replace(declared)
+                .is_some_and(|earlier| is_global(earlier) != is_global(declared));
+            if is_late || is_both {
+                self.refuse(name, format!("`{name}` is used before this statement declares it"));
             }
-            symbol.declared = Some(declared);
         }
     }
 
@@ -357,9 +359,7 @@ impl<'a> Visitor<'a> for Reader<'a> {
     }
 
     fn visit_stmt(&mut self, statement: &'a Stmt) {
-        let mut checker = std::mem::take(&mut self.checker);
-        checker.visit_stmt(statement, self);
-        self.checker = checker;
+        self.check_statement(statement);
         match statement {
             Stmt::FunctionDef(def) => {
                 if self.scopes.current == 0
@@ -487,9 +487,7 @@ impl<'a> Visitor<'a> for Reader<'a> {
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
-        let mut checker = std::mem::take(&mut self.checker);
-        checker.visit_expr(expr, self);
-        self.checker = checker;
+        self.check_expression(expr);
         self.dynamic.see(expr, self.scopes.current == 0);
         match expr {
             Expr::Name(name) if name.ctx == ExprContext::Store => {

@@ -39,6 +39,8 @@ pub struct Scope<'a> {
 pub struct Symbol {
     pub declared: Option<Declared>,
     pub is_parameter: bool,
+    /// This very scope binds it, and not only by an import.
+    pub is_assigned: bool,
     /// The time and the place of its first binding.
     pub bound: Option<(usize, usize, Binder)>,
     /// The time of a `del` that always runs, and that no binding follows.

@@ -1,15 +1,86 @@
-//! Lets ruff find the errors that CPython raises after parsing, such as `await` outside a def.
+//! The errors that CPython raises and ruff's parser does not, such as `await` outside a def. ruff
+//! finds most of them once it is told of the scopes; `benches/syntax.py` has shown which it misses.
 
+use ruff_python_ast::token::{TokenKind, Tokens};
+use ruff_python_ast::{ExceptHandler, Expr, Stmt};
 use ruff_python_parser::semantic_errors::{
     LazyImportContext, SemanticSyntaxContext, SemanticSyntaxError,
 };
-use ruff_text_size::TextRange;
+use ruff_text_size::{Ranged, TextRange};
 
 use super::PythonVersion;
 use super::reader::Reader;
 use super::scopes::Kind;
 
+/// The first statement whose indentation depends on the width of a tab.
+pub fn tab_error(text: &str, tokens: &Tokens) -> Option<(usize, String)> {
+    use TokenKind::{Comment, Dedent, Indent, Newline, NonLogicalNewline};
+    memchr::memchr(b'\t', text.as_bytes())?;
+    // As in CPython, each level is measured with tabs of 8 columns, and of 1.
+    let (mut levels, mut is_first) = (vec![(0, 0)], true);
+    let mut code = tokens
+        .iter()
+        .filter(|token| !matches!(token.kind(), Comment | NonLogicalNewline | Indent | Dedent));
+    let wrong = code.find(|token| {
+        if !std::mem::replace(&mut is_first, token.kind() == Newline) {
+            return false;
+        }
+        let before = &text[..token.start().into()];
+        let indent = &before[before.trim_end_matches([' ', '\t']).len()..];
+        let wide =
+            indent.bytes().fold(0, |at, byte| if byte == b'\t' { at / 8 * 8 + 8 } else { at + 1 });
+        let (level, outer) = ((wide, indent.len()), levels[levels.len() - 1]);
+        if level.0 > outer.0 && level.1 > outer.1 {
+            levels.push(level);
+        }
+        levels.retain(|open| open.0 <= wide);
+        levels.last() != Some(&level)
+    })?;
+    Some((wrong.start().into(), "inconsistent use of tabs and spaces in indentation".into()))
+}
+
 impl Reader<'_> {
+    pub fn refuse(&self, place: impl Ranged, message: impl ToString) {
+        self.errors.borrow_mut().push((place.start().into(), message.to_string()));
+    }
+
+    pub fn check_statement(&mut self, statement: &Stmt) {
+        let mut checker = std::mem::take(&mut self.checker);
+        checker.visit_stmt(statement, self);
+        self.checker = checker;
+        let value = match statement {
+            Stmt::Expr(alone) => Some(&alone.value),
+            Stmt::AugAssign(assign) => Some(&assign.value),
+            Stmt::AnnAssign(assign) => assign.value.as_ref(),
+            _ => None,
+        };
+        if let Some(starred) = value.and_then(|value| value.as_starred_expr()) {
+            self.refuse(starred, "a starred expression cannot be used here");
+        }
+        let handlers = statement.as_try_stmt().map_or(&[][..], |attempt| &attempt.handlers);
+        for ExceptHandler::ExceptHandler(handler) in handlers.iter().rev().skip(1) {
+            if handler.type_.is_none() {
+                self.refuse(handler, "a bare `except:` must be the last");
+            }
+        }
+    }
+
+    pub fn check_expression(&mut self, expr: &Expr) {
+        let mut checker = std::mem::take(&mut self.checker);
+        checker.visit_expr(expr, self);
+        self.checker = checker;
+        let is_debug = |name: &str| name == "__debug__";
+        if match expr {
+            Expr::Attribute(attribute) => attribute.ctx.is_store() && is_debug(&attribute.attr),
+            Expr::Call(call) => {
+                call.arguments.keywords.iter().any(|one| one.arg.as_deref().is_some_and(is_debug))
+            }
+            _ => false,
+        } {
+            self.refuse(expr, "cannot assign to `__debug__`");
+        }
+    }
+
     fn kinds(&self) -> impl Iterator<Item = Kind> {
         self.scopes.outwards(self.scopes.current).map(|(_, scope)| scope.kind)
     }
@@ -26,7 +97,7 @@ impl Reader<'_> {
 
 impl SemanticSyntaxContext for Reader<'_> {
     fn report_semantic_error(&self, error: SemanticSyntaxError) {
-        self.errors.borrow_mut().push((error.range.start().into(), error.to_string()));
+        self.refuse(error.range, error);
     }
     fn future_annotations_or_stub(&self) -> bool {
         self.has_future_annotations

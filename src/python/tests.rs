@@ -93,6 +93,28 @@ fn a_handler_guards_against_the_errors_that_it_catches_and_does_not_raise_again(
 }
 
 #[test]
+fn what_only_cpython_would_refuse() {
+    for (text, is_valid) in [
+        ("if a:\n\tif b:\n\t\tc\n  # d\n\te = (\n  1)\n", true),
+        ("if a:\n    if b:\n\t\t\t\t\tc\n    d\n", true),
+        ("if a:\n    if b:\n\t    c\n        d\n", false),
+        ("if a:\n\tif b:\n         c\n\t d\n", false),
+        ("try: a\nexcept: b\nexcept E: c\n", false),
+        ("a += *b\n", false),
+        ("a.__debug__ = 1\n", false),
+        ("a = 1\nglobal a\n", false),
+        ("def f():\n import a\n global a\n", true),
+    ] {
+        let module = read(text);
+        assert_eq!(
+            module.parse_error.is_none() && module.compile_errors.is_empty(),
+            is_valid,
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn relative_imports_get_their_full_names() {
     let imports =
         read("from . import a\nfrom .b import c\nfrom ..d.e import f\nfrom ... import g\n").imports;

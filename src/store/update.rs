@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 use std::rc::Rc;
 
 use super::drift::FileState;
@@ -139,7 +139,14 @@ impl Update {
             let link =
                 original.as_ref().filter(|_| draft.is_none()).and_then(|file| file.link.clone());
             if let Some(link) = link {
-                let destination = self.install.location().join(path).with_file_name(&link);
+                // The link's own folder may have gone with the file, and `..` cannot leave a missing one.
+                let mut destination = self.install.location().join(path).with_file_name("");
+                for part in link.components() {
+                    match part {
+                        Component::ParentDir if !destination.exists() => _ = destination.pop(),
+                        _ => destination.push(part),
+                    }
+                }
                 let is_there = destination.is_file()
                     && Install::hash_path(&destination)? == Some(after.sha256);
                 after.link = is_there.then_some(link);
@@ -228,11 +235,11 @@ impl Update {
             state.passed_checks = passed_checks;
         }
         let saved = [
-            (Entry::Originals, ORIGINALS_FILE, Some(originals).filter(|_| !touched.is_empty())),
+            (Entry::Originals, ORIGINALS_FILE, (!touched.is_empty()).then_some(originals)),
             (
                 Entry::State,
                 STATE_FILE,
-                Some(sealed::seal(&state)?).filter(|_| !state.patches.is_empty()),
+                (!state.patches.is_empty()).then_some(sealed::seal(&state)?),
             ),
         ];
         for (entry, path, bytes) in saved {

@@ -87,12 +87,12 @@ def add(file, text):
     return {"op": "add-file", "file": file, "text": text}
 
 
-def build_wheel(folder, version=SMALL_VERSION, files=FILES, package="vllm"):
+def build_wheel(folder, version=SMALL_VERSION, files=FILES, package="vllm", tag="py3-none-any"):
     """A small wheel of our own, that real installers accept."""
     info = f"{package}-{version}.dist-info"
     texts = {f"{package}/{path}": text for path, text in files.items()}
     texts[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
-    texts[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    texts[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
     texts[f"{info}/entry_points.txt"] = f"[console_scripts]\n{package} = {package}:main\n"
     rows = ""
     for path, text in texts.items():
@@ -100,7 +100,7 @@ def build_wheel(folder, version=SMALL_VERSION, files=FILES, package="vllm"):
         rows += f"{path},sha256={digest.decode()},{len(text)}\n"
     texts[f"{info}/RECORD"] = f"{rows}{info}/RECORD,,\n"
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{package}-{version}-py3-none-any.whl"
+    path = folder / f"{package}-{version}-{tag}.whl"
     with zipfile.ZipFile(path, "w") as wheel:
         for name, text in texts.items():
             wheel.writestr(name, text)

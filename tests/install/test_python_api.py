@@ -69,8 +69,8 @@ def test_each_command_reports_on_the_running_interpreters_install(python, venv):
 @pytest.mark.parametrize(
     ("call", "code", "cause"),
     [
-        ("apply('misfit.toml')", 1, "misfit: "),
-        ("check('misfit.toml', wheel=pathlib.Path('wheels').glob('*'))", 1, "misfit: "),
+        ("apply('misfit.toml')", 1, "misfit, edit 1: "),
+        ("check('misfit.toml', wheel=pathlib.Path('wheels').glob('*'))", 1, "misfit, edit 1: "),
         ("verify()", 1, "no patch"),
         ("activate('broken.toml')", 1, "vllm.gone"),
         ("apply('absent.toml')", 2, "absent.toml"),
@@ -101,8 +101,25 @@ def test_an_empty_list_is_not_taken_for_all(python):
 
 
 def test_a_warning_of_the_tool_is_a_warning_in_python(python):
-    (warning,) = python("result = vllm_patch.apply('broken.toml').warnings")
+    (warning,), (finding,) = python("""
+        report = vllm_patch.apply("broken.toml", allow=["import", "type"])
+        result = report.warnings, report.findings
+    """)
     assert f"PatchWarning: {warning}" in python.stderr
+    assert (finding["code"], finding["allowed"]) == ("import", True)
+
+
+def test_absolute_paths_work_in_a_deleted_folder(python):
+    assert (
+        python("""
+        import os
+        patch = os.path.abspath("double.toml")
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        vllm_patch.activate(patch)
+        from vllm.config import BLOCK_SIZE as result
+    """)
+        == 32
+    )
 
 
 def test_the_install_is_the_one_on_sys_path_and_only_its_modules_count(python, tmp_path):

@@ -57,6 +57,17 @@ def test_releases_come_through_the_installer_and_then_work_offline(check, tmp_pa
         assert "only cached releases" in offline.stdout
 
 
+def test_which_releases_exist_does_not_depend_on_the_python_that_asks(check, tmp_path):
+    for version, tag in [
+        ("0.35.1", "cp310-cp310-manylinux1_x86_64"),
+        ("0.36.0", "cp320-abi3-manylinux_2_28_x86_64"),
+        ("0.36.1", "cp38-abi3-win_amd64"),
+    ]:
+        build_wheel(tmp_path / "index", version, tag=tag)
+    assert check("--release=latest").versions == ["0.36.0"]
+    assert check("--release=>=0.35").versions == ["0.35.0", "0.35.1", "0.36.0"]
+
+
 def test_a_source_distribution_is_never_built(check, tmp_path):
     assert "could not fetch a wheel of vllm 0.37.0" in check("--release=0.37.0", code=3).stderr
     assert not (tmp_path / "ran").exists()

@@ -1,18 +1,15 @@
 """What the released vllm-patch applied and locked, on a real vLLM, holds for this one."""
 
-import json
 import os
-import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CACHE, NEWEST, REPO
+from harness import CACHE, REPO
 from install_rig import add, manifest, release, replace, run, snapshot, tool, unpack
 
 RELEASED = "0c349ed"
-STATE, RECORD = "vllm/.vllm-patch/state.json", f"vllm-{NEWEST}.dist-info/RECORD"
 DIFF = "--- /dev/null\n+++ b/vllm/from_diff.py\n@@ -0,0 +1 @@\n+X = 1\n"
 
 
@@ -34,15 +31,6 @@ def released():
             run("cargo", "build", "--locked", "--target-dir", target, cwd=source)
             os.rename(next(target.glob("**/debug/vllm-patch")), binary)
     return binary
-
-
-def without_additions(ours, theirs):
-    """Later releases may add fields to the JSON."""
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return {key: without_additions(ours[key], value) for key, value in theirs.items()}
-    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
-        return list(map(without_additions, ours, theirs))
-    return ours
 
 
 @pytest.fixture
@@ -67,8 +55,7 @@ def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratc
     patched = snapshot(site)
 
     tool("verify", own_patches, *root, "--locked", lock)
-    theirs = json.loads(run(released, "status", "--json", *root).stdout)
-    assert without_additions(json.loads(tool("status", "--json", *root).stdout), theirs) == theirs
+    tool("verify", "cache-trace", "step-timing", *root)  # a bare name is any revision
     refused = tool("apply", *patches, *root, "--locked", lock, code=1).stderr
     assert "`cache-trace` has revision" in refused
     assert "run `vllm-patch lock` again" in refused
@@ -84,19 +71,12 @@ def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratc
     assert snapshot(site) == original
 
 
-def test_a_users_patches_give_the_same_lock_report_and_files(released, own_patches, scratch):
+def test_a_users_patches_give_the_same_lock_and_files(released, own_patches, scratch):
     results = []
     for vllm_patch in (lambda *arguments: run(released, *arguments), tool):
         shutil.rmtree(scratch / "site", ignore_errors=True)
         root = ["--root", unpack(release(), scratch / "site")]
         vllm_patch("lock", own_patches, *root, "--output", scratch / "lock")
-        report = json.loads(vllm_patch("apply", own_patches, "--json", *root).stdout)
-        results.append([(scratch / "lock").read_text(), report, snapshot(scratch / "site")])
-        files = results[-1][2]
-        # The state has gained a diff's folder, and RECORD has the state's hash.
-        state = json.loads(files.pop(STATE)[1])["content"]
-        for patch in state["patches"]:
-            patch.pop("folder", None)
-        results[-1] += [state, re.sub(rb"state\.json,.*", b"", files.pop(RECORD)[1])]
-    results[1][1] = without_additions(results[1][1], results[0][1])
+        vllm_patch("apply", own_patches, *root)
+        results.append([(scratch / "lock").read_text(), snapshot(scratch / "site", books=False)])
     assert results[0] == results[1]

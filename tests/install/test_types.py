@@ -35,10 +35,10 @@ def __getattr__(name):
 FILES = {"__init__.py": "", "request.py": REQUEST, "scheduler.py": SCHEDULER, "envs.py": ENVS}
 
 
-def warnings(folder, *edits):
+def warnings(folder, *edits, code=0):
     patch, wheel = manifest(folder / "p.toml", *edits), build_wheel(folder, files=FILES)
-    report = json.loads(tool("check", patch, "--types", "--wheel", wheel, "--json").stdout)
-    return report["packages"][0]["patches"][0].get("warnings", [])
+    done = tool("check", patch, "--types", "--wheel", wheel, "--json", code=code)
+    return json.loads(done.stdout)["findings"]
 
 
 def adding(*lines):
@@ -57,7 +57,7 @@ def test_each_kind_of_crash_is_found_on_its_line(tmp_path):
         "request.known_fault": "known_fault",
     }
     found = warnings(tmp_path, adding(*faults))
-    assert [(one["kind"], one["line"]) for one in found] == [("type", 9 + n) for n in range(8)]
+    assert [(one["code"], one["line"]) for one in found] == [("type", 9 + n) for n in range(8)]
     assert all(word in one["message"] for one, word in zip(found, faults.values()))
 
 
@@ -80,8 +80,8 @@ def test_what_runs_is_not_warned_of(tmp_path):
 
 
 def test_a_broken_import_is_told_once(tmp_path):
-    found = warnings(tmp_path, adding("from vllm.request import Gone", "import vllm.gone"))
-    assert [one["kind"] for one in found] == ["import"] * 2
+    found = warnings(tmp_path, adding("from vllm.request import Gone", "import vllm.gone"), code=1)
+    assert [one["code"] for one in found] == ["import"] * 2
 
 
 def test_strict_refuses_it_on_an_install_whatever_the_users_settings(tmp_path):
