@@ -7,7 +7,7 @@ use niffler::{Format, Level};
 use serde_json::{Value, json};
 
 use crate::logs::{FIXTURES, lines, list, report, request, step, with};
-use crate::scratch::{Run, Scratch, as_saved, column};
+use crate::scratch::{Run, Scratch, as_saved, column, without_envelope};
 
 /// A real server's rows of all three kinds.
 fn real_log() -> String {
@@ -15,8 +15,9 @@ fn real_log() -> String {
     ["steps.jsonl", "worker.jsonl.r0", "trace.jsonl"].map(read).concat()
 }
 
-/// A report without what it says of files.
-fn figures(mut report: Value) -> Value {
+/// A report without what it says about the files that it read.
+fn figures(report: Value) -> Value {
+    let mut report = without_envelope(report);
     report["files"].take();
     for kind in ["engines", "workers", "caches"] {
         report[kind][0]["files"].take();
@@ -115,6 +116,7 @@ fn rows_that_are_given_twice_count_once_and_are_named() {
     let clean = figures(report(&log).succeeds().json());
     let run = report(log.repeat(2)).ends(0, "log: skipped 84 repeated rows, the first on line 85");
     assert_eq!(run.json()["files"][0]["dropped_rows"], 4);
+    assert_eq!(column(list(&run.json(), "/findings"), "code"), json!(["partial-log", "left-out"]));
     assert_eq!(figures(run.json()), clean);
 
     // Two dumps that overlap.
@@ -261,9 +263,14 @@ fn other_files_in_a_folder_are_passed_over_and_lost_rows_are_not() {
     scratch.write("run/notes.txt", "hello\n");
     scratch.write("run/old.zip", b"PK\x03\x04\0\0");
     scratch.run("report run").ends(2, "found no rows");
+    let message = "nowhere does not exist";
     assert_eq!(
-        scratch.run("report nowhere --json").ends(2, "nowhere does not exist").json(),
-        json!({ "ok": false, "error": { "kind": "invalid", "message": "nowhere does not exist" } })
+        scratch.run("report nowhere --json").ends(2, message).json(),
+        json!({
+            "ok": false, "failures": [message], "warnings": [],
+            "findings": [{ "severity": "error", "code": "invalid", "message": message }],
+            "error": { "kind": "invalid", "message": message },
+        })
     );
     scratch.write(
         "run/deep/steps",

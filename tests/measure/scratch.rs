@@ -61,6 +61,14 @@ pub fn column(rows: &[Value], field: &str) -> Value {
     rows.iter().map(|row| row[field].clone()).collect()
 }
 
+/// A command's JSON without the fields that every command has.
+pub fn without_envelope(mut json: Value) -> Value {
+    for field in ["ok", "failures", "warnings", "findings"] {
+        json.as_object_mut().unwrap().remove(field).expect(field);
+    }
+    json
+}
+
 /// `text` as editors, Windows tools and spreadsheets save it.
 pub fn as_saved(text: &str) -> [(&'static str, Vec<u8>); 5] {
     let windows = text.replace('\n', "\r\n");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::scratch::{Run, Scratch, column};
+use crate::scratch::{Run, Scratch, column, without_envelope};
 use crate::stub::{ANSWER, Behaviour, Fault, Stub, prompt};
 
 /// About ten requests, unless `flags` has other lengths or another pace.
@@ -56,9 +56,10 @@ fn every_request_is_unique_forced_to_its_length_and_recorded() {
         let times = ["t_due_ns", "t_send_ns", "t_first_token_ns", "t_last_token_ns"];
         assert!(times.map(|field| ns(row, field)).is_sorted(), "{row}");
     }
-    let mut summary = run.json();
-    assert_eq!(summary.as_object_mut().unwrap().remove("ok"), Some(json!(true)));
-    assert_eq!(summary, scratch.rows("out/run_summary.json")[0]);
+    let summary = run.json();
+    assert_eq!(summary["ok"], true);
+    assert_eq!(summary["findings"][0]["code"], "cache-not-filled");
+    assert_eq!(without_envelope(summary.clone()), scratch.rows("out/run_summary.json")[0]);
     let fields = [
         "rate",
         "input_tokens",
