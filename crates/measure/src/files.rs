@@ -50,22 +50,19 @@ impl RowWriter {
 
     /// Writes one row, stamped with the format's version.
     pub fn write(&mut self, row: &impl Serialize) -> Result<()> {
-        let mut line = serde_json::to_vec(&Versioned::new(row)).map_err(io::Error::from)?;
+        let mut line = serde_json::to_vec(&versioned(row)).map_err(io::Error::from)?;
         line.push(b'\n');
         Ok(self.0.write_all(&line)?)
     }
 }
 
-/// An object with `version` as its first key.
-#[derive(Serialize)]
-pub struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    object: T,
-}
-
-impl<T> Versioned<T> {
-    pub fn new(object: T) -> Self {
-        Self { version: FORMAT_VERSION, object }
+/// `object` with `version` as its first key.
+pub fn versioned(object: impl Serialize) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u32,
+        #[serde(flatten)]
+        object: T,
     }
+    Versioned { version: FORMAT_VERSION, object }
 }

@@ -31,10 +31,8 @@ pub fn catch() -> Result<()> {
 /// Fails once the user has asked to stop.
 pub fn check() -> Result<()> {
     if REQUESTED.load(Ordering::Relaxed) {
-        return Err(Error::new(
-            Case::Interrupted,
-            "interrupted; the rows that had finished are saved",
-        ));
+        let message = "interrupted; the rows that had finished are saved";
+        return Err(Error::new(Case::Interrupted, message));
     }
     Ok(())
 }

@@ -16,10 +16,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use common::Output;
-use common::console;
-use common::{Error, Result};
-use files::Versioned;
+use common::{Error, Output, Result, console};
 
 /// The commands that measure.
 #[derive(clap::Subcommand)]
@@ -57,9 +54,10 @@ impl<T: Serialize> Measured<T> {
     fn show(self, output: Output) -> Result<ExitCode> {
         let is_quiet = output.json || self.text.is_empty();
         let printed = if is_quiet { Ok(()) } else { console::print(self.text + "\n") };
+        let (findings, json) = (remarks::all(), files::versioned(self.json));
         match self.error {
-            None => output.show(&remarks::all(), Versioned::new(self.json), || printed),
-            Some(error) => Ok(output.fail(&error, &remarks::all(), Versioned::new(self.json))),
+            None => output.show(&findings, json, || printed),
+            Some(error) => Ok(output.fail(&error, &findings, json)),
         }
     }
 }

@@ -31,7 +31,7 @@ const RESERVED_FIELDS: [&str; 9] = [
 ];
 
 /// How much of a measured prompt is in the cache.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Mode {
     /// None of it
     Cold,
@@ -112,7 +112,6 @@ pub struct Args {
     #[arg(long, help_heading = "Records", value_name = "FILE")]
     pub ledger: Option<PathBuf>,
 
-    /// Which server to measure.
     #[command(flatten)]
     pub server: server::Args,
 }
@@ -145,24 +144,22 @@ impl Args {
         let real = |file: &PathBuf| file.canonicalize().or_else(|_| path::absolute(file)).ok();
         let mut others = self.corpus.iter().chain(&self.output).chain(&self.reuse_cuts);
         if others.any(|other| real(other) == real(ledger)) {
-            return Err(Error::invalid(format!(
-                "--ledger needs a file of its own, not {}",
-                ledger.display()
-            )));
+            let ledger = ledger.display();
+            return Err(Error::invalid(format!("--ledger needs a file of its own, not {ledger}")));
         }
         Ok(())
     }
 }
 
 /// One context. A comma is refused, since `128,000` could be one length or two.
-fn context(text: &str) -> std::result::Result<u64, String> {
+fn context(text: &str) -> Result<u64, String> {
     let tokens = text.parse().ok().filter(|tokens| (1..=flag::MAX_TOKENS).contains(tokens));
     tokens.ok_or_else(|| {
         format!("expected plain numbers from 1 to {}, with spaces between them", flag::MAX_TOKENS)
     })
 }
 
-fn sampling(text: &str) -> std::result::Result<Map<String, Value>, String> {
+fn sampling(text: &str) -> Result<Map<String, Value>, String> {
     let fields = flag::json_object(text)?;
     match RESERVED_FIELDS.iter().find(|field| fields.contains_key(**field)) {
         Some(field) => Err(format!("the probe sets `{field}` itself")),

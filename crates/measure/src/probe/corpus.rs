@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::files;
-use crate::remarks;
+use crate::{files, remarks};
 use common::{Error, Result, Sha256, read_text};
 
 /// The corpus is held in memory. The longest prompt needs about a hundredth of this.
@@ -55,12 +55,8 @@ impl Corpus {
         if read == 0 {
             return Err(Error::invalid("the corpus has no text"));
         }
-        if read > corpus.documents.len() {
-            let repeats = read - corpus.documents.len();
-            remarks::note(
-                "repeats",
-                format_args!("left out {repeats} of {read} documents as repeats"),
-            );
+        if let repeats @ 1.. = read - corpus.documents.len() {
+            remarks::note("repeats", format!("left out {repeats} of {read} documents as repeats"));
         }
         Ok(corpus)
     }
@@ -70,10 +66,8 @@ impl Corpus {
     /// Sorting by a hash is a shuffle that no release of a random number library can change, so an
     /// old run's cuts stay reusable.
     pub fn shuffled(&self, seed: u64, rep: u64) -> String {
-        let mut documents: Vec<_> = self.documents.iter().collect();
-        documents.sort_by_cached_key(|(hash, _)| Sha256::of(format!("{seed}:{rep}:{hash}")));
-        let texts: Vec<&str> = documents.into_iter().map(|(_, text)| text.as_str()).collect();
-        texts.join(SEPARATOR)
+        let place = |(hash, _): &(&Sha256, _)| Sha256::of(format!("{seed}:{rep}:{hash}"));
+        self.documents.iter().sorted_by_cached_key(place).map(|(_, text)| text).join(SEPARATOR)
     }
 }
 
@@ -84,12 +78,9 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
         text: String,
     }
 
-    let content = read_text(path, MAX_BYTES)?;
+    let (content, file) = (read_text(path, MAX_BYTES)?, path.display());
     if content.contains('\0') {
-        return Err(Error::invalid(format!(
-            "{} has NUL bytes; save it as UTF-8 text",
-            path.display()
-        )));
+        return Err(Error::invalid(format!("{file} has NUL bytes; save it as UTF-8 text")));
     }
     let content = content.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines =
@@ -101,8 +92,7 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
         let text = |(number, line): (usize, &str)| match serde_json::from_str::<Row>(line) {
             Ok(row) => Ok(row.text),
             Err(error) => Err(Error::invalid(format!(
-                r#"{}:{number}: {}; each line must be an object such as {{"text": "..."}}"#,
-                path.display(),
+                r#"{file}:{number}: {}; each line must be an object such as {{"text": "..."}}"#,
                 files::line_error(&error)
             ))),
         };

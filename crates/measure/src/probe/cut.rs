@@ -13,6 +13,9 @@ const MAX_PADS: u64 = 31;
 /// The first guess at the text's density. Later guesses use what was measured.
 const BYTES_PER_TOKEN: usize = 4;
 
+/// Asks how many tokens a prompt has.
+type CountTokens<'a> = dyn FnMut(&str) -> Result<u64> + 'a;
+
 /// A prompt, as a recipe that holds none of its text.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cut {
@@ -32,23 +35,19 @@ struct Point {
 impl Cut {
     /// The prompt, or `None` if this cut was not made from `text`.
     pub fn apply(self, text: &str) -> Option<String> {
-        let start = text.get(..self.bytes).filter(|_| self.pads <= MAX_PADS)?;
-        Some([start, &PAD.repeat(self.pads as usize)].concat())
+        let start = text.get(..self.bytes)?;
+        (self.pads <= MAX_PADS).then(|| [start, &PAD.repeat(self.pads as usize)].concat())
     }
 
     /// Finds a cut of `text` that `count` puts at exactly `target` tokens.
-    pub fn find(
-        text: &str,
-        target: u64,
-        mut count: impl FnMut(&str) -> Result<u64>,
-    ) -> Result<Self> {
-        let mut point = approach(text, target, &mut count)?;
+    pub fn find(text: &str, target: u64, count: &mut CountTokens) -> Result<Self> {
+        let mut point = approach(text, target, count)?;
         // A pad can merge with what precedes it, such as a space. Then a shorter cut is tried.
         while point.bytes > 0 && target.saturating_sub(point.tokens) <= MAX_PADS {
-            if let Some(cut) = padded(text, point, target, &mut count)? {
+            if let Some(cut) = padded(text, point, target, count)? {
                 return Ok(cut);
             }
-            let bytes = char_boundary(text, point.bytes - 1);
+            let bytes = text.floor_char_boundary(point.bytes - 1);
             point = Point { bytes, tokens: count(&text[..bytes])? };
         }
         Err(Error::refused(format!(
@@ -58,12 +57,7 @@ impl Cut {
 }
 
 /// The cut at `point` with as many pads as make `target` tokens, if any number does.
-fn padded(
-    text: &str,
-    point: Point,
-    target: u64,
-    count: &mut impl FnMut(&str) -> Result<u64>,
-) -> Result<Option<Cut>> {
+fn padded(text: &str, point: Point, target: u64, count: &mut CountTokens) -> Result<Option<Cut>> {
     let cut = |pads| Cut { bytes: point.bytes, pads };
     let mut count = |pads| count(&cut(pads).apply(text).expect("the cut is of this text"));
     let Some(missing @ 1..) = target.checked_sub(point.tokens) else {
@@ -78,7 +72,7 @@ fn padded(
 }
 
 /// Finds a cut just short of `target`, in few counts: one of 500,000 tokens takes about a second.
-fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>) -> Result<Point> {
+fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<Point> {
     let mut below = Point { bytes: 0, tokens: count("")? };
     if below.tokens >= target {
         return Err(Error::invalid(format!(
@@ -106,7 +100,8 @@ fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>
         // vLLM 0.35 refuses to count over twice max_model_len, and any byte may be a token.
         let step = if above.is_none() { step.min(missing + target as f64) } else { step };
         let next_char = text[below.bytes..].chars().next().map_or(0, char::len_utf8);
-        let bytes = char_boundary(text, below.bytes.saturating_add((step as usize).max(next_char)));
+        let step = (step as usize).max(next_char);
+        let bytes = text.floor_char_boundary(below.bytes.saturating_add(step));
         if above.is_some_and(|above| bytes >= above.bytes) {
             break;
         }
@@ -127,11 +122,6 @@ fn approach(text: &str, target: u64, count: &mut impl FnMut(&str) -> Result<u64>
         }
     }
     Ok(below)
-}
-
-/// The last place at or before `bytes` where `text` can be cut.
-fn char_boundary(text: &str, bytes: usize) -> usize {
-    (0..=bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -156,7 +146,7 @@ mod tests {
             text in "[a-z]{1,9}( {1,3}[a-zé語🙂]{1,14}){0,300}",
             target in 10..1500_u64,
         ) {
-            match Cut::find(&text, target, |prompt| Ok(tokens(prompt))) {
+            match Cut::find(&text, target, &mut |prompt| Ok(tokens(prompt))) {
                 Ok(cut) => prop_assert_eq!(tokens(&cut.apply(&text).unwrap()), target),
                 Err(error) => {
                     prop_assert!(tokens(&text) < target && error.to_string().contains("too short"));
@@ -169,7 +159,7 @@ mod tests {
     fn the_longest_prompt_takes_few_counts_even_where_the_density_jumps() {
         let text = "語語 ".repeat(20_000) + &"plain words again ".repeat(200_000);
         let mut counts = 0;
-        let cut = Cut::find(&text, 500_000, |prompt| {
+        let cut = Cut::find(&text, 500_000, &mut |prompt| {
             counts += 1;
             Ok(tokens(prompt))
         });
@@ -182,7 +172,7 @@ mod tests {
         let dense = |prompt: &str| tokens(prompt) + prompt.matches('7').count() as u64 * 4 / 5;
         for sparse_words in [0, 100, 900] {
             let text = "plain ".repeat(sparse_words) + &"7".repeat(20_000);
-            let cut = Cut::find(&text, 1000, |prompt| {
+            let cut = Cut::find(&text, 1000, &mut |prompt| {
                 assert!(dense(prompt) <= 2000, "asked to count {}", dense(prompt));
                 Ok(dense(prompt))
             });
@@ -195,15 +185,15 @@ mod tests {
         let costly = |prompt: &str| tokens(prompt) + prompt.matches(PAD).count() as u64;
         let text = "word 語 longer words ".repeat(2000);
         for target in 2000..2020 {
-            let cut = Cut::find(&text, target, |prompt| Ok(costly(prompt))).unwrap();
+            let cut = Cut::find(&text, target, &mut |prompt| Ok(costly(prompt))).unwrap();
             assert_eq!(costly(&cut.apply(&text).unwrap()), target);
         }
     }
 
     #[test]
     fn a_count_that_cannot_be_reached_is_an_error_and_not_an_approximation() {
-        let even = |prompt: &str| Ok(2 * tokens(prompt));
-        let error = Cut::find(&"word ".repeat(500), 301, even).unwrap_err();
+        let mut even = |prompt: &str| Ok(2 * tokens(prompt));
+        let error = Cut::find(&"word ".repeat(500), 301, &mut even).unwrap_err();
         assert!(error.to_string().contains("exactly 301 tokens"), "{error}");
     }
 }

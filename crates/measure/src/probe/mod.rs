@@ -14,6 +14,7 @@ mod prompts;
 pub mod rows;
 mod session;
 
+use itertools::chain;
 use serde::Serialize;
 
 pub use self::args::{Args, EXAMPLES};
@@ -23,11 +24,9 @@ use self::prompts::{EarlierCuts, Prompts};
 use self::rows::{Identity, Request};
 use self::session::Session;
 use super::server::Server;
-use super::{Measured, clock, interrupt};
-use common::Output;
-use common::console;
+use super::{Measured, clock, interrupt, remarks};
 use common::table::{Table, count, duration};
-use common::{Error, Result};
+use common::{Error, Output, Result, console};
 
 /// The output of `--json`.
 #[derive(Serialize)]
@@ -53,17 +52,15 @@ pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
     let outcome = match &args.output {
         Some(output) if args.execute => {
             args.check_deadline()?;
-            let server = args.server.connect()?.on_one_engine()?;
+            let server = args.server.connect(args.chat_template_kwargs.clone())?.on_one_engine()?;
             let identity = identify(&server, args, &plan, &corpus)?;
             let prompts = Prompts::cut(&server, args, &plan, &corpus, earlier.as_ref())?;
             interrupt::catch()?;
-            Session::start(&server, args, output, identity)?.run(&plan, prompts, &mut done)
+            Session::start(&server, args, prompts, output, identity)?.run(&plan, &mut done)
         }
         _ => {
-            crate::remarks::note(
-                "dry-run",
-                format_args!("nothing was sent; add --execute to run this plan on {url}"),
-            );
+            let message = format!("nothing was sent; add --execute to run this plan on {url}");
+            remarks::note("dry-run", message);
             Ok(())
         }
     };
@@ -76,15 +73,14 @@ pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
 
 /// Checks that the server is the one the plan needs, and describes the run.
 fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
-    let max_model_len = server.tokenize("x", args.chat_template_kwargs.as_ref())?.max_model_len;
+    let max_model_len = server.tokenize("x")?.max_model_len;
     if let Some(cap) = args.cap.filter(|&cap| cap != max_model_len) {
         return Err(Error::refused(format!(
             "the server's max_model_len is {max_model_len}, not the {cap} that --cap expects"
         )));
     }
-    if let Some(step) =
-        plan.steps.iter().find(|step| step.prompt_tokens + step.max_tokens > max_model_len)
-    {
+    let is_too_long = |step: &&Step| step.prompt_tokens + step.max_tokens > max_model_len;
+    if let Some(step) = plan.steps.iter().find(is_too_long) {
         return Err(Error::refused(format!(
             "a context of {} and {} output tokens exceed the server's max_model_len of \
              {max_model_len}; lower --contexts or --output-tokens",
@@ -93,7 +89,7 @@ fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Resul
     }
     Ok(Identity {
         t_unix_ns: clock::now_ns(),
-        model: server.model().to_owned(),
+        model: server.model.clone(),
         max_model_len,
         seed: args.seed,
         corpus: corpus.files.clone(),
@@ -104,23 +100,18 @@ fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Resul
         hit_slack: args.hit_slack,
         sampling: args.sampling_fields(),
         fixed_salts: args.cache_salt_prefix.is_some(),
-        dp_rank: server.dp_rank(),
+        dp_rank: server.dp_rank,
     })
 }
 
 fn results(done: &[Request]) -> Table {
-    let mut table =
-        Table::new(&["kind"], &["context", "rep", "cached", "uncached", "TTFT", "total"]);
+    let columns = ["context", "rep", "cached", "uncached", "TTFT", "total"];
+    let mut table = Table::new(&["kind"], &columns);
     for row in done.iter().filter(|row| row.step.kind.is_measured()) {
-        table.push([
-            row.step.kind.to_string(),
-            count(row.step.context_tokens),
-            row.step.rep.to_string(),
-            count(row.cached_tokens),
-            count(row.uncached_tokens),
-            duration(row.ttft_s),
-            duration(row.total_s),
-        ]);
+        let counts =
+            [row.step.context_tokens, row.step.rep, row.cached_tokens, row.uncached_tokens];
+        let times = [duration(row.ttft_s), duration(row.total_s)];
+        table.push(chain!([row.step.kind.to_string()], counts.map(count), times));
     }
     table
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::{Itertools, chain, iproduct};
 use serde::{Deserialize, Serialize};
 
 use super::args::{Args, Mode};
@@ -42,7 +43,7 @@ impl Kind {
 
 /// The name that rows use.
 impl fmt::Display for Kind {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(out)
     }
 }
@@ -97,8 +98,7 @@ pub struct Plan {
 impl Plan {
     /// Lays out the cases. Repetitions are outermost, so that a server's drift touches all alike.
     pub fn new(args: &Args) -> Result<Self> {
-        let contexts = distinct(&args.contexts);
-        let shortest = contexts.iter().copied().min().expect("clap requires a context");
+        let shortest = args.contexts.iter().copied().min().expect("clap requires a context");
         if args.modes.contains(&Mode::Partial) && shortest <= args.partial_suffix {
             return Err(Error::invalid(format!(
                 "a partial case needs a context longer than --partial-suffix ({}), and {shortest} is \
@@ -116,38 +116,35 @@ impl Plan {
             max_tokens: args.output_tokens,
         };
         let mut steps = Vec::from_iter(args.warmup.then(|| measured(Kind::Warmup, shortest, 1, 0)));
-        for rep in 1..=args.reps {
-            for &context in &contexts {
-                for mode in distinct(&args.modes) {
-                    let (kind, primed) = match mode {
-                        Mode::Cold => (Kind::Cold, 0),
-                        Mode::Full => (Kind::Full, context),
-                        Mode::Partial => (Kind::Partial, context - args.partial_suffix),
-                    };
-                    let step = measured(kind, context, rep, primed);
-                    if primed > 0 {
-                        steps.push(Step {
-                            kind: Kind::Prime,
-                            prompt_tokens: primed,
-                            primed_tokens: 0,
-                            max_tokens: 1,
-                            ..step.clone()
-                        });
-                    }
-                    steps.push(step);
-                }
+        // A case that is given twice runs once, because it would hit its own first run.
+        let (contexts, modes) = (args.contexts.iter().unique(), args.modes.iter().unique());
+        for (rep, &context, mode) in iproduct!(1..=args.reps, contexts, modes) {
+            let (kind, primed) = match mode {
+                Mode::Cold => (Kind::Cold, 0),
+                Mode::Full => (Kind::Full, context),
+                Mode::Partial => (Kind::Partial, context - args.partial_suffix),
+            };
+            if primed > 0 {
+                let case = measured(kind, context, rep, 0);
+                steps.push(Step {
+                    kind: Kind::Prime,
+                    prompt_tokens: primed,
+                    max_tokens: 1,
+                    ..case
+                });
             }
+            steps.push(measured(kind, context, rep, primed));
         }
         Ok(Self { steps })
     }
 }
 
 impl fmt::Display for Plan {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut table = Table::new(&["case", "request"], &["prompt", "primed", "max output"]);
         for step in &self.steps {
             let tokens = [step.prompt_tokens, step.primed_tokens, step.max_tokens].map(count);
-            table.push([step.case.clone(), step.kind.to_string()].into_iter().chain(tokens));
+            table.push(chain!([step.case.clone(), step.kind.to_string()], tokens));
         }
         let total = |tokens: fn(&Step) -> u64| count(self.steps.iter().map(tokens).sum());
         write!(
@@ -158,10 +155,4 @@ impl fmt::Display for Plan {
             total(|step| step.max_tokens),
         )
     }
-}
-
-/// Drops repeats and keeps the order. A repeated case would hit its own first run.
-fn distinct<T: Copy + PartialEq>(items: &[T]) -> Vec<T> {
-    let is_first = |&(index, item): &(usize, &T)| !items[..index].contains(item);
-    items.iter().enumerate().filter(is_first).map(|(_, item)| *item).collect()
 }

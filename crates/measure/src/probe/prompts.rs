@@ -22,12 +22,8 @@ fn key(step: &Step) -> Key {
 
 /// A prompt that the server has counted.
 pub struct Prompt {
-    /// What is sent.
     pub text: String,
-    /// What is saved.
     pub cut: Cut,
-    /// What the chat route was taken to count beyond `/tokenize`, when this was cut.
-    pub tokenize_offset: i64,
 }
 
 /// Every prompt of a plan.
@@ -37,7 +33,7 @@ pub struct Prompts<'a> {
     corpus: &'a Corpus,
     /// What the chat route counts in a prompt beyond what `/tokenize` does. It is not zero where
     /// the two render a chat differently, as they do for gpt-oss before vLLM 0.33.
-    tokenize_offset: i64,
+    pub tokenize_offset: i64,
     by_key: BTreeMap<Key, Prompt>,
 }
 
@@ -69,10 +65,9 @@ impl<'a> Prompts<'a> {
 
     fn make_all(&mut self, plan: &Plan, earlier: Option<&EarlierCuts>) -> Result<()> {
         let Self { server, args, corpus, tokenize_offset, .. } = *self;
-        let count = |prompt: &str| {
+        let mut count = |prompt: &str| {
             args.check_deadline()?;
-            let count = server.tokenize(prompt, args.chat_template_kwargs.as_ref())?.count;
-            Ok(count.saturating_add_signed(tokenize_offset))
+            Ok(server.tokenize(prompt)?.count.saturating_add_signed(tokenize_offset))
         };
         let keys: BTreeSet<Key> = plan.steps.iter().map(key).collect();
         let mut progress = Progress::new("cutting", keys.len() as u64);
@@ -80,14 +75,13 @@ impl<'a> Prompts<'a> {
         for rep in 1..=args.reps {
             let text = corpus.shuffled(args.seed, rep);
             for &(_, tokens) in keys.range((rep, 0)..(rep + 1, 0)) {
-                progress
-                    .set(self.by_key.len() as u64, format!("{tokens} tokens, repetition {rep}"));
+                let status = format!("{tokens} tokens, repetition {rep}");
+                progress.set(self.by_key.len() as u64, status);
                 let prompt = match earlier {
                     Some(earlier) => earlier.rebuild((rep, tokens), &text, count)?,
                     None => {
-                        let cut = Cut::find(&text, tokens, count)?;
-                        let text = cut.apply(&text).expect("the cut is of this text");
-                        Prompt { text, cut, tokenize_offset }
+                        let cut = Cut::find(&text, tokens, &mut count)?;
+                        Prompt { text: cut.apply(&text).expect("the cut is of this text"), cut }
                     }
                 };
                 self.by_key.insert((rep, tokens), prompt);
@@ -120,11 +114,10 @@ impl EarlierCuts {
                 // A killed run may end in half a row. If its cut is needed, that is reported.
                 Err(error) if error.is_eof() && !line.ends_with('\n') => {}
                 Err(error) => {
-                    return Err(Error::invalid(format!(
-                        "{}:{number}: not a row of a probe's output: {}",
-                        path.display(),
-                        files::line_error(&error)
-                    )));
+                    let (path, error) = (path.display(), files::line_error(&error));
+                    let message =
+                        format!("{path}:{number}: not a row of a probe's output: {error}");
+                    return Err(Error::invalid(message));
                 }
             }
         }
@@ -146,9 +139,7 @@ impl EarlierCuts {
             )));
         };
         match count(&text)? {
-            counted if counted == tokens => {
-                Ok(Prompt { text, cut: *cut, tokenize_offset: self.tokenize_offset })
-            }
+            counted if counted == tokens => Ok(Prompt { text, cut: *cut }),
             counted => Err(Error::refused(format!(
                 "{path}: the cut of {which} now counts {counted}; the tokenizer, the chat template \
                  or its arguments have changed"

@@ -4,16 +4,15 @@ use std::path::Path;
 use std::thread;
 use std::time::Instant;
 
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::args::Args;
 use super::plan::{Kind, Plan, Step};
-use super::prompts::{Prompt, Prompts};
+use super::prompts::Prompts;
 use super::rows::{Event, Identity, LedgerEntry, Request};
 use crate::files::RowWriter;
-use crate::remarks;
 use crate::server::{self, Failure, Server, Transcript, Usage};
-use crate::{clock, interrupt};
+use crate::{clock, interrupt, remarks};
 use common::console::Progress;
 use common::{Error, Result, Sha256};
 
@@ -21,6 +20,7 @@ use common::{Error, Result, Sha256};
 pub struct Session<'a> {
     server: &'a Server,
     args: &'a Args,
+    prompts: Prompts<'a>,
     output: RowWriter,
     ledger: Option<RowWriter>,
     started_ns: u64,
@@ -42,6 +42,7 @@ impl<'a> Session<'a> {
     pub fn start(
         server: &'a Server,
         args: &'a Args,
+        prompts: Prompts<'a>,
         output: &Path,
         identity: Identity,
     ) -> Result<Self> {
@@ -49,17 +50,17 @@ impl<'a> Session<'a> {
         let ledger = args.ledger.as_deref().map(RowWriter::append).transpose()?;
         let mut output = RowWriter::create(output)?;
         output.write(&identity)?;
-        let started_ns = identity.t_unix_ns;
-        Ok(Self { server, args, output, ledger, started_ns, salt_prefix, reports_hits: false })
+        let (started_ns, reports_hits) = (identity.t_unix_ns, false);
+        Ok(Self { server, args, prompts, output, ledger, started_ns, salt_prefix, reports_hits })
     }
 
     /// Sends the plan. `done` gets the rows that were saved, even if a later request fails.
-    pub fn run(mut self, plan: &Plan, mut prompts: Prompts, done: &mut Vec<Request>) -> Result<()> {
+    pub fn run(mut self, plan: &Plan, done: &mut Vec<Request>) -> Result<()> {
         let total = plan.steps.len();
         let mut progress = Progress::new("probe", total as u64);
         for (index, step) in plan.steps.iter().enumerate() {
             progress.set(index as u64, format!("{} of {total}, {}", index + 1, name(step)));
-            let mut answer = self.exchange(step, prompts.of(step))?;
+            let mut answer = self.exchange(step)?;
             // Only an answer shows how the chat route counts. Reused cuts must stay as they are.
             let prompt_tokens = answer.usage.prompt_tokens;
             if index == 0 && prompt_tokens != step.prompt_tokens && self.args.reuse_cuts.is_none() {
@@ -70,28 +71,27 @@ impl<'a> Session<'a> {
                 );
                 progress.aside(|| remarks::warning("recount", message));
                 let recount = Step { kind: Kind::Recount, prompt_tokens, ..step.clone() };
-                self.save(&recount, prompts.of(step), &answer, done)?;
-                prompts.cut_again(plan, prompt_tokens as i64 - step.prompt_tokens as i64)?;
+                done.push(self.save(&recount, step, &answer)?);
+                self.prompts.cut_again(plan, prompt_tokens as i64 - step.prompt_tokens as i64)?;
                 self.salt_prefix += ":recounted";
-                answer = self.exchange(step, prompts.of(step))?;
+                answer = self.exchange(step)?;
             }
-            let prompt = prompts.of(step);
-            self.save(step, prompt, &answer, done)?;
+            done.push(self.save(step, step, &answer)?);
             if !self.reports_hits {
                 // Some releases leave the count out when it is zero, just as all do without their
                 // flag. Only a request that must hit tells the two apart.
                 let primed_tokens = step.prompt_tokens;
                 let again =
                     Step { kind: Kind::Recheck, primed_tokens, max_tokens: 1, ..step.clone() };
-                let answer = self.exchange(&again, prompt)?;
-                self.save(&again, prompt, &answer, done)?;
+                let answer = self.exchange(&again)?;
+                done.push(self.save(&again, step, &answer)?);
             }
         }
         Ok(())
     }
 
     /// Sends one request to an idle server, and keeps the ledger.
-    fn exchange(&mut self, step: &Step, prompt: &Prompt) -> Result<Answer> {
+    fn exchange(&mut self, step: &Step) -> Result<Answer> {
         let mut fields = if step.kind.is_measured() {
             self.args.sampling_fields()
         } else {
@@ -99,13 +99,10 @@ impl<'a> Session<'a> {
         };
         // A count in every chunk shows a first token that has no text yet.
         let stream_options = json!({ "include_usage": true, "continuous_usage_stats": true });
-        fields.extend(Map::from_iter([
-            ("stream_options".into(), stream_options),
-            ("max_tokens".into(), step.max_tokens.into()),
-            ("cache_salt".into(), self.salt(step).into()),
-        ]));
-        let body =
-            self.server.chat_body(&prompt.text, self.args.chat_template_kwargs.as_ref(), fields);
+        fields.insert("stream_options".into(), stream_options);
+        fields.insert("max_tokens".into(), step.max_tokens.into());
+        fields.insert("cache_salt".into(), self.salt(step).into());
+        let body = self.server.chat_body(&self.prompts.of(step).text, fields);
         self.wait_until_idle()?;
         self.args.check_deadline()?;
 
@@ -134,11 +131,7 @@ impl<'a> Session<'a> {
     }
 
     /// The outer error ends the run from our side; the inner one is the server's.
-    fn stream(
-        &mut self,
-        step: &Step,
-        body: String,
-    ) -> Result<std::result::Result<Answer, Failure>> {
+    fn stream(&mut self, step: &Step, body: String) -> Result<Result<Answer, Failure>> {
         let server = self.server.clone();
         let (sent_ns, opened) =
             interrupt::spawn(move || (clock::now_ns(), server.open_chat(&body)))?.wait()?;
@@ -181,60 +174,48 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Saves the request's row, and then stops the run if it failed a check.
-    fn save(
-        &mut self,
-        step: &Step,
-        prompt: &Prompt,
-        answer: &Answer,
-        done: &mut Vec<Request>,
-    ) -> Result<()> {
+    /// Saves the row of `step`, which sent the prompt of `planned`, and then fails if a check did.
+    fn save(&mut self, step: &Step, planned: &Step, answer: &Answer) -> Result<Request> {
+        let prompt = self.prompts.of(planned);
         let Answer { sent_ns, ended_ns, transcript, usage } = answer;
-        let after = |time_ns: u64| clock::seconds_between(*sent_ns, time_ns);
+        let after = |time_ns: &u64| clock::seconds_between(*sent_ns, *time_ns);
         let id = transcript.id.as_deref();
+        let id_in_run = self.args.trace_run.as_ref().zip(id).map(|(run, id)| format!("{run}:{id}"));
         let cached_tokens = usage.cached_tokens().unwrap_or(0);
         let row = Request {
             step: step.clone(),
             cut: prompt.cut,
-            tokenize_offset: prompt.tokenize_offset,
+            tokenize_offset: self.prompts.tokenize_offset,
             prompt_sha256: Sha256::of(&prompt.text),
             cache_salt_sha256: Sha256::of(self.salt(step)),
             request_id_sha256: id.map(|id| format!("{:.16}", Sha256::of(id))),
-            trace_request: self
-                .args
-                .trace_run
-                .as_ref()
-                .zip(id)
-                .map(|(run, id)| format!("{:.24}", Sha256::of(format!("{run}:{id}")))),
+            trace_request: id_in_run.map(|id| format!("{:.24}", Sha256::of(id))),
             cached_tokens,
             uncached_tokens: usage.prompt_tokens.saturating_sub(cached_tokens),
             completion_tokens: usage.completion_tokens,
             finish_reason: transcript.finish_reason.clone(),
             t_send_ns: *sent_ns,
-            ttft_s: transcript.chunks_ns.first().copied().map(after),
-            total_s: after(*ended_ns),
-            first_reasoning_s: transcript.reasoning_ns.map(|(first, _)| after(first)),
-            last_reasoning_s: transcript.reasoning_ns.map(|(_, last)| after(last)),
-            first_answer_s: transcript.answer_ns.map(|(first, _)| after(first)),
-            last_answer_s: transcript.answer_ns.map(|(_, last)| after(last)),
-            chunk_times_s: transcript.chunks_ns.iter().copied().map(after).collect(),
+            ttft_s: transcript.chunks_ns.first().map(after),
+            total_s: after(ended_ns),
+            first_reasoning_s: transcript.reasoning_ns.first().map(after),
+            last_reasoning_s: transcript.reasoning_ns.last().map(after),
+            first_answer_s: transcript.answer_ns.first().map(after),
+            last_answer_s: transcript.answer_ns.last().map(after),
+            chunk_times_s: transcript.chunks_ns.iter().map(after).collect(),
             failed_check: self.judge(step, usage),
         };
         self.output.write(&row)?;
-        if let Some(problem) = row.failed_check {
-            return Err(Error::refused(format!("{}: {problem}", name(step))));
+        match row.failed_check {
+            Some(problem) => Err(Error::refused(format!("{}: {problem}", name(step)))),
+            None => Ok(row),
         }
-        done.push(row);
-        Ok(())
     }
 
     /// Says what is wrong with the server's counts, if anything.
     fn judge(&self, step: &Step, usage: &Usage) -> Option<String> {
-        if usage.prompt_tokens != step.prompt_tokens {
-            Some(format!(
-                "the prompt had {} tokens, though /tokenize counted {}",
-                usage.prompt_tokens, step.prompt_tokens
-            ))
+        let (actual, counted) = (usage.prompt_tokens, step.prompt_tokens);
+        if actual != counted {
+            Some(format!("the prompt had {actual} tokens, though /tokenize counted {counted}"))
         } else if step.kind == Kind::Recheck {
             (!self.reports_hits).then(|| {
                 "usage has no cached_tokens, even for a repeated prompt; start the server with \
@@ -243,13 +224,11 @@ impl<'a> Session<'a> {
             })
         } else {
             let cached = usage.cached_tokens().unwrap_or(0);
-            let problem = step.judge_hit(cached, self.args.hit_slack)?;
-            Some(match self.server.dp_rank() {
-                Some(_) if cached == 0 => {
-                    problem + "; and with several engines it needs vLLM 0.11.1, to keep to one"
-                }
-                _ => problem,
-            })
+            let mut problem = step.judge_hit(cached, self.args.hit_slack)?;
+            if cached == 0 && self.server.dp_rank.is_some() {
+                problem += "; and with several engines it needs vLLM 0.11.1, to keep to one";
+            }
+            Some(problem)
         }
     }
 

@@ -28,11 +28,8 @@ impl Address {
         let url = url.trim();
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let uri: Uri = url.parse().map_err(|_| malformed())?;
-        let (Some(scheme @ ("http" | "https")), Some(authority)) =
-            (uri.scheme_str(), uri.authority())
-        else {
-            return Err(malformed());
-        };
+        let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme));
+        let (scheme, authority) = scheme.zip(uri.authority()).ok_or_else(malformed)?;
         if authority.as_str().contains('@') || uri.query().is_some() {
             return Err(bad("cannot hold a password or a query; put the API key in VLLM_API_KEY"));
         }
@@ -43,12 +40,10 @@ impl Address {
         let path = uri.path().trim_end_matches('/');
         let root = path.strip_suffix(CHAT_ROUTE).or(path.strip_suffix("/v1")).unwrap_or(path);
         let host = authority.host().trim_matches(['[', ']']);
-        Ok(Self {
-            base: format!("{scheme}://{authority}{root}"),
-            is_https: scheme == "https",
-            is_loopback: host == "localhost"
-                || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
-        })
+        let is_loopback =
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let base = format!("{scheme}://{authority}{root}");
+        Ok(Self { base, is_https: scheme == "https", is_loopback })
     }
 
     /// The URL of a route such as `/metrics`.

@@ -6,13 +6,15 @@ mod metrics;
 mod stream;
 
 use std::env;
+use std::io::BufReader;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use ureq::http::{HeaderValue, Request, Response, header};
+use ureq::http::{HeaderValue, Request, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body};
 
@@ -54,9 +56,11 @@ pub struct Server {
     agent: Agent,
     address: Address,
     authorization: Option<HeaderValue>,
-    model: String,
+    pub model: String,
     /// The data-parallel engine that every request goes to, if the server is not to choose.
-    dp_rank: Option<u64>,
+    pub dp_rank: Option<u64>,
+    /// The `chat_template_kwargs` of every chat and `/tokenize` request.
+    template_kwargs: Option<Map<String, Value>>,
 }
 
 /// What `/tokenize` says about a prompt.
@@ -75,7 +79,7 @@ impl Args {
     }
 
     /// Reaches the server and settles which model to ask for.
-    pub fn connect(&self) -> Result<Server> {
+    pub fn connect(&self, template_kwargs: Option<Map<String, Value>>) -> Result<Server> {
         let address = Address::parse(&self.url)?;
         let mut config = Agent::config_builder()
             .user_agent(concat!("vllm-patch/", env!("CARGO_PKG_VERSION")))
@@ -96,37 +100,23 @@ impl Args {
         if address.is_loopback {
             config = config.proxy(None);
         }
-        let agent = config.build().new_agent();
-        let authorization = authorization()?;
-        let mut server =
-            Server { agent, address, authorization, model: String::new(), dp_rank: None };
+        let (agent, authorization) = (config.build().new_agent(), authorization()?);
+        let (model, dp_rank) = (String::new(), None);
+        let mut server = Server { agent, address, authorization, model, dp_rank, template_kwargs };
         server.model = server.choose_model(self.model.as_deref())?;
         Ok(server)
     }
 }
 
 impl Server {
-    pub fn model(&self) -> &str {
-        &self.model
-    }
-
-    pub fn dp_rank(&self) -> Option<u64> {
-        self.dp_rank
-    }
-
     /// Sends everything to the first engine, if there are several. Each has a cache of its own.
     pub fn on_one_engine(self) -> Result<Self> {
         Ok(Self { dp_rank: (self.metrics()?.engines() > 1).then_some(0), ..self })
     }
 
-    /// Counts `prompt` as a chat request with the same template arguments would be counted.
-    pub fn tokenize(
-        &self,
-        prompt: &str,
-        template_kwargs: Option<&Map<String, Value>>,
-    ) -> Result<Tokenized> {
-        let body = Value::Object(self.user_message(prompt, template_kwargs));
-        self.fetch_json("/tokenize", Some(body))
+    /// Counts the tokens that `prompt` has as a chat request.
+    pub fn tokenize(&self, prompt: &str) -> Result<Tokenized> {
+        self.fetch_json("/tokenize", Some(self.user_message(prompt).into()))
     }
 
     pub fn metrics(&self) -> Result<Metrics> {
@@ -134,33 +124,23 @@ impl Server {
     }
 
     /// The body of a streamed chat request. `fields` holds its length and sampling settings.
-    pub fn chat_body(
-        &self,
-        prompt: &str,
-        template_kwargs: Option<&Map<String, Value>>,
-        mut fields: Map<String, Value>,
-    ) -> String {
-        fields.extend(self.user_message(prompt, template_kwargs));
+    pub fn chat_body(&self, prompt: &str, mut fields: Map<String, Value>) -> String {
+        fields.extend(self.user_message(prompt));
         fields.insert("stream".into(), true.into());
         fields.entry("stream_options").or_insert(json!({ "include_usage": true }));
         Value::Object(fields).to_string()
     }
 
     /// Sends a chat request, and blocks until the response's headers arrive.
-    pub fn open_chat(&self, body: &str) -> std::result::Result<Stream, Failure> {
-        let response = self.send("POST", address::CHAT_ROUTE, body)?;
-        Ok(Stream::new(response.into_body().into_reader()))
+    pub fn open_chat(&self, body: &str) -> Result<Stream, Failure> {
+        Ok(Stream(BufReader::new(self.send("POST", address::CHAT_ROUTE, body)?.into_reader())))
     }
 
-    fn user_message(
-        &self,
-        prompt: &str,
-        template_kwargs: Option<&Map<String, Value>>,
-    ) -> Map<String, Value> {
+    fn user_message(&self, prompt: &str) -> Map<String, Value> {
         let mut body = Map::new();
         body.insert("model".into(), self.model.as_str().into());
         body.insert("messages".into(), json!([{ "role": "user", "content": prompt }]));
-        if let Some(kwargs) = template_kwargs {
+        if let Some(kwargs) = &self.template_kwargs {
             body.insert("chat_template_kwargs".into(), kwargs.clone().into());
         }
         body
@@ -179,22 +159,18 @@ impl Server {
         // Asked even when the model is named: this is the route that the readiness gate holds,
         // and a run must not start in the middle of a warm-up.
         let models: Models = self.fetch_json("/v1/models", None)?;
-        let served: Vec<String> = models.data.into_iter().map(|model| model.id).collect();
-        let chosen = served.iter().find(|id| wanted.is_none_or(|wanted| wanted == *id));
+        let served = || models.data.iter().map(|model| &model.id);
+        let chosen = served().find(|id| wanted.is_none_or(|wanted| wanted == *id));
+        let served = served().join(", ");
         chosen.cloned().ok_or_else(|| match wanted {
-            Some(wanted) => Error::invalid(format!(
-                "the server has no model `{wanted}`; it serves: {}",
-                served.join(", ")
-            )),
+            Some(id) => {
+                Error::invalid(format!("the server has no model `{id}`; it serves: {served}"))
+            }
             None => Error::refused("the server lists no model"),
         })
     }
 
-    fn fetch_json<T: DeserializeOwned>(
-        &self,
-        route: &'static str,
-        body: Option<Value>,
-    ) -> Result<T> {
+    fn fetch_json<T: DeserializeOwned>(&self, route: &str, body: Option<Value>) -> Result<T> {
         serde_json::from_str(&self.fetch(route, body)?).map_err(|error| {
             let url = self.address.route(route);
             Error::io(format!("{url} did not answer as vLLM does: {error}"))
@@ -202,26 +178,20 @@ impl Server {
     }
 
     /// A whole exchange, POST if there is a body, that Ctrl-C can cut short.
-    fn fetch(&self, route: &'static str, body: Option<Value>) -> Result<String> {
-        let server = self.clone();
-        let reply = interrupt::spawn(move || -> std::result::Result<String, Failure> {
-            let mut response = match body {
-                Some(body) => server.send("POST", route, body.to_string())?,
-                None => server.send("GET", route, ())?,
+    fn fetch(&self, route: &str, body: Option<Value>) -> Result<String> {
+        let (server, path) = (self.clone(), route.to_owned());
+        let reply = interrupt::spawn(move || -> Result<String, Failure> {
+            let mut body = match body {
+                Some(body) => server.send("POST", &path, body.to_string())?,
+                None => server.send("GET", &path, ())?,
             };
-            Ok(response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?)
+            Ok(body.with_config().limit(MAX_REPLY_BYTES).read_to_string()?)
         })?;
-        reply
-            .wait()?
-            .map_err(|failure| Error::io(format!("{}: {failure}", self.address.route(route))))
+        let url = self.address.route(route);
+        reply.wait()?.map_err(|failure| Error::io(format!("{url}: {failure}")))
     }
 
-    fn send(
-        &self,
-        method: &str,
-        route: &str,
-        body: impl AsSendBody,
-    ) -> std::result::Result<Response<Body>, Failure> {
+    fn send(&self, method: &str, route: &str, body: impl AsSendBody) -> Result<Body, Failure> {
         let mut request = Request::builder()
             .method(method)
             .uri(self.address.route(route))
@@ -233,7 +203,10 @@ impl Server {
             request = request.header("X-data-parallel-rank", rank);
         }
         let response = self.agent.run(request.body(body).map_err(ureq::Error::from)?)?;
-        if response.status().is_success() { Ok(response) } else { Err(Failure::refused(response)) }
+        if !response.status().is_success() {
+            return Err(Failure::refused(response));
+        }
+        Ok(response.into_body())
     }
 }
 
@@ -253,11 +226,9 @@ fn authorization() -> Result<Option<HeaderValue>> {
         // A key read from a file or a secret often ends in a newline.
         let key = key.trim();
         if !key.is_empty() {
-            return HeaderValue::try_from(format!("Bearer {key}")).map(Some).map_err(|_| {
-                Error::invalid(format!(
-                    "{variable} has a character that an HTTP header cannot hold"
-                ))
-            });
+            let message = format!("{variable} has a character that an HTTP header cannot hold");
+            let header = HeaderValue::try_from(format!("Bearer {key}"));
+            return header.map(Some).map_err(|_| Error::invalid(message));
         }
     }
     Ok(None)
@@ -273,10 +244,7 @@ fn tls_with_system_roots() -> Result<TlsConfig> {
         )));
     }
     let roots = found.certs.iter().map(|der| Certificate::from_der(der).to_owned());
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is a far smaller build"
-    )]
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller")]
     let provider = rustls::crypto::ring::default_provider();
     Ok(TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(provider))

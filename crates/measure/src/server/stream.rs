@@ -15,7 +15,7 @@ use crate::clock;
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
 /// A response whose headers have arrived.
-pub struct Stream(BufReader<BodyReader<'static>>);
+pub struct Stream(pub(super) BufReader<BodyReader<'static>>);
 
 /// What a stream carried, and when. Times are from [`clock::now_ns`].
 #[derive(Default)]
@@ -24,10 +24,10 @@ pub struct Transcript {
     pub id: Option<String>,
     /// When each chunk with text, or with a higher count of tokens, arrived. A role is neither.
     pub chunks_ns: Vec<u64>,
-    /// When the first and the last reasoning arrived.
-    pub reasoning_ns: Option<(u64, u64)>,
-    /// When the first and the last of the answer arrived.
-    pub answer_ns: Option<(u64, u64)>,
+    /// When each chunk of reasoning arrived.
+    pub reasoning_ns: Vec<u64>,
+    /// When each chunk of the answer arrived.
+    pub answer_ns: Vec<u64>,
     pub finish_reason: Option<String>,
     pub usage: Option<Usage>,
 }
@@ -54,10 +54,6 @@ impl Usage {
 }
 
 impl Stream {
-    pub(super) fn new(body: BodyReader<'static>) -> Self {
-        Self(BufReader::new(body))
-    }
-
     /// Reads to `[DONE]`. After a failure, `transcript` has what arrived before it.
     pub fn read_into(mut self, transcript: &mut Transcript) -> Result<Usage, Failure> {
         let mut line = Vec::new();
@@ -89,9 +85,7 @@ impl Transcript {
         if let Some(error) = chunk.error {
             return Err(Failure::reported(&error));
         }
-        if self.id.is_none() {
-            self.id = chunk.id;
-        }
+        self.id = self.id.take().or(chunk.id);
         let tokens = |usage: Option<Usage>| usage.map_or(0, |usage| usage.completion_tokens);
         let counts_more = tokens(chunk.usage) > tokens(self.usage);
         self.usage = chunk.usage.or(self.usage);
@@ -103,10 +97,10 @@ impl Transcript {
         let answers =
             has_text(delta.content) || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
         if reasons {
-            extend(&mut self.reasoning_ns, now_ns);
+            self.reasoning_ns.push(now_ns);
         }
         if answers {
-            extend(&mut self.answer_ns, now_ns);
+            self.answer_ns.push(now_ns);
         }
         // A token may have no text, such as the start of a character. An empty chunk does not prove
         // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
@@ -114,16 +108,9 @@ impl Transcript {
         if reasons || answers || counts_more || is_only_sign {
             self.chunks_ns.push(now_ns);
         }
-        if finish_reason.is_some() {
-            self.finish_reason = finish_reason;
-        }
+        self.finish_reason = finish_reason.or(self.finish_reason.take());
         Ok(())
     }
-}
-
-/// Makes a first and last time reach to `now_ns`.
-fn extend(span: &mut Option<(u64, u64)>, now_ns: u64) {
-    *span = Some((span.map_or(now_ns, |(first, _)| first), now_ns));
 }
 
 #[derive(Deserialize)]

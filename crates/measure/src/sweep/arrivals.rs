@@ -34,13 +34,8 @@ pub struct Load {
 
 impl Load {
     pub fn new(server: Server, prompts: Prompts, args: &Args) -> Arc<Self> {
-        Arc::new(Self {
-            server,
-            prompts,
-            args: args.clone(),
-            inflight: 0.into(),
-            stopped: false.into(),
-        })
+        let (inflight, stopped) = Default::default();
+        Arc::new(Self { server, prompts, args: args.clone(), inflight, stopped })
     }
 
     /// Starts sending. The channel closes when the last request has drained.
@@ -68,12 +63,8 @@ impl Load {
         for req_id in 0.. {
             due_ns += (-(1.0 - gaps.f64()).ln() / self.args.rate * 1e9) as u64;
             // Made before the wait, to keep it out of the send time.
-            let prompt = self.prompts.draw(&mut words);
-            let body = self.server.chat_body(
-                &prompt,
-                None,
-                server::forced_length(self.args.output_tokens),
-            );
+            let fields = server::forced_length(self.args.output_tokens);
+            let body = self.server.chat_body(&self.prompts.draw(&mut words), fields);
             thread::sleep(Duration::from_nanos(due_ns.min(end_ns).saturating_sub(clock::now_ns())));
             if due_ns >= end_ns || self.stopped.load(SeqCst) {
                 return;
@@ -82,13 +73,7 @@ impl Load {
         }
     }
 
-    fn arrive(
-        self: &Arc<Self>,
-        req_id: u64,
-        due_ns: u64,
-        body: String,
-        finished: &Sender<Finished>,
-    ) {
+    fn arrive(self: &Arc<Self>, req_id: u64, due_ns: u64, body: String, done: &Sender<Finished>) {
         let row = Request {
             req_id,
             rate_target: self.args.rate,
@@ -102,17 +87,16 @@ impl Load {
         // Sending to the channel fails only once the run is over, when no row is wanted.
         if row.inflight_at_send >= self.args.inflight_cap {
             let row = Request { error: Some(DROPPED.to_owned()), ..row };
-            let _ = finished.send(Finished { row, failure: None });
+            _ = done.send(Finished { row, failure: None });
             return;
         }
         self.inflight.fetch_add(1, SeqCst);
-        let (load, sender, sent_row) = (Arc::clone(self), finished.clone(), row.clone());
-        let spawned = thread::Builder::new().spawn(move || {
-            let _ = sender.send(load.send(sent_row, &body));
-        });
+        let (load, sender, sent_row) = (Arc::clone(self), done.clone(), row.clone());
+        let spawned =
+            thread::Builder::new().spawn(move || _ = sender.send(load.send(sent_row, &body)));
         if let Err(error) = spawned {
             let failure = Failure::Connection(format!("cannot start a thread: {error}"));
-            let _ = finished.send(self.finish(row, Some(failure)));
+            _ = done.send(self.finish(row, Some(failure)));
         }
     }
 

@@ -15,7 +15,7 @@ use self::rows::Summary;
 use self::watch::Watch;
 use super::files::{self, RowWriter};
 use super::server::{self, Server};
-use super::{Measured, clock, flag, interrupt};
+use super::{Measured, clock, flag, interrupt, remarks};
 use common::console::{self, Progress};
 use common::table::{count, duration};
 use common::{Error, Result};
@@ -62,7 +62,7 @@ pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
     files::ensure_absent(&requests_path)?;
     files::ensure_absent(&summary_path)?;
 
-    let server = args.server.connect()?;
+    let server = args.server.connect(None)?;
     // A fixed default would make a second sweep of the same server hit the first one's blocks.
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let prompts = Prompts::calibrate(&server, args.input_tokens, args.output_tokens)?;
@@ -73,7 +73,7 @@ pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
         duration_target_s: args.duration.as_secs_f64(),
         inflight_cap: args.inflight_cap,
         seed,
-        model: server.model().to_owned(),
+        model: server.model.clone(),
         cache_capacity_tokens: cache_capacity(&server, args),
         ..Summary::default()
     };
@@ -108,14 +108,9 @@ fn cache_capacity(server: &Server, args: &Args) -> Option<u64> {
     let tokens_per_second = args.rate * (args.input_tokens + args.output_tokens) as f64;
     let seconds_to_fill = capacity as f64 / tokens_per_second;
     if seconds_to_fill > args.duration.as_secs_f64() {
-        crate::remarks::warning(
-            "cache-not-filled",
-            format_args!(
-                "the cache holds {} tokens; to fill it at this rate, use --duration {:.0} or more",
-                count(capacity),
-                seconds_to_fill.ceil(),
-            ),
-        );
+        let (tokens, seconds) = (count(capacity), seconds_to_fill.ceil());
+        let advice = format!("to fill it at this rate, use --duration {seconds:.0} or more");
+        remarks::warning("cache-not-filled", format!("the cache holds {tokens} tokens; {advice}"));
     }
     Some(capacity)
 }
@@ -148,9 +143,7 @@ fn collect(
         let elapsed = Duration::from_nanos(clock::now_ns() - start_ns);
         let Summary { n_requests, n_failed, n_dropped, .. } = summary;
         let phase = if elapsed < duration { "sending" } else { "draining" };
-        progress.set(
-            elapsed.as_millis() as u64,
-            format!("{phase}, {n_requests} ended, {n_failed} failed, {n_dropped} dropped"),
-        );
+        let status = format!("{phase}, {n_requests} ended, {n_failed} failed, {n_dropped} dropped");
+        progress.set(elapsed.as_millis() as u64, status);
     }
 }

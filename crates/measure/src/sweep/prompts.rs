@@ -1,8 +1,9 @@
 //! Random prompts of a known length.
 
 use fastrand::Rng;
+use itertools::Itertools;
 
-use crate::server::Server;
+use crate::server::{Server, Tokenized};
 use common::{Error, Result};
 
 /// Words so common that tokenizers keep each whole. Every prompt then has the length that one
@@ -32,28 +33,26 @@ pub struct Prompts {
 impl Prompts {
     /// Finds how many words make a chat prompt of `input_tokens`, and checks that requests fit.
     pub fn calibrate(server: &Server, input_tokens: u64, output_tokens: u64) -> Result<Self> {
-        let mut prompts =
-            Self { vocabulary: WORDS.split(' ').collect(), words: 1, shortest_tokens: 0 };
-        // Never sent for generation, so these draws cannot be hit later.
-        let measure = |prompts: &Self| server.tokenize(&prompts.draw(&mut Rng::with_seed(0)), None);
-        let shortest = measure(&prompts)?;
-        if input_tokens + output_tokens > shortest.max_model_len {
+        let vocabulary = WORDS.split(' ').collect();
+        let mut prompts = Self { vocabulary, words: 1, shortest_tokens: 0 };
+        // These prompts are only counted, never computed, so no later request can hit them.
+        let measure = |prompts: &Self| server.tokenize(&prompts.draw(&mut Rng::with_seed(0)));
+        let Tokenized { count: shortest, max_model_len } = measure(&prompts)?;
+        if input_tokens + output_tokens > max_model_len {
             return Err(Error::refused(format!(
                 "{input_tokens} input and {output_tokens} output tokens exceed the server's \
-                 max_model_len of {}; lower --input-tokens or --output-tokens",
-                shortest.max_model_len
+                 max_model_len of {max_model_len}; lower --input-tokens or --output-tokens"
             )));
         }
-        let Some(wanted) = input_tokens.checked_sub(shortest.count).filter(|&room| room > 0) else {
+        let wanted @ 1.. = input_tokens.saturating_sub(shortest) else {
             return Err(Error::invalid(format!(
-                "--input-tokens must be over {}, the chat template with one word",
-                shortest.count
+                "--input-tokens must be over {shortest}, the chat template with one word"
             )));
         };
-        prompts.shortest_tokens = shortest.count;
+        prompts.shortest_tokens = shortest;
         prompts.words += wanted;
         for _ in 0..MAX_ROUNDS {
-            let added = measure(&prompts)?.count.saturating_sub(shortest.count);
+            let added = measure(&prompts)?.count.saturating_sub(shortest);
             if added == 0 {
                 return Err(Error::refused("/tokenize gives long and short prompts one count"));
             }
@@ -68,7 +67,6 @@ impl Prompts {
     }
 
     pub fn draw(&self, rng: &mut Rng) -> String {
-        let words = (0..self.words).map(|_| self.vocabulary[rng.usize(..self.vocabulary.len())]);
-        words.collect::<Vec<_>>().join(" ")
+        (0..self.words).map(|_| self.vocabulary[rng.usize(..self.vocabulary.len())]).join(" ")
     }
 }

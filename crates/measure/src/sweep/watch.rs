@@ -1,5 +1,7 @@
 //! What a sweep says about its requests as they end, and when it gives up.
 
+use std::collections::HashSet;
+
 use super::arrivals::Finished;
 use super::rows::DROPPED;
 use crate::remarks;
@@ -18,9 +20,8 @@ const LENGTH_SLACK: u64 = 50;
 pub struct Watch {
     /// A hit of up to this many tokens is the chat template's own opening.
     template_tokens: u64,
-    warned_of_hit: bool,
-    warned_of_lengths: bool,
-    warned_of_errors: Vec<String>,
+    /// The kinds of trouble that the user has been warned about.
+    warned: HashSet<String>,
     failed_connections: u32,
 }
 
@@ -31,46 +32,38 @@ impl Watch {
     }
 
     /// Takes a request that has ended, and fails if the server has gone.
-    pub fn check(
-        &mut self,
-        Finished { row, failure }: &Finished,
-        progress: &Progress,
-    ) -> Result<()> {
-        let id = row.req_id;
-        if let Some(code) = row.error.as_ref().filter(|code| !self.warned_of_errors.contains(code))
-        {
-            let cause =
-                failure.as_ref().map_or("--inflight-cap is reached".to_owned(), Failure::to_string);
-            let message = format!("request {id} is the first {code}: {cause}");
-            progress.aside(|| remarks::warning("request-failed", message));
-            self.warned_of_errors.push(code.clone());
+    pub fn check(&mut self, ended: &Finished, progress: &Progress) -> Result<()> {
+        let Finished { row, failure } = ended;
+        let (id, input, output) = (row.req_id, row.input_tokens_target, row.output_tokens_target);
+        let mut warn_once = |code: &str, detail: &str, message: String| {
+            if self.warned.insert(format!("{code}{detail}")) {
+                progress.aside(|| remarks::warning(code, format!("request {id} {message}")));
+            }
+        };
+        if let Some(error) = &row.error {
+            let cause = failure.as_ref().map(Failure::to_string);
+            let cause = cause.as_deref().unwrap_or("--inflight-cap is reached");
+            warn_once("request-failed", error, format!("is the first {error}: {cause}"));
         }
         // The chat route may put more before a prompt than `/tokenize` does, as for gpt-oss.
-        let uncounted = row.prompt_tokens.unwrap_or(0).saturating_sub(row.input_tokens_target);
-        let template_tokens = self.template_tokens.saturating_add(uncounted);
-        if let Some(cached) = row.cached_tokens.filter(|&cached| cached > template_tokens)
-            && !self.warned_of_hit
-        {
+        let uncounted = row.prompt_tokens.unwrap_or(0).saturating_sub(input);
+        let cached = row.cached_tokens.unwrap_or(0);
+        if cached > self.template_tokens.saturating_add(uncounted) {
             let message = format!(
-                "request {id} found {cached} tokens in the cache, so the server has seen this \
-                 --seed; restart it, or use another"
+                "found {cached} tokens in the cache, so the server has seen this --seed; restart \
+                 it, or use another"
             );
-            progress.aside(|| remarks::warning("repeated-seed", message));
-            self.warned_of_hit = true;
+            warn_once("repeated-seed", "", message);
         }
-        if let Some((prompt, answer)) = row.prompt_tokens.zip(row.completion_tokens)
-            && failure.is_none()
-            && (prompt.abs_diff(row.input_tokens_target) > row.input_tokens_target / LENGTH_SLACK
-                || answer != row.output_tokens_target)
-            && !self.warned_of_lengths
+        if let (Some(prompt), Some(answer), None) =
+            (row.prompt_tokens, row.completion_tokens, failure)
+            && (prompt.abs_diff(input) > input / LENGTH_SLACK || answer != output)
         {
             let message = format!(
-                "request {id} had {prompt} input and {answer} output tokens, not the {} and {} \
-                 that were asked for; each row has its own counts",
-                row.input_tokens_target, row.output_tokens_target
+                "had {prompt} input and {answer} output tokens, not the {input} and {output} that \
+                 were asked for; each row has its own counts"
             );
-            progress.aside(|| remarks::warning("other-length", message));
-            self.warned_of_lengths = true;
+            warn_once("other-length", "", message);
         }
         match failure {
             Some(Failure::Connection(_)) => self.failed_connections += 1,
@@ -94,16 +87,11 @@ mod tests {
     #[test]
     fn a_hit_on_an_opening_that_tokenize_left_out_is_not_a_repeated_seed() {
         let warns = |prompt_tokens| {
-            let (prompt_tokens, cached_tokens) = (Some(prompt_tokens), Some(64));
-            let row = Request {
-                input_tokens_target: 200,
-                prompt_tokens,
-                cached_tokens,
-                ..Request::default()
-            };
+            let mut row = Request { input_tokens_target: 200, ..Request::default() };
+            (row.prompt_tokens, row.cached_tokens) = (Some(prompt_tokens), Some(64));
             let mut watch = Watch::new(8);
             watch.check(&Finished { row, failure: None }, &Progress::new("sweep", 1)).unwrap();
-            watch.warned_of_hit
+            watch.warned.contains("repeated-seed")
         };
         assert_eq!([261, 200].map(warns), [false, true]);
     }
