@@ -5,7 +5,8 @@
 //!                                                          └─► view ─► terminal, --html
 //! ```
 //!
-//! Each kind of log has a module with a `Tally` that takes rows and a `Summary` that it becomes.
+//! Each kind of log has a module with a `Summary` of its rows. Where that cannot be kept up to date
+//! row by row, a `Tally` takes the rows and becomes the `Summary` at the end.
 
 mod cache;
 mod probes;
@@ -26,8 +27,7 @@ use std::path::{Path, PathBuf};
 use self::cache::RequestId;
 use self::read::{LogFile, Scan};
 use self::tally::{Report, Tallies};
-use super::{Measured, flag};
-use crate::remarks;
+use super::{Measured, flag, remarks};
 use common::{Error, Result};
 
 /// The end of `--help`.
@@ -73,7 +73,9 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
             cause.map(|cause| format!("; {cause}")).unwrap_or_default()
         )));
     }
-    if let Some(id) = args.request.as_ref().filter(|_| report.traces.requests.is_empty()) {
+    if let Some(RequestId { text: id, .. }) = &args.request
+        && report.traces.requests.is_empty()
+    {
         return Err(Error::invalid(format!(
             "no row of a cache trace is of the request `{id}`; give the `id` in its response, or \
              its request_id_sha256. A row is written once its request has ended"
@@ -81,14 +83,14 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     }
     if let Some(path) = &args.html {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-        fs_err::write(path, view::Page { sections: &sections, files: &report.files }.to_string())?;
+        fs_err::write(path, view::page(&sections, &report.files))?;
         remarks::note("written", format_args!("wrote {}", path.display()));
     }
     let error = (bad_rows > 0)
         .then(|| Error::invalid(format!("bad rows were left out of this report: {bad_rows}")));
     // The request's section is the first, and the rest would scroll it away.
     let shown = if args.request.is_some() { &sections[..1] } else { &sections };
-    Ok(Measured { json: report, text: view::Terminal(shown).to_string(), error })
+    Ok(Measured { json: report, text: view::terminal(shown), error })
 }
 
 /// Reads the parts of a rotated step log oldest first, and returns the scans in the order of `logs`.

@@ -13,13 +13,11 @@ use common::{Error, Result};
 const MAX_SERIES: usize = 1024;
 
 /// Who wrote some rows.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Writer {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<HexId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub dp_rank: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u64>,
 }
 
@@ -67,6 +65,7 @@ pub struct Group<T> {
     members: Vec<Member<T>>,
 }
 
+#[derive(Default)]
 struct Member<T> {
     writer: Writer,
     logs: Vec<LogFile>,
@@ -97,8 +96,7 @@ impl<T: Default> Group<T> {
                 && number.is_some_and(|number| !member.seen.is_contradicted_by(number, text))
         };
         let place = self.members.iter().position(continues).unwrap_or_else(|| {
-            let (seen, tally) = Default::default();
-            self.members.push(Member { writer, logs: Vec::new(), seen, tally });
+            self.members.push(Member { writer, ..Member::default() });
             self.members.len() - 1
         });
         if place == MAX_SERIES {
@@ -130,17 +128,21 @@ impl<T> Member<T> {
     fn name(&self, all: &[Self]) -> Name {
         let (log, writer) = (self.main_log(), self.writer);
         let in_same_log = all.iter().filter(|other| other.main_log().index == log.index);
-        let neighbours = Vec::from_iter(in_same_log.map(|other| other.writer));
-        let is_parallel = neighbours.iter().any(|other| other.dp_rank > Some(0));
+        let mut neighbours = in_same_log.map(|other| other.writer);
+        let is_parallel = neighbours.clone().any(|other| other.dp_rank > Some(0));
         let was_restarted = neighbours
-            .iter()
             .any(|other| other.dp_rank == writer.dp_rank && other.session != writer.session);
-        let rank = writer.dp_rank.filter(|_| is_parallel).map(|rank| format!(" dp{rank}"));
-        let session = writer.session.filter(|_| was_restarted);
-        let session = session.map(|id| format!(" {:.6}", id.to_string())).unwrap_or_default();
+        let rank = match writer.dp_rank {
+            Some(rank) if is_parallel => format!(" dp{rank}"),
+            _ => String::new(),
+        };
+        let session = match writer.session {
+            Some(id) if was_restarted => format!(" {:.6}", id.to_string()),
+            _ => String::new(),
+        };
         let path = |log: &LogFile| log.path.display().to_string();
         Name {
-            label: format!("{}{}{session}", log.label, rank.unwrap_or_default()),
+            label: format!("{}{rank}{session}", log.label),
             run: format!("{}{session}", log.label),
             file: path(log),
             files: self.logs.iter().map(path).collect(),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::stats::{Bins, Histogram, Merge, Quantiles};
+use super::stats::{Bins, Histogram, Merge};
 use crate::sweep::rows::Request;
 
 /// The most distinct `error` values that are told apart. A sweep writes a handful.
 const MAX_ERROR_KINDS: usize = 32;
 
 /// One sweep.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Summary {
     /// Every arrival, dropped and failed ones too.
     pub requests: u64,
@@ -19,7 +19,7 @@ pub struct Summary {
     /// The most requests that an arrival found in flight.
     pub inflight_max: u64,
     /// From when a request was due until it was sent.
-    pub send_lateness_us: Option<Quantiles>,
+    pub send_lateness_us: Histogram,
     /// Over all answered requests.
     #[serde(flatten)]
     pub all: Latency,
@@ -28,11 +28,11 @@ pub struct Summary {
 }
 
 /// The latency of some answered requests.
-#[derive(Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Latency {
-    pub ttft_us: Option<Quantiles>,
-    /// Each request's mean time for a later token.
-    pub time_per_token_us: Option<Quantiles>,
+    pub ttft_us: Histogram,
+    /// Each request's mean time for each token after the first.
+    pub time_per_token_us: Histogram,
 }
 
 /// A stretch of arrivals.
@@ -47,70 +47,44 @@ pub struct Bin {
 /// One sweep so far.
 #[derive(Default)]
 pub struct Tally {
-    requests: u64,
-    errors: BTreeMap<String, u64>,
-    inflight_max: u64,
-    lateness: Histogram,
-    by_arrival: Bins<Cell>,
-}
-
-#[derive(Default)]
-struct Cell {
-    ttft: Histogram,
-    per_token: Histogram,
+    summary: Summary,
+    by_arrival: Bins<Latency>,
 }
 
 impl Tally {
     pub fn add(&mut self, row: &Request) {
+        let Summary { requests, errors, inflight_max, send_lateness_us, .. } = &mut self.summary;
         let micros = |start_ns: u64, end_ns: u64| end_ns.saturating_sub(start_ns) / 1000;
-        self.requests += 1;
-        self.inflight_max = self.inflight_max.max(row.inflight_at_send);
+        *requests += 1;
+        *inflight_max = row.inflight_at_send.max(*inflight_max);
         if let Some(due_ns) = row.t_due_ns {
-            self.lateness.add(micros(due_ns, row.t_send_ns));
+            send_lateness_us.add(micros(due_ns, row.t_send_ns));
         }
         if let Some(error) = &row.error {
-            let has_room = self.errors.len() < MAX_ERROR_KINDS || self.errors.contains_key(error);
-            *self.errors.entry(if has_room { error } else { "other" }.to_owned()).or_default() += 1;
+            let has_room = errors.len() < MAX_ERROR_KINDS || errors.contains_key(error);
+            *errors.entry(if has_room { error } else { "other" }.to_owned()).or_default() += 1;
         } else if let Some((first_ns, last_ns)) = row.t_first_token_ns.zip(row.t_last_token_ns) {
-            let cell = self.by_arrival.at(row.req_id);
-            cell.ttft.add(micros(row.t_send_ns, first_ns));
+            let latency = self.by_arrival.at(row.req_id);
+            latency.ttft_us.add(micros(row.t_send_ns, first_ns));
             if let Some(tokens @ 2..) = row.completion_tokens {
-                cell.per_token.add(micros(first_ns, last_ns) / (tokens - 1));
+                latency.time_per_token_us.add(micros(first_ns, last_ns) / (tokens - 1));
             }
         }
     }
 
-    pub fn summary(self) -> Summary {
-        let mut whole = Cell::default();
-        let mut bins = Vec::new();
-        for (ids, cell) in self.by_arrival.iter().filter(|(_, cell)| cell.ttft.len() > 0) {
-            whole.merge(cell);
-            bins.push(Bin {
-                req_id_from: *ids.start(),
-                req_id_to: *ids.end(),
-                latency: cell.latency(),
-            });
+    pub fn summary(mut self) -> Summary {
+        for (ids, latency) in self.by_arrival.iter().filter(|(_, bin)| bin.ttft_us.len() > 0) {
+            let (req_id_from, req_id_to) = ids.into_inner();
+            self.summary.all.merge(latency);
+            self.summary.bins.push(Bin { req_id_from, req_id_to, latency: latency.clone() });
         }
-        Summary {
-            requests: self.requests,
-            errors: self.errors,
-            inflight_max: self.inflight_max,
-            send_lateness_us: self.lateness.quantiles(),
-            all: whole.latency(),
-            bins,
-        }
+        self.summary
     }
 }
 
-impl Cell {
-    fn latency(&self) -> Latency {
-        Latency { ttft_us: self.ttft.quantiles(), time_per_token_us: self.per_token.quantiles() }
-    }
-}
-
-impl Merge for Cell {
+impl Merge for Latency {
     fn merge(&mut self, other: &Self) {
-        self.ttft.merge(&other.ttft);
-        self.per_token.merge(&other.per_token);
+        self.ttft_us.merge(&other.ttft_us);
+        self.time_per_token_us.merge(&other.time_per_token_us);
     }
 }

@@ -25,7 +25,7 @@ pub struct Report {
 #[derive(Default)]
 pub struct Tallies {
     engines: Group<steps::Tally>,
-    workers: Group<workers::Tally>,
+    workers: Group<workers::Summary>,
     caches: Group<cache::Tally>,
     sweeps: Group<sweeps::Tally>,
     probes: Group<probes::Tally>,
@@ -64,7 +64,7 @@ impl Tallies {
             Row::Sweep(row) => self.sweeps.take(&driver(), |tally| tally.add(row)),
             Row::ProbeIdentity(row) => self.probes.take(&driver(), |tally| tally.start(row)),
             Row::Probe(row) => self.probes.take(&driver(), |tally| tally.add(row)),
-            Row::Ledger(event) => self.ledgers.take(&driver(), |ledger| ledger.add(*event)),
+            Row::Ledger(row) => self.ledgers.take(&driver(), |ledger| ledger.add(row.event)),
             Row::Dropped(_) | Row::SweepSummary => Ok(Taken::Now),
         }
     }
@@ -74,7 +74,7 @@ impl Tallies {
         Report {
             files,
             engines: self.engines.finish(steps::Tally::summary),
-            workers: self.workers.finish(workers::Tally::summary),
+            workers: self.workers.finish(|summary| summary),
             traces: cache::Findings::of(self.caches.finish(|tally| tally), capacities),
             sweeps: self.sweeps.finish(sweeps::Tally::summary),
             probes: self.probes.finish(probes::Tally::summary),

@@ -43,8 +43,8 @@ impl Advice {
         Self { cause, text, gain: Some(gain), worth: gain }
     }
 
-    fn without_gain(cause: Cause, text: String) -> Self {
-        Self { cause, text, gain: None, worth: 0.0 }
+    fn without_gain(cause: Cause, text: &str) -> Self {
+        Self { cause, text: text.to_owned(), gain: None, worth: 0.0 }
     }
 
     /// The one that would help most, if any would help enough.
@@ -65,18 +65,15 @@ impl Adviser<'_> {
     }
 
     fn on(&self, cause: Cause) -> Advice {
-        let tokens = self.misses[cause];
         match cause {
             Cause::FirstSeen => self.on_new_text(),
             Cause::Evicted => self.on_capacity(),
             Cause::Reset => self.at_most(
                 cause,
-                tokens,
                 "Reset the cache less often. /reset_prefix_cache, sleep and new weights empty it",
             ),
             Cause::InFlight => self.at_most(
                 cause,
-                tokens,
                 "Send one request with a new prefix first, and the others after its first token",
             ),
             Cause::OtherEngine => self.on_routing(),
@@ -88,14 +85,13 @@ impl Adviser<'_> {
                      another group had the prefix. See --prefix-cache-retention-interval, or \
                      --mamba-cache-mode in older releases"
                 );
-                self.at_most(cause, tokens, &change)
+                self.at_most(cause, &change)
             }
             Cause::PartialBlock => self.on_block_size(),
             Cause::Unexplained => Advice::without_gain(
                 cause,
                 "The trace shows no reason for these. Requests with prompt_logprobs skip the cache, \
-                 EAGLE drafts compute the last block again, and an abort leaves blocks unhashed."
-                    .to_owned(),
+                 EAGLE drafts compute the last block again, and an abort leaves blocks unhashed.",
             ),
         }
     }
@@ -108,10 +104,7 @@ impl Adviser<'_> {
             .filter(|(_, prefix)| prefix.branches > 2 && 2 * prefix.branches > prefix.requests);
         let Some((cache, prefix)) = scattering.clone().max_by_key(|(_, p)| p.uncached_tokens_after)
         else {
-            return Advice::without_gain(
-                Cause::FirstSeen,
-                "New text, which no cache can hold.".into(),
-            );
+            return Advice::without_gain(Cause::FirstSeen, "New text, which no cache can hold.");
         };
         let alike = scattering.filter(|(_, other)| other.shared_tokens == prefix.shared_tokens);
         let sum = |field: fn(&Prefix) -> u64| alike.clone().map(|(_, other)| field(other)).sum();
@@ -142,15 +135,13 @@ impl Adviser<'_> {
         let larger =
             Vec::from_iter(QUARTERS.into_iter().filter(|&size| size > 4).filter_map(gain_at));
         let most = larger.iter().map(|&(_, gain)| gain).fold(0.0, f64::max);
-        let Some(&(quarters, gain)) =
-            larger.iter().find(|(_, gain)| *gain > 0.0 && *gain >= ENOUGH * most)
-        else {
-            let tokens = self.misses[Cause::Evicted];
-            return self.at_most(Cause::Evicted, tokens, "Give the cache more blocks");
+        let is_enough = |&(_, gain): &(u64, f64)| gain > 0.0 && gain >= ENOUGH * most;
+        let Some((quarters, gain)) = larger.into_iter().find(is_enough) else {
+            return self.at_most(Cause::Evicted, "Give the cache more blocks");
         };
         let traced = self.caches.iter().map(|cache| cache.capacity_blocks).max().unwrap_or(0);
         let (traced, wanted) = (u64::from(traced), u64::from(traced) * quarters / 4);
-        let doubled = gain_at(8).filter(|_| quarters > 8);
+        let doubled = if quarters > 8 { gain_at(8) } else { None };
         let doubled = doubled.map(|(_, gain)| format!(", and doubling alone {:.1}", gain * 100.0));
         let text = format!(
             "Give {} {} more blocks, {} in all. That is predicted to add {}{}.",
@@ -183,50 +174,42 @@ impl Adviser<'_> {
         let size = self.caches.iter().map(|cache| cache.block_size).max().unwrap_or(0);
         let requests: u64 = self.caches.iter().map(|cache| cache.live.requests).sum();
         let short = self.sum(|clues| clues.short_prompts);
-        let lever = if self.caches.iter().any(|cache| cache.is_hybrid) {
-            "--prefix-match-unit, where vLLM has it,"
-        } else {
-            "--block-size"
-        };
+        let is_hybrid = self.caches.iter().any(|cache| cache.is_hybrid);
+        let flag =
+            if is_hybrid { "--prefix-match-unit, where vLLM has it," } else { "--block-size" };
+        let tokens = count(size.into());
         if 2 * short > requests {
             let which = if short == requests {
                 "Every prompt is".to_owned()
             } else {
                 format!("{} of {} prompts are", count(short), count(requests))
             };
-            let remedy = if size > SMALL_BLOCK {
-                format!(" A smaller {lever} would let them.")
-            } else {
-                String::new()
-            };
-            let text = format!(
-                "{which} shorter than a block of {} tokens, or just as long, and such a prompt \
-                 cannot hit.{remedy}",
-                count(size.into())
+            let mut text = format!(
+                "{which} shorter than a block of {tokens} tokens, or just as long, and such a \
+                 prompt cannot hit."
             );
+            if size > SMALL_BLOCK {
+                text += &format!(" A smaller {flag} would let them.");
+            }
             let worth =
                 if size > SMALL_BLOCK || short == requests { self.misses[cause] } else { 0 };
             return Advice { cause, text, gain: None, worth: self.share(worth) };
         }
-        match self.share(self.sum(|clues| clues.finer_tokens)) {
-            0.0 => Advice::without_gain(
-                cause,
-                "Only whole blocks hit, and a prompt's last token is always computed.".to_owned(),
-            ),
-            gain => {
-                let text = format!(
-                    "Use a {lever} of {SMALL_BLOCK} in place of {}, since only whole blocks hit. \
-                     That would add roughly {}.",
-                    count(size.into()),
-                    points(gain)
-                );
-                Advice::with_gain(cause, text, gain)
-            }
+        let gain = self.share(self.sum(|clues| clues.finer_tokens));
+        if gain == 0.0 {
+            let text = "Only whole blocks hit, and a prompt's last token is always computed.";
+            return Advice::without_gain(cause, text);
         }
+        let text = format!(
+            "Use a {flag} of {SMALL_BLOCK} in place of {tokens}, since only whole blocks hit. That \
+             would add roughly {}.",
+            points(gain)
+        );
+        Advice::with_gain(cause, text, gain)
     }
 
-    fn at_most(&self, cause: Cause, tokens: u64, change: &str) -> Advice {
-        let gain = self.share(tokens);
+    fn at_most(&self, cause: Cause, change: &str) -> Advice {
+        let gain = self.share(self.misses[cause]);
         let text = format!("{change}. That would add up to {}.", points(gain));
         Advice::with_gain(cause, text, gain)
     }

@@ -1,9 +1,5 @@
 //! `--request`: what one request hit, who had shared most with it, and why it got no more.
 
-use std::convert::Infallible;
-use std::fmt;
-use std::str::FromStr;
-
 use serde::Serialize;
 
 use super::causes::{Cause, Span};
@@ -17,26 +13,18 @@ pub const MAX_EXPLAINED: usize = 128;
 /// What the user calls a request.
 #[derive(Clone)]
 pub struct RequestId {
-    text: String,
+    pub text: String,
     /// What a row's `request_id_sha256` or `trace_request` may be.
     digests: Vec<String>,
 }
 
-impl FromStr for RequestId {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
+impl From<&str> for RequestId {
+    fn from(text: &str) -> Self {
         let text = text.trim().to_owned();
         // vLLM puts these before a client's `X-Request-Id`.
         let ids = ["", "chatcmpl-", "cmpl-"].map(|start| Sha256::of(format!("{start}{text}")));
         let digests = ids.iter().map(|id| format!("{id:.16}")).chain([text.to_lowercase()]);
-        Ok(Self { digests: digests.collect(), text })
-    }
-}
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.text)
+        Self { digests: digests.collect(), text }
     }
 }
 
@@ -119,11 +107,12 @@ impl Closest {
                 (pairs.take_while(|(ours, theirs)| ours == theirs).count(), engine, other)
             })
         });
-        let (blocks, engine, other) = candidates
-            .max_by_key(|&(blocks, engine, other)| {
-                (blocks, std::ptr::eq(engine, own), other.turn())
-            })
-            .filter(|&(blocks, ..)| blocks > 0)?;
+        let (blocks @ 1.., engine, other) = candidates.max_by_key(|&(blocks, engine, other)| {
+            (blocks, std::ptr::eq(engine, own), other.turn())
+        })?
+        else {
+            return None;
+        };
         Some(Self {
             cache: engine.name.label.clone(),
             request_id_sha256: other.id,

@@ -1,6 +1,6 @@
 //! Why a token of a prompt was not cached.
 
-use std::ops::{AddAssign, Index};
+use std::ops::Index;
 
 use serde::{Serialize, Serializer};
 
@@ -61,7 +61,7 @@ impl Span {
 
 /// Tokens by cause. In JSON it is an object with every cause as a key.
 #[derive(Clone, Copy, Default)]
-pub struct Misses([u64; Cause::ALL.len()]);
+pub struct Misses(pub [u64; Cause::ALL.len()]);
 
 impl Misses {
     pub fn add(&mut self, span: Span) {
@@ -80,12 +80,6 @@ impl Index<Cause> for Misses {
 
     fn index(&self, cause: Cause) -> &u64 {
         &self.0[cause as usize]
-    }
-}
-
-impl AddAssign for Misses {
-    fn add_assign(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(mine, theirs)| *mine += theirs);
     }
 }
 

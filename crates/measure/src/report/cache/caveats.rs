@@ -3,7 +3,7 @@
 use super::curve::NO_HASHES;
 use super::servers::Engine;
 use super::tally::Tally;
-use super::workload::MAX_BLOCKS;
+use super::workload::{MAX_BLOCKS, Workload};
 use crate::report::series::Series;
 use common::table::{count, counted};
 
@@ -11,40 +11,41 @@ use common::table::{count, counted};
 pub fn of(engines: &[Engine], all: &[Series<Tally>]) -> Vec<String> {
     let mut caveats = Vec::new();
     for engine in engines {
-        let found = gaps(engine).chain(apart(engine, engines));
+        let found = gaps(engine.workload).into_iter().chain(apart(engine, engines));
         caveats.extend(found.map(|caveat| format!("{}: {caveat}.", engine.name.label)));
     }
     caveats.extend(engines.iter().find_map(|engine| neighbour(engine, all)));
     caveats
 }
 
-fn gaps(Engine { workload, .. }: &Engine) -> impl Iterator<Item = String> {
+fn gaps(workload: &Workload) -> Vec<String> {
+    let mut gaps = Vec::new();
     let earlier = workload.earlier_requests();
-    let later = workload.missing_requests().saturating_sub(earlier);
-    let no_start = (earlier > 0).then(|| {
-        format!(
+    if earlier > 0 {
+        gaps.push(format!(
             "the trace lacks its start, and begins at request {}. A block that was last used before \
              then counts as never seen, though it may have been evicted",
             count(earlier + 1)
-        )
-    });
-    let holes = (later > 0).then(|| {
-        format!(
+        ));
+    }
+    if let later @ 1.. = workload.missing_requests().saturating_sub(earlier) {
+        gaps.push(format!(
             "the trace lacks {} that had not ended, or whose rows were lost. Their blocks count as \
              never seen",
             counted(later, "request")
-        )
-    });
-    let no_hashes =
-        workload.lacks_hashes.then(|| format!("misses are unexplained, because {NO_HASHES}"));
-    let truncated = workload.truncated.then(|| {
-        format!(
+        ));
+    }
+    if workload.lacks_hashes {
+        gaps.push(format!("misses are unexplained, because {NO_HASHES}"));
+    }
+    if workload.truncated {
+        gaps.push(format!(
             "misses after the first {} are unexplained, because a report stores at most {} blocks",
             counted(workload.requests.len() as u64, "request"),
             count(MAX_BLOCKS)
-        )
-    });
-    [no_start, holes, no_hashes, truncated].into_iter().flatten()
+        ));
+    }
+    gaps
 }
 
 /// Only a block in common proves that two engines hash alike.

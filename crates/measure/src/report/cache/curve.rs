@@ -49,8 +49,8 @@ impl Curve {
         if workload.lacks_hashes {
             return Err(NO_HASHES);
         }
-        let (traced, block_size) =
-            (u64::from(workload.capacity_blocks), workload.block_size.into());
+        let traced = u64::from(workload.capacity_blocks);
+        let block_size = u64::from(workload.block_size);
         let live = || workload.requests.iter().filter(|request| !request.is_replay);
         let prompt_tokens = live().map(|request| u64::from(request.prompt_tokens)).sum();
         if prompt_tokens == 0 {
@@ -66,31 +66,24 @@ impl Curve {
         let point = |capacity_blocks| {
             let mut replay = Replay::new(workload, capacity_blocks);
             events.iter().for_each(|&event| replay.play(event));
-            Point {
-                capacity_blocks,
-                hit_rate: rate(replay.hit_blocks),
-                evicted_blocks: replay.pool.evictions,
-            }
+            let (hit_rate, evicted_blocks) = (rate(replay.hit_blocks), replay.pool.evictions);
+            Point { capacity_blocks, hit_rate, evicted_blocks }
         };
 
-        let longest =
-            workload.requests.iter().map(|request| request.total_blocks).max().unwrap_or(0);
-        let smallest = u64::from(longest) + workload.rules.reserved_blocks;
+        let longest = workload.requests.iter().map(|request| request.total_blocks).max();
+        let smallest = u64::from(longest.unwrap_or(0)) + workload.rules.reserved_blocks;
         let spread = QUARTERS.map(|quarters| quarters * traced / 4).into_iter();
         let capacities: BTreeSet<u64> = spread.chain(extra.iter().copied()).collect();
+        let measured_hits = live().map(|request| u64::from(request.measured_hit_blocks)).sum();
         let mut curve = Self {
-            measured_hit_rate: rate(
-                live().map(|request| u64::from(request.measured_hit_blocks)).sum(),
-            ),
+            measured_hit_rate: rate(measured_hits),
             unlimited_hit_rate: point(u64::MAX).hit_rate,
             points: capacities.range(smallest..).copied().map(point).collect(),
             caveats: Vec::new(),
         };
         if extra.iter().any(|&capacity| capacity < smallest) {
-            curve.caveats.push(format!(
-                "Under {} blocks, the longest request does not fit.",
-                count(smallest)
-            ));
+            let blocks = count(smallest);
+            curve.caveats.push(format!("Under {blocks} blocks, the longest request does not fit."));
         }
         curve.add_caveats(workload, traced);
         Ok(curve)
@@ -118,10 +111,8 @@ impl Curve {
             ));
         }
         if let missing @ 1.. = workload.missing_requests() {
-            self.caveats.push(format!(
-                "Requests with no row, whose blocks the replay cannot see: {}.",
-                count(missing)
-            ));
+            let caveat = "Requests with no row, whose blocks the replay cannot see";
+            self.caveats.push(format!("{caveat}: {}.", count(missing)));
         }
     }
 }

@@ -119,9 +119,8 @@ impl<'a> History<'a> {
         if request.cache_resets > resets && self.resets_ahead.last() != Some(&resets) {
             return 0;
         }
-        let ours = blocks
-            .iter()
-            .map_while(|&theirs| self.workload.contents.translate(&owner.contents, theirs));
+        let translate = |&theirs| self.workload.contents.translate(&owner.contents, theirs);
+        let ours = blocks.iter().map_while(translate);
         ours.take_while(|&content| self.replay.pool.has(content)).count()
     }
 }

@@ -94,10 +94,7 @@ impl Findings {
     /// `capacities` are extra points on each capacity curve.
     pub fn of(mut traces: Vec<Series<Tally>>, capacities: &[u64]) -> Self {
         let groups = servers::group(&traces);
-        let mut requests = Vec::new();
-        for places in &groups {
-            requests.extend(find_causes(&mut traces, places));
-        }
+        let requests = groups.iter().flat_map(|places| find_causes(&mut traces, places)).collect();
         let caveats =
             |places: &Vec<usize>| caveats::of(&servers::engines(&traces, places), &traces);
         let caveats = Vec::from_iter(groups.iter().map(caveats));
@@ -151,8 +148,8 @@ impl Summary {
             block_size: workload.block_size,
             capacity_blocks: workload.capacity_blocks,
             never_admitted,
-            live: live.summary(),
-            replayed: replayed.summary(),
+            live,
+            replayed,
             misses,
             prefixes: Prefix::of(&workload),
             no_curve_because: curve.as_ref().err().copied(),
@@ -169,8 +166,8 @@ impl Server {
         let sum = |field: fn(&Traffic) -> u64| caches.iter().map(|cache| field(&cache.live)).sum();
         let (prompt_tokens, cached_tokens) =
             (sum(|live| live.prompt_tokens), sum(|live| live.cached_tokens));
-        let mut misses = Misses::default();
-        caches.iter().for_each(|cache| misses += cache.misses);
+        let misses =
+            Misses(Cause::ALL.map(|cause| caches.iter().map(|cache| cache.misses[cause]).sum()));
         let advice = Adviser { caches: &caches, misses, prompt_tokens }.advise();
         let first = &engines[0].name;
         Self {

@@ -89,7 +89,7 @@ impl Pool {
 
     /// Takes hold of the block with this content, if it is cached.
     pub fn hit(&mut self, content: Content) -> Option<BlockId> {
-        let id = Some(self.cached[content as usize]).filter(|&id| id != HEAD)?;
+        let id = self.has(content).then(|| self.cached[content as usize])?;
         if self.block(id).holders == 0 {
             self.dequeue(id);
         }
@@ -104,7 +104,7 @@ impl Pool {
             self.blocks.push(Block::NEW);
             (self.blocks.len() - 1) as BlockId
         } else {
-            let id = Some(self.block(HEAD).next).filter(|&id| id != HEAD)?;
+            let id = (self.queued > 0).then(|| self.block(HEAD).next)?;
             self.dequeue(id);
             self.evictions += u64::from(self.forget(id));
             id
@@ -142,9 +142,8 @@ impl Pool {
     /// Drops a block's content, and says whether it had any.
     fn forget(&mut self, id: BlockId) -> bool {
         let content = std::mem::replace(&mut self.block(id).content, Block::NOTHING);
-        if let Some(holder) = self.cached.get_mut(content as usize).filter(|holder| **holder == id)
-        {
-            *holder = HEAD;
+        if self.cached.get(content as usize) == Some(&id) {
+            self.cached[content as usize] = HEAD;
         }
         content != Block::NOTHING
     }

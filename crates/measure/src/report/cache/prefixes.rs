@@ -13,7 +13,7 @@ use crate::report::read::HexId;
 const MAX_PREFIXES: usize = 10;
 
 /// A prefix, and what follows it in clients' prompts.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Prefix {
     /// Its length in whole blocks. The prompts part within the block after it.
     pub shared_tokens: u32,
@@ -55,11 +55,9 @@ impl Prefix {
                 // So far, all that had this prefix went the way of the first.
                 let prefix = prefixes.entry(last).or_insert(Self {
                     shared_tokens,
-                    requests: 0,
                     branches: before.is_continued.into(),
                     ending: (!before.is_continued).into(),
-                    uncached_tokens_after: 0,
-                    example: None,
+                    ..Self::default()
                 });
                 prefix.branches += u64::from(depth < prompt.len());
                 prefix.ending += u64::from(depth == prompt.len());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::asked::{Explanation, MAX_EXPLAINED};
 use super::causes::{Cause, Misses, Span};
 use super::pool::hittable_blocks;
-use super::traffic::TrafficTally;
+use super::traffic::Traffic;
 use super::workload::{Budget, Workload};
 use crate::report::read::Trace;
 
@@ -19,8 +19,8 @@ const MAX_GROUP_KINDS: usize = 16;
 #[derive(Default)]
 pub struct Tally {
     pub never_admitted: u64,
-    pub live: TrafficTally,
-    pub replayed: TrafficTally,
+    pub live: Traffic,
+    pub replayed: Traffic,
     pub workload: Workload,
     /// Clients' tokens. Those that need other rows for their cause are unexplained until the end.
     pub misses: Misses,

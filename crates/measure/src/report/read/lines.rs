@@ -33,13 +33,9 @@ struct Piece {
 
 impl<R: Read> Lines<R> {
     pub fn new(text: R) -> Self {
-        Self {
-            reader: BufReader::with_capacity(64 << 10, text),
-            number: 0,
-            is_from_container: false,
-            line: Vec::new(),
-            unfinished: Default::default(),
-        }
+        let reader = BufReader::with_capacity(64 << 10, text);
+        let (line, unfinished) = Default::default();
+        Self { reader, number: 0, is_from_container: false, line, unfinished }
     }
 
     /// The next line, or why it cannot hold a row. `None` at the end.
@@ -88,10 +84,8 @@ impl Piece {
             None
         } else if line.starts_with(b"{") && memmem::find(line, br#""log":"#).is_some() {
             let holds_row = || memmem::find(line, br#"\"version\":"#).is_some();
-            Some(
-                Self::of_docker(line)
-                    .map_err(|bad| if holds_row() { bad.into_ours() } else { bad }),
-            )
+            let piece = Self::of_docker(line);
+            Some(piece.map_err(|bad| if holds_row() { bad.into_ours() } else { bad }))
         } else {
             Self::of_cri(line).map(Ok)
         }

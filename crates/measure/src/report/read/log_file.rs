@@ -7,8 +7,7 @@ use std::path::{self, Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{Found, Row, Scan, Taken};
-use common::console;
-use common::{Error, Result, decoded, open_input};
+use common::{Error, Result, console, decoded, open_input};
 
 /// The path that means standard input.
 const STDIN: &str = "-";
@@ -92,10 +91,10 @@ impl LogFile {
                 Scan::read(name, decoded(text.take(bytes)), format != niffler::Format::No, take)
             }
             Err(niffler::Error::FileTooShort) => Ok(Scan::skipping(name, "it has no rows")),
-            Err(niffler::Error::FeatureDisabled) => Ok(Scan::skipping(
-                name,
-                "its compression is neither gzip nor zstd; unpack it into `report -`",
-            )),
+            Err(niffler::Error::FeatureDisabled) => {
+                let reason = "its compression is neither gzip nor zstd; unpack it into `report -`";
+                Ok(Scan::skipping(name, reason))
+            }
             Err(niffler::Error::IOError(error)) => Err(error.into()),
         }
     }
@@ -107,7 +106,7 @@ fn walk(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     });
     for entry in visible {
-        let path = entry.map_err(|error| Error::io(error.to_string()))?.into_path();
+        let path = entry.map_err(Error::io)?.into_path();
         // Follows a link to a file, and leaves out pipes and sockets, which would block.
         if path.is_file() {
             found.push(path);

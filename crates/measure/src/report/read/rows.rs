@@ -5,7 +5,8 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer};
+use serde_with::SerializeDisplay;
 
 use super::step_line;
 use crate::files::{self, FORMAT_VERSION};
@@ -23,7 +24,7 @@ pub enum Row {
     SweepSummary,
     ProbeIdentity(ProbeIdentity),
     Probe(Box<probe::rows::Request>),
-    Ledger(probe::rows::Event),
+    Ledger(LedgerRow),
 }
 
 /// Why a line is not a row.
@@ -85,9 +86,7 @@ impl Row {
         }
         let head: Head = serde_json::from_slice(line)?;
         let parse: fn(&[u8]) -> Result<Self, Reject> = match head.kind.as_deref() {
-            Some(_) if head.event.is_some() => {
-                |line| Ok(Self::Ledger(typed::<Ledger>(line)?.event))
-            }
+            Some(_) if head.event.is_some() => |line| typed(line).map(Self::Ledger),
             Some("step") => |line| typed(line).map(Self::Step),
             Some("worker") => |line| typed(line).map(Self::Worker),
             Some("request") => |line| Ok(Self::Trace(typed::<Box<Trace>>(line)?.validated()?)),
@@ -117,7 +116,7 @@ fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
 }
 
 /// The 16 hex digits that name a request, or a session: one engine process, and so one cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
 pub struct HexId(u64);
 
 impl HexId {
@@ -127,14 +126,8 @@ impl HexId {
 }
 
 impl fmt::Display for HexId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{:016x}", self.0)
-    }
-}
-
-impl Serialize for HexId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 
@@ -229,12 +222,8 @@ impl Trace {
     }
 
     fn hash_width(&self) -> Option<usize> {
-        self.hash_encoding
-            .as_deref()?
-            .strip_prefix("base64:")?
-            .parse()
-            .ok()
-            .filter(|&width| width > 0)
+        let width = self.hash_encoding.as_deref()?.strip_prefix("base64:")?;
+        width.parse().ok().filter(|&width| width > 0)
     }
 
     fn validated(self: Box<Self>) -> Result<Box<Self>, Reject> {
@@ -268,6 +257,6 @@ struct Dropped {
 }
 
 #[derive(Deserialize)]
-struct Ledger {
-    event: probe::rows::Event,
+pub struct LedgerRow {
+    pub event: probe::rows::Event,
 }

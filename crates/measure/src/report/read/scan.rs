@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::sync::LazyLock;
 
+use itertools::chain;
 use regex::bytes::Regex;
 use serde::Serialize;
 
@@ -99,8 +100,7 @@ impl Scan {
                     if !matches!(found.row, Row::Dropped(_)) {
                         taken = take(&found)?;
                     }
-                    let row = found.row;
-                    scan.count(&row, taken, lines.number);
+                    scan.count(&found.row, taken, lines.number);
                     rejects.cut_off = None;
                 }
                 Err(reject) => rejects.push(lines.number, &reject),
@@ -145,17 +145,17 @@ impl Scan {
     /// What makes this file's figures partial.
     pub fn warnings(&self) -> Vec<String> {
         let Self { file, bad_rows, problems, dropped_rows, .. } = self;
-        let named =
-            problems.iter().map(|Problem { line, cause }| format!("{file}:{line}: {cause}"));
-        let unnamed = bad_rows - problems.len() as u64;
-        named
-            .chain((unnamed > 0).then(|| format!("{file}: and {unnamed} more bad rows")))
-            .chain((*dropped_rows > 0).then(|| {
-                format!(
-                    "{file}: the server dropped {dropped_rows} rows, so its figures are partial"
-                )
-            }))
-            .collect()
+        let named = |Problem { line, cause }: &Problem| format!("{file}:{line}: {cause}");
+        let mut warnings = Vec::from_iter(problems.iter().map(named));
+        if let unnamed @ 1.. = bad_rows - problems.len() as u64 {
+            warnings.push(format!("{file}: and {unnamed} more bad rows"));
+        }
+        if let rows @ 1.. = dropped_rows {
+            warnings.push(format!(
+                "{file}: the server dropped {rows} rows, so its figures are partial"
+            ));
+        }
+        warnings
     }
 
     /// What else in the file was left out.
@@ -165,11 +165,9 @@ impl Scan {
             let rows = counted(self.repeated_rows, "repeated row");
             format!("{file}: skipped {rows}, the first on line {line}")
         });
-        let cut_off = self
-            .cut_off_line
-            .map(|line| format!("{file}:{line}: skipped the last line, which is cut off"));
+        let cut_off = |line| format!("{file}:{line}: skipped the last line, which is cut off");
         let skipped = self.skipped.as_ref().map(|reason| format!("skipped {file}: {reason}"));
-        [repeated, cut_off, skipped].into_iter().flatten()
+        chain!(repeated, self.cut_off_line.map(cut_off), skipped)
     }
 
     /// The first thing that was wrong with the file, if anything was.
@@ -186,7 +184,7 @@ impl Scan {
 }
 
 /// Whether the line is a row behind a prefix, or one of vLLM's own messages.
-fn shows_servers_log(line: &[u8], found: &std::result::Result<Option<Found>, Reject>) -> bool {
+fn shows_servers_log(line: &[u8], found: &Result<Option<Found>, Reject>) -> bool {
     static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)(INFO|WARNING)\S* \S*\d\d-\d\d \d\d:\d\d:\d\d").expect("it is valid")
     });

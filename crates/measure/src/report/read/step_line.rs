@@ -10,38 +10,28 @@ pub fn parse(line: &[u8]) -> Option<Step> {
     let rest = line.strip_prefix(br#"{"version":1,"kind":"step","session":""#)?;
     let (session, rest) = rest.split_at_checked(16)?;
     let mut rest = Rest(rest);
-    let session = HexId::from_hex(str::from_utf8(session).ok()?)?;
-    let dp_rank = rest.number(br#"","dp_rank":"#)?;
-    let step = Some(rest.number(br#","step":"#)?);
-    let t_unix_ns = Some(rest.number(br#","t_unix_ns":"#)?);
-    let step_us = rest.number(br#","step_us":"#)?;
-    let schedule_us = rest.number(br#","schedule_us":"#)?;
-    let execute_us = rest.number(br#","execute_us":"#)?;
-    let update_us = rest.number(br#","update_us":"#)?;
-    let connector_us = rest.number(br#","connector_us":"#)?;
-    let cache_size = rest.number(br#","cache_size":"#)?;
-    let capacity_blocks = rest.number(br#","capacity_blocks":"#)?;
-    let running = rest.number(br#","running":"#)?;
-    rest.number(br#","waiting":"#)?;
-    rest.number(br#","scheduled_tokens":"#)?;
-    let prefill_tokens = rest.number(br#","prefill_tokens":"#)?;
-    let decode_tokens = rest.number(br#","decode_tokens":"#)?;
-    (rest.0 == b"}").then_some(Step {
-        session,
-        dp_rank,
-        step,
-        t_unix_ns,
-        step_us,
-        schedule_us,
-        execute_us,
-        update_us,
-        connector_us,
-        cache_size,
-        capacity_blocks,
-        running,
-        prefill_tokens,
-        decode_tokens,
-    })
+    // Fields are evaluated in the order written, which must be the order of the keys.
+    let step = Step {
+        session: HexId::from_hex(str::from_utf8(session).ok()?)?,
+        dp_rank: rest.number(br#"","dp_rank":"#)?,
+        step: Some(rest.number(br#","step":"#)?),
+        t_unix_ns: Some(rest.number(br#","t_unix_ns":"#)?),
+        step_us: rest.number(br#","step_us":"#)?,
+        schedule_us: rest.number(br#","schedule_us":"#)?,
+        execute_us: rest.number(br#","execute_us":"#)?,
+        update_us: rest.number(br#","update_us":"#)?,
+        connector_us: rest.number(br#","connector_us":"#)?,
+        cache_size: rest.number(br#","cache_size":"#)?,
+        capacity_blocks: rest.number(br#","capacity_blocks":"#)?,
+        running: rest.number(br#","running":"#)?,
+        prefill_tokens: {
+            rest.number(br#","waiting":"#)?;
+            rest.number(br#","scheduled_tokens":"#)?;
+            rest.number(br#","prefill_tokens":"#)?
+        },
+        decode_tokens: rest.number(br#","decode_tokens":"#)?,
+    };
+    (rest.0 == b"}").then_some(step)
 }
 
 /// What is left of a line.

@@ -33,9 +33,10 @@ impl<T: Merge> Bins<T> {
     /// Each bin, with its stretch of the axis.
     pub fn iter(&self) -> impl Iterator<Item = (RangeInclusive<u64>, &T)> {
         let width = self.width();
-        (0..BINS as u64)
-            .map(move |index| index * width..=index * width + (width - 1))
-            .zip(&self.bins)
+        (0..).zip(&self.bins).map(move |(index, bin)| {
+            let start = index * width;
+            (start..=start + (width - 1), bin)
+        })
     }
 
     fn widen(&mut self) {

@@ -1,14 +1,14 @@
 //! Quantiles from logarithmic buckets.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Merge, widen};
 
 /// Each doubling has 128 buckets, so a bucket's middle is within 0.4% of every value in it.
 const PRECISION_BITS: u32 = 7;
 
-/// Counts of whole numbers. Those under 256 are exact.
-#[derive(Default)]
+/// Counts of whole numbers. Those under 256 are exact. In JSON it is its quantiles, or `null`.
+#[derive(Clone, Default)]
 pub struct Histogram {
     /// The bucket that `counts` starts at. Only the range in use is stored.
     first: usize,
@@ -23,7 +23,6 @@ pub struct Histogram {
 pub struct Quantiles {
     pub p50: u64,
     pub p90: u64,
-    /// Ninety-nine in a hundred are at most this.
     pub p99: u64,
 }
 
@@ -47,21 +46,17 @@ impl Histogram {
     }
 
     pub fn quantiles(&self) -> Option<Quantiles> {
-        Some(Quantiles {
-            p50: self.percentile(50)?,
-            p90: self.percentile(90)?,
-            p99: self.percentile(99)?,
-        })
+        let [p50, p90, p99] = [50, 90, 99].map(|percent| self.percentile(percent));
+        Some(Quantiles { p50: p50?, p90: p90?, p99: p99? })
     }
 
     fn percentile(&self, percent: u64) -> Option<u64> {
         let rank = (self.len * percent).div_ceil(100);
         let mut seen = 0;
-        let bucket = self.first
-            + self.counts.iter().position(|&count| {
-                seen += u64::from(count);
-                seen >= rank
-            })?;
+        let (bucket, _) = (self.first..).zip(&self.counts).find(|&(_, &count)| {
+            seen += u64::from(count);
+            seen >= rank
+        })?;
         let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
         let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
         let (least, most) = self.range?;
@@ -88,6 +83,12 @@ impl Histogram {
         } else {
             self.counts.resize(bucket - self.first + 1, 0);
         }
+    }
+}
+
+impl Serialize for Histogram {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.quantiles().serialize(serializer)
     }
 }
 

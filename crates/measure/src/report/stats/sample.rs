@@ -1,18 +1,13 @@
 //! A uniform sample of a stream, the same on every run.
 
 /// The observations that are kept.
+#[derive(Default)]
 pub struct Sample<T> {
     /// One observation in 2^`level` is kept: those whose ticket ends in that many zero bits.
     level: u32,
     kept: Vec<(u32, T)>,
     /// The limit of the latest offer.
     most: usize,
-}
-
-impl<T> Default for Sample<T> {
-    fn default() -> Self {
-        Self { level: 0, kept: Vec::new(), most: 0 }
-    }
 }
 
 impl<T: Copy> Sample<T> {

@@ -89,7 +89,7 @@ impl Slope {
     pub fn of(groups: impl Iterator<Item = Peers>) -> Option<Self> {
         let groups = Vec::from_iter(groups.filter(|group| group.pair_slopes().next().is_some()));
         let slopes = Vec::from_iter(groups.iter().flat_map(Peers::pair_slopes));
-        let pairs = Some(slopes.len()).filter(|&pairs| pairs >= MIN_PAIRS)?;
+        let pairs @ MIN_PAIRS.. = slopes.len() else { return None };
         let guess = median(slopes)?;
 
         let (mut deviations, mut weighted_levels) = (Vec::new(), 0.0);

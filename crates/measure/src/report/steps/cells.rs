@@ -29,7 +29,7 @@ pub struct Cell {
 }
 
 /// One step, kept for the slope.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Observation {
     /// Requests, decode tokens and prefill tokens. Only steps that agree on all are compared.
     work: [u32; 3],
@@ -85,8 +85,7 @@ impl Cell {
     /// The quantiles of every step.
     pub fn all(&self) -> ByPhase<Option<Quantiles>> {
         ByPhase::new(|phase| {
-            let mut all = Histogram::default();
-            all.merge(&self.steady[phase]);
+            let mut all = self.steady[phase].clone();
             self.stalled.iter().for_each(|times| all.merge(&times[phase]));
             all.quantiles()
         })

@@ -45,14 +45,11 @@ impl Batch {
 }
 
 impl fmt::Display for Batch {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { prefill, running_from: from, running_to: to } = self;
         let work = if *prefill { "prefill" } else { "decode" };
-        if from == to {
-            write!(out, "{work}, {to} running")
-        } else {
-            write!(out, "{work}, {from}-{to} running")
-        }
+        let range = if from == to { to.to_string() } else { format!("{from}-{to}") };
+        write!(out, "{work}, {range} running")
     }
 }
 
@@ -204,13 +201,8 @@ impl Summary {
 
 impl Times {
     fn of(cell: &Cell) -> Self {
-        let steady_us = cell.steady();
-        Self {
-            steps: cell.steps(),
-            time_us: cell.all(),
-            cost_us: steady_us[Phase::Cost],
-            steady_us,
-        }
+        let (time_us, steady_us) = (cell.all(), cell.steady());
+        Self { steps: cell.steps(), time_us, cost_us: steady_us[Phase::Cost], steady_us }
     }
 }
 

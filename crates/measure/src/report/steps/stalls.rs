@@ -102,8 +102,10 @@ impl Judge {
 
 impl Recent {
     fn usual_us(&self) -> Option<f64> {
-        let costs = self.costs_us.iter().map(|&cost| cost as f64);
-        median(costs).filter(|_| self.costs_us.len() >= MIN_STEPS)
+        if self.costs_us.len() < MIN_STEPS {
+            return None;
+        }
+        median(self.costs_us.iter().map(|&cost| cost as f64))
     }
 }
 

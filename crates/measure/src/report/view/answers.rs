@@ -1,7 +1,8 @@
 //! The sections that say why the cache missed, and what to do about it.
 
-use super::Block;
-use super::card::Card;
+use itertools::chain;
+
+use super::{Block, Section, card, cell};
 use crate::report::cache::{Cause, Explanation, Server, Summary};
 use crate::report::series::Series;
 use crate::report::stats::share;
@@ -19,42 +20,37 @@ fn with_clients(servers: &[Server]) -> impl Iterator<Item = &Server> {
 }
 
 /// Each server's hit rate, the causes of its misses, and the change that would help most.
-pub fn cards(servers: &[Server]) -> Vec<Block> {
-    with_clients(servers).map(|server| Block::Card(Card::of(server))).collect()
+pub fn cards(out: &mut Section, servers: &[Server]) {
+    for server in with_clients(servers) {
+        out.blocks.push(Block::Card { text: card::text(server), html: card::html(server) });
+    }
 }
 
 /// Each server's misses in numbers, and what every cause implies.
-pub fn misses(servers: &[Server]) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    for server in with_clients(servers) {
-        let missed = server.prompt_tokens - server.cached_tokens;
-        blocks.push(Block::Text(format!(
-            "{}: {} of {} prompt tokens missed.",
-            server.label,
-            count(missed),
-            count(server.prompt_tokens)
-        )));
+pub fn misses(out: &mut Section, servers: &[Server]) {
+    for server @ &Server { ref label, prompt_tokens: all, .. } in with_clients(servers) {
+        let missed = all - server.cached_tokens;
+        out.text(format!("{label}: {} of {} prompt tokens missed.", count(missed), count(all)));
         let mut table = Table::new(&["cause"], &["tokens", "of the misses", "of prompt tokens"]);
         for cause in Cause::ALL {
             let tokens = server.misses[cause];
-            let shares = [missed, server.prompt_tokens].map(|whole| percent(share(tokens, whole)));
+            let shares = [missed, all].map(|whole| percent(share(tokens, whole)));
             if tokens > 0 || cause == Cause::Unexplained {
-                table.push([cause.name().to_owned(), count(tokens)].into_iter().chain(shares));
+                table.push(chain!([cause.name().to_owned(), count(tokens)], shares));
             }
         }
-        blocks.push(Block::Table(table));
-        let advice = server.advice.iter().map(|advice| (advice.cause.name(), advice.text.clone()));
-        blocks.push(Block::Terms(advice.collect()));
+        out.table(table);
+        let terms = server.advice.iter().map(|advice| (advice.cause.name(), advice.text.clone()));
+        if !server.advice.is_empty() {
+            out.blocks.push(Block::Terms(terms.collect()));
+        }
     }
-    blocks
 }
 
 /// The shared prefixes that matter most.
-pub fn prefixes(caches: &[Series<Summary>]) -> Vec<Block> {
-    let mut table = Table::new(
-        &["trace"],
-        &["shared tokens", "part within", "requests", "ways", "uncached after", "example"],
-    );
+pub fn prefixes(out: &mut Section, caches: &[Series<Summary>]) {
+    let columns = ["shared tokens", "part within", "requests", "ways", "uncached after", "example"];
+    let mut table = Table::new(&["trace"], &columns);
     for Series { name, data: cache } in caches {
         for prefix in cache.prefixes.iter().take(SHOWN_PREFIXES) {
             let shared = u64::from(prefix.shared_tokens);
@@ -65,46 +61,44 @@ pub fn prefixes(caches: &[Series<Summary>]) -> Vec<Block> {
                 count(prefix.requests),
                 if prefix.branches > 1 { count(prefix.branches) } else { NONE.to_owned() },
                 count(prefix.uncached_tokens_after),
-                prefix.example.map_or(NONE.to_owned(), |id| id.to_string()),
+                cell(prefix.example, |id| id.to_string()),
             ]);
         }
     }
-    if table.rows.is_empty() {
-        return Vec::new();
+    if !table.rows.is_empty() {
+        out.table(table);
+        out.text(PREFIX_NOTE);
     }
-    vec![Block::Table(table), Block::Text(PREFIX_NOTE.to_owned())]
 }
 
 /// What each row of one request hit, and why it got no more.
-pub fn request(rows: &[Explanation], servers: &[Server]) -> Vec<Block> {
-    let mut blocks = Vec::new();
+pub fn request(out: &mut Section, rows: &[Explanation], servers: &[Server]) {
     for row in rows {
-        let Explanation { cache, ordinal, prompt_tokens, cached_tokens, .. } = row;
-        let heading = format!("Request {} of {cache}", count(*ordinal));
+        let heading = format!("Request {} of {}", count(row.ordinal), row.cache);
         if !row.admitted {
-            blocks.push(Block::Text(format!("{heading} ended in the queue, and met no cache.")));
+            out.text(format!("{heading} ended in the queue, and met no cache."));
             continue;
         }
-        blocks.push(Block::Text(format!(
-            "{heading} found {} of its {} cached.",
-            count((*cached_tokens).into()),
-            counted((*prompt_tokens).into(), "prompt token"),
-        )));
-        blocks.extend([Block::Table(spans(row)), Block::Text(closest(row))]);
+        let all = counted(row.prompt_tokens.into(), "prompt token");
+        out.text(format!(
+            "{heading} found {} of its {all} cached.",
+            count(row.cached_tokens.into())
+        ));
+        out.table(spans(row));
+        out.text(closest(row));
     }
     let met = |server: &&Server| rows.iter().any(|row| server.caches.contains(&row.cache));
     let caveats = servers.iter().filter(met).flat_map(|server| &server.caveats);
-    blocks.extend(caveats.cloned().map(Block::Text));
-    blocks
+    caveats.for_each(|caveat| out.text(caveat));
 }
 
 fn spans(row: &Explanation) -> Table {
     let mut table = Table::new(&["what"], &["from token", "to", "tokens"]);
     let misses = row.misses.iter().map(|span| (span.cause.name(), span.from, span.to));
-    for (name, from, to) in [("cached", 0, row.cached_tokens)].into_iter().chain(misses) {
+    for (name, from, to) in chain!([("cached", 0, row.cached_tokens)], misses) {
         if from < to {
             let numbers = [from, to - 1, to - from].map(|number| count(number.into()));
-            table.push([name.to_owned()].into_iter().chain(numbers));
+            table.push(chain!([name.to_owned()], numbers));
         }
     }
     table

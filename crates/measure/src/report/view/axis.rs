@@ -1,38 +1,39 @@
 //! From a value to its place on a plot.
 
+use std::ops::Range;
+
 use common::table::count;
 
 /// A linear scale from zero, in round steps.
 pub struct Axis {
     step: f64,
     steps: u32,
-    start: f64,
-    end: f64,
+    pixels: Range<f64>,
 }
 
 impl Axis {
-    /// The shortest scale from `start` to `end` that holds `values`, in six steps or fewer.
+    /// The shortest scale that holds `values`, in six steps or fewer.
     pub fn covering(
         values: impl Iterator<Item = f64>,
         least_step: f64,
-        start: f64,
-        end: f64,
+        pixels: Range<f64>,
     ) -> Self {
         let most = values.fold(least_step, f64::max);
         let rough = (most / 6.0).max(least_step);
         let power = 10_f64.powf(rough.log10().floor());
-        let step = power
-            * [1.0, 2.0, 5.0].into_iter().find(|round| round * power >= rough).unwrap_or(10.0);
-        Self { step, steps: (most / step).ceil() as u32, start, end }
+        let round = [1.0, 2.0, 5.0].into_iter().find(|round| round * power >= rough);
+        let step = power * round.unwrap_or(10.0);
+        Self { step, steps: (most / step).ceil() as u32, pixels }
     }
 
     /// A scale with one step for each category.
-    pub fn of_categories(categories: usize, start: f64, end: f64) -> Self {
-        Self { step: 1.0, steps: categories as u32, start, end }
+    pub fn of_categories(categories: usize, pixels: Range<f64>) -> Self {
+        Self { step: 1.0, steps: categories as u32, pixels }
     }
 
     pub fn place(&self, value: f64) -> f64 {
-        self.start + (self.end - self.start) * value.max(0.0) / (self.step * f64::from(self.steps))
+        let Range { start, end } = self.pixels;
+        start + (end - start) * value.max(0.0) / (self.step * f64::from(self.steps))
     }
 
     /// The place and name of each step. Large numbers are shortened, so that names never touch.
@@ -67,7 +68,7 @@ mod tests {
             (59_999.0, "0 10k 20k 30k 40k 50k 60k"),
             (1_400_000.0, "0 0.5M 1.0M 1.5M"),
         ] {
-            let axis = Axis::covering([most].into_iter(), 1e-6, 0.0, 100.0);
+            let axis = Axis::covering([most].into_iter(), 1e-6, 0.0..100.0);
             assert_eq!(Vec::from_iter(axis.ticks().map(|(_, name)| name)).join(" "), names);
             assert!(axis.place(most) <= 100.0);
         }

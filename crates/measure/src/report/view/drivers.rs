@@ -2,30 +2,29 @@
 
 use std::collections::BTreeSet;
 
+use itertools::chain;
+
 use super::plot::{Mark, Plot};
-use super::{Block, median_cell, time_cells};
+use super::{Section, cell, time_cells};
 use crate::probe::rows::Kind;
 use crate::report::series::{Name, Series};
-use crate::report::stats::Quantiles;
+use crate::report::stats::Histogram;
 use crate::report::{probes, sweeps};
-use common::table::{NONE, Table, count, duration, figure};
+use common::table::{Table, count, duration, figure};
 
 /// Each probe's cold, full and partial medians.
-pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
-    let mut blocks = Vec::new();
+pub fn probes(out: &mut Section, probes: &[Series<probes::Summary>]) {
     for Series { name: Name { label, .. }, data: probe } in probes {
-        blocks.push(Block::Text(match &probe.model {
+        out.text(match &probe.model {
             Some(model) => format!(
                 "{label}: {model}, {} of {} planned requests. Figures are medians.",
                 probe.passed_requests, probe.planned_requests
             ),
             None => format!("{label}: no identity row. Figures are medians."),
-        }));
-        blocks.extend(
-            probe.failed_check.iter().map(|check| Block::Text(format!("It failed at {check}."))),
-        );
-        let mut table =
-            Table::new(&["mode"], &["context", "reps", "cached", "TTFT", "total", "TTFT speed-up"]);
+        });
+        probe.failed_check.iter().for_each(|check| out.text(format!("It failed at {check}.")));
+        let columns = ["context", "reps", "cached", "TTFT", "total", "TTFT speed-up"];
+        let mut table = Table::new(&["mode"], &columns);
         for case in &probe.cases {
             table.push([
                 case.kind.to_string(),
@@ -34,13 +33,12 @@ pub fn probes(probes: &[Series<probes::Summary>]) -> Vec<Block> {
                 count(case.cached_tokens.unwrap_or_default() as u64),
                 duration(case.ttft_s),
                 duration(case.total_s),
-                case.ttft_speedup.map_or(NONE.to_owned(), |ratio| format!("{}x", figure(ratio))),
+                cell(case.ttft_speedup, |ratio| format!("{}x", figure(ratio))),
             ]);
         }
-        blocks.push(Block::Table(table));
+        out.table(table);
     }
-    blocks.push(Block::Plots(probes.iter().map(probe_plot).collect()));
-    blocks
+    out.plots(None, probes.iter().map(probe_plot));
 }
 
 fn probe_plot(Series { name: Name { label, .. }, data: probe }: &Series<probes::Summary>) -> Plot {
@@ -58,50 +56,44 @@ fn probe_plot(Series { name: Name { label, .. }, data: probe }: &Series<probes::
 }
 
 /// The events in each ledger.
-pub fn ledgers(ledgers: &[Series<probes::Ledger>]) -> Vec<Block> {
+pub fn ledgers(out: &mut Section, ledgers: &[Series<probes::Ledger>]) {
     let mut table = Table::new(&["ledger"], &["sent", "opened", "completed", "failed"]);
     for Series { name: Name { label, .. }, data } in ledgers {
         let events = [data.sent, data.opened, data.completed, data.failed].map(count);
-        table.push([label.clone()].into_iter().chain(events));
+        table.push(chain!([label.clone()], events));
     }
-    vec![Block::Table(table)]
+    out.table(table);
 }
 
 /// Each sweep's latency, overall and as the cache filled.
-pub fn sweeps(sweeps: &[Series<sweeps::Summary>]) -> Vec<Block> {
-    let mut table = Table::new(
-        &["sweep"],
-        &["requests", "most in flight", "TTFT p50", "p90", "p99", "per token p50", "sent late p99"],
-    );
+pub fn sweeps(out: &mut Section, sweeps: &[Series<sweeps::Summary>]) {
+    let columns =
+        ["requests", "most in flight", "TTFT p50", "p90", "p99", "per token p50", "sent late p99"];
+    let mut table = Table::new(&["sweep"], &columns);
     let mut errors = Table::new(&["sweep", "error"], &["requests"]);
     for Series { name: Name { label, .. }, data: sweep } in sweeps {
-        let [.., lateness] = time_cells(sweep.send_lateness_us);
-        let cells = [label.clone(), count(sweep.requests), count(sweep.inflight_max)].into_iter();
-        table.push(
-            cells
-                .chain(time_cells(sweep.all.ttft_us))
-                .chain([median_cell(sweep.all.time_per_token_us), lateness]),
-        );
+        let cells = [label.clone(), count(sweep.requests), count(sweep.inflight_max)];
+        let [per_token, ..] = time_cells(sweep.all.time_per_token_us.quantiles());
+        let [.., lateness] = time_cells(sweep.send_lateness_us.quantiles());
+        table.push(chain!(cells, time_cells(sweep.all.ttft_us.quantiles()), [per_token, lateness]));
         for (error, &requests) in &sweep.errors {
             errors.push([label.clone(), error.clone(), count(requests)]);
         }
     }
-    let plot = |title: &str, times: fn(&sweeps::Latency) -> Option<Quantiles>| {
+    let plot = |title: &str, times: fn(&sweeps::Latency) -> &Histogram| {
         let mut plot = Plot::new(title, "request, in order of arrival", "ms");
         for (index, sweep) in sweeps.iter().enumerate() {
             let bins = sweep.data.bins.iter().filter_map(|bin| {
-                Some((
-                    (bin.req_id_from as f64).midpoint(bin.req_id_to as f64),
-                    times(&bin.latency)?,
-                ))
+                let middle = (bin.req_id_from as f64).midpoint(bin.req_id_to as f64);
+                Some((middle, times(&bin.latency).quantiles()?))
             });
             plot.draw_quantiles((index, &sweep.name.label), bins);
         }
         plot
     };
-    let plots = vec![
-        plot("Time to first token", |latency| latency.ttft_us),
-        plot("Time per later token", |latency| latency.time_per_token_us),
-    ];
-    vec![Block::Table(table), Block::Table(errors), Block::Plots(plots)]
+    let first = plot("Time to first token", |latency| &latency.ttft_us);
+    let later = plot("Time per later token", |latency| &latency.time_per_token_us);
+    out.table(table);
+    out.table(errors);
+    out.plots(None, [first, later]);
 }

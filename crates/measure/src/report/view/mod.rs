@@ -5,22 +5,20 @@ mod axis;
 mod cache;
 mod card;
 mod drivers;
-mod escape;
-mod files;
 mod page;
 mod plot;
 mod terminal;
 mod timing;
 mod workers;
 
-use self::card::Card;
-pub use self::page::{PAGE_START, Page};
+pub use self::page::{PAGE_START, page};
 use self::plot::Plot;
-pub use self::terminal::Terminal;
+pub use self::terminal::terminal;
 use super::cache::Findings;
 use super::stats::Quantiles;
 use super::tally::Report;
-use common::table::{Table, duration};
+use common::console::printable;
+use common::table::{NONE, Table, duration};
 
 /// One question and its answer.
 pub struct Section {
@@ -28,66 +26,82 @@ pub struct Section {
     blocks: Vec<Block>,
 }
 
-/// A part of a section.
 enum Block {
     Text(String),
     Table(Table),
-    Card(Card),
-    /// Terms, each with what there is to say about it.
+    /// One server's headline figures, which the terminal and the page lay out differently.
+    Card {
+        text: String,
+        html: String,
+    },
+    /// A definition list: terms, each with its explanation.
     Terms(Vec<(&'static str, String)>),
-    /// Plots side by side. The terminal leaves them out.
-    Plots(Vec<Plot>),
-    /// Plots under a heading that opens on a click. The terminal leaves them out.
-    FoldedPlots(String, Vec<Plot>),
+    /// Plots side by side, collapsed if they have a heading. The terminal leaves them out.
+    Plots(Option<String>, Vec<Plot>),
 }
 
 /// The sections that this report has rows for.
 pub fn sections(report: &Report) -> Vec<Section> {
+    let Report { engines, workers, probes, ledgers, sweeps, .. } = report;
     let Findings { caches, servers, requests } = &report.traces;
-    [
-        ("Request", answers::request(requests, servers)),
-        ("Answers", answers::cards(servers)),
-        ("Misses by cause", answers::misses(servers)),
-        ("Where prompts part", answers::prefixes(caches)),
-        ("Cache hits", cache::hits(caches)),
-        ("Hit rate against cache capacity", cache::capacity(caches)),
-        ("Step time against cache size", timing::engines(&report.engines)),
-        ("Workers", workers::workers(&report.workers)),
-        ("Probe: what a hit saves", drivers::probes(&report.probes)),
-        ("Probe ledger", drivers::ledgers(&report.ledgers)),
-        ("Sweep", drivers::sweeps(&report.sweeps)),
-    ]
-    .into_iter()
-    .filter(|(_, blocks)| blocks.iter().any(Block::has_content))
-    .map(|(title, mut blocks)| {
-        blocks.retain(Block::has_content);
-        Section { title, blocks }
-    })
-    .collect()
+    let all = [
+        Section::new("Request", |out| answers::request(out, requests, servers)),
+        Section::new("Answers", |out| answers::cards(out, servers)),
+        Section::new("Misses by cause", |out| answers::misses(out, servers)),
+        Section::new("Where prompts part", |out| answers::prefixes(out, caches)),
+        Section::new("Cache hits", |out| cache::hits(out, caches)),
+        Section::new("Hit rate against cache capacity", |out| cache::capacity(out, caches)),
+        Section::new("Step time against cache size", |out| timing::engines(out, engines)),
+        Section::new("Workers", |out| workers::workers(out, workers)),
+        Section::new("Probe: what a hit saves", |out| drivers::probes(out, probes)),
+        Section::new("Probe ledger", |out| drivers::ledgers(out, ledgers)),
+        Section::new("Sweep", |out| drivers::sweeps(out, sweeps)),
+    ];
+    all.into_iter().filter(|section| !section.blocks.is_empty()).collect()
 }
 
-impl Block {
-    fn has_content(&self) -> bool {
-        match self {
-            Self::Text(_) | Self::Card(_) => true,
-            Self::Terms(terms) => !terms.is_empty(),
-            Self::Table(table) => !table.rows.is_empty(),
-            Self::Plots(plots) | Self::FoldedPlots(_, plots) => plots.iter().any(Plot::has_data),
-        }
+/// Tables and plots with nothing in them are left out.
+impl Section {
+    fn new(title: &'static str, fill: impl FnOnce(&mut Self)) -> Self {
+        let mut section = Self { title, blocks: Vec::new() };
+        fill(&mut section);
+        section
+    }
+
+    fn text(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Text(text.into()));
+    }
+
+    fn table(&mut self, table: Table) {
+        self.blocks.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
+    }
+
+    fn plots(&mut self, heading: Option<String>, plots: impl IntoIterator<Item = Plot>) {
+        let plots = Vec::from_iter(plots.into_iter().filter(Plot::has_data));
+        self.blocks.extend((!plots.is_empty()).then_some(Block::Plots(heading, plots)));
     }
 }
 
+/// Escapes users' text, so that HTML and SVG show it and never interpret it.
+fn escaped(text: &str) -> String {
+    let escape = |character| match character {
+        '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(character)),
+        _ => character.to_string(),
+    };
+    printable(text).chars().map(escape).collect()
+}
+
+/// The cell for a value that may be missing.
+fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or(NONE.to_owned(), show)
+}
+
 /// A time in microseconds, in the unit that suits it.
-fn micros(time_us: impl Into<Option<u64>>) -> String {
-    duration(time_us.into().map(|time_us| time_us as f64 / 1e6))
+fn micros(time_us: u64) -> String {
+    duration(time_us as f64 / 1e6)
 }
 
 /// The cells for p50, p90 and p99 of a time in microseconds.
 fn time_cells(quantiles: Option<Quantiles>) -> [String; 3] {
-    [0, 1, 2].map(|index| micros(quantiles.map(|times| times.values()[index])))
-}
-
-/// The cell for p50 of a time in microseconds.
-fn median_cell(quantiles: Option<Quantiles>) -> String {
-    micros(quantiles.map(|times| times.p50))
+    [0, 1, 2].map(|index| cell(quantiles, |times| micros(times.values()[index])))
 }

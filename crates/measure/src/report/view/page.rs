@@ -1,12 +1,11 @@
 //! Sections as one HTML file, with no script and nothing to fetch.
 
-use std::fmt;
+use itertools::{Itertools, chain};
 
-use super::escape::Escaped;
 use super::plot::Plot;
-use super::{Block, Section, files};
+use super::{Block, Section, escaped};
 use crate::report::read::Scan;
-use common::table::{Table, counted};
+use common::table::{Table, count, counted};
 
 /// How every page begins, by which an earlier one is recognised.
 pub const PAGE_START: &str = "<!doctype html>\n<!-- vllm-patch report -->\n";
@@ -17,79 +16,74 @@ const HEAD: &str = r#"<html lang="en">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>vLLM cache and step report</title>"#;
 
-/// Displays a report as HTML.
-pub struct Page<'a> {
-    pub sections: &'a [Section],
-    /// What was wrong with them, which must travel with the page.
-    pub files: &'a [Scan],
+/// The page ends with `files`, so that its readers see what was wrong with them too.
+pub fn page(sections: &[Section], files: &[Scan]) -> String {
+    let file_section = Section::new("Files", |out| list_files(out, files));
+    let numbered = || chain!(sections, [&file_section]).enumerate();
+    let mut lines = vec![
+        format!("{PAGE_START}{HEAD}\n<style>\n{}</style>", include_str!("page.css")),
+        "<h1>vLLM cache and step report</h1>\n<nav>".to_owned(),
+    ];
+    for (index, Section { title, .. }) in numbered() {
+        lines.push(format!(r##"<a href="#s{index}">{title}</a>"##));
+    }
+    lines.push("</nav>".to_owned());
+    let lost = files.iter().flat_map(|scan| [scan.bad_rows, scan.dropped_rows]);
+    if let lost @ 1.. = lost.fold(0, u64::saturating_add) {
+        let (rows, index) = (counted(lost, "bad or dropped row"), sections.len());
+        let link = format!(r##"<a href="#s{index}">Files</a>"##);
+        lines.push(format!(r#"<p class="warning">These figures lack {rows}: see {link}.</p>"#));
+    }
+    for (index, Section { title, blocks }) in numbered() {
+        lines.push(format!(r#"<h2 id="s{index}">{title}</h2>"#));
+        lines.extend(blocks.iter().map(block_html));
+    }
+    lines.join("\n") + "\n</html>\n"
 }
 
-impl fmt::Display for Page<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "{PAGE_START}{HEAD}\n<style>\n{}</style>", include_str!("page.css"))?;
-        let input = Section { title: "Files", blocks: files::files(self.files) };
-        let sections = || self.sections.iter().chain([&input]).enumerate();
-        writeln!(out, "<h1>vLLM cache and step report</h1>\n<nav>")?;
-        for (index, section) in sections() {
-            writeln!(out, r##"<a href="#s{index}">{}</a>"##, section.title)?;
-        }
-        writeln!(out, "</nav>")?;
-        let lost = |scan: &Scan| scan.bad_rows.saturating_add(scan.dropped_rows);
-        if let lost @ 1.. = self.files.iter().map(lost).fold(0, u64::saturating_add) {
-            writeln!(
-                out,
-                r##"<p class="warning">These figures lack {}: see <a href="#s{}">Files</a>.</p>"##,
-                counted(lost, "bad or dropped row"),
-                self.sections.len()
-            )?;
-        }
-        for (index, section) in sections() {
-            writeln!(out, r#"<h2 id="s{index}">{}</h2>"#, section.title)?;
-            section.blocks.iter().try_for_each(|block| write_block(out, block))?;
-        }
-        writeln!(out, "</html>")
+/// Every file's counts, and every row that was left out. The terminal has these on standard error.
+fn list_files(out: &mut Section, files: &[Scan]) {
+    let mut table = Table::new(&["file"], &["rows", "repeated", "bad", "dropped", "other lines"]);
+    for scan in files.iter().filter(|scan| scan.skipped.is_none()) {
+        let counts =
+            [scan.rows, scan.repeated_rows, scan.bad_rows, scan.dropped_rows, scan.other_lines];
+        table.push(chain!([scan.file.clone()], counts.map(count)));
+    }
+    out.table(table);
+    for scan in files {
+        chain!(scan.warnings(), scan.notes()).for_each(|remark| out.text(remark));
     }
 }
 
-fn write_block(out: &mut fmt::Formatter<'_>, block: &Block) -> fmt::Result {
+fn block_html(block: &Block) -> String {
+    let term = |(term, text): &(_, String)| format!("<dt>{term}</dt><dd>{}</dd>", escaped(text));
     match block {
-        Block::Text(text) => writeln!(out, "<p>{}</p>", Escaped(text)),
-        Block::Table(table) => write_table(out, table),
-        Block::Card(card) => card.write_html(out),
-        Block::Terms(terms) => {
-            writeln!(out, "<dl>")?;
-            for (term, text) in terms {
-                writeln!(out, "<dt>{term}</dt><dd>{}</dd>", Escaped(text))?;
+        Block::Text(text) => format!("<p>{}</p>", escaped(text)),
+        Block::Table(table) => table_html(table),
+        Block::Card { html, .. } => html.clone(),
+        Block::Terms(terms) => format!("<dl>\n{}\n</dl>", terms.iter().map(term).join("\n")),
+        Block::Plots(heading, plots) => {
+            let plots = plots.iter().map(Plot::svg).join("\n");
+            let plots = format!("<div class=\"plots\">\n{plots}\n</div>");
+            match heading.as_deref().map(escaped) {
+                Some(heading) => {
+                    format!("<details><summary>{heading}</summary>\n{plots}\n</details>")
+                }
+                None => plots,
             }
-            writeln!(out, "</dl>")
-        }
-        Block::Plots(plots) => write_plots(out, plots),
-        Block::FoldedPlots(heading, plots) => {
-            writeln!(out, "<details><summary>{}</summary>", Escaped(heading))?;
-            write_plots(out, plots)?;
-            writeln!(out, "</details>")
         }
     }
 }
 
-fn write_table(out: &mut fmt::Formatter<'_>, table: &Table) -> fmt::Result {
-    let write_row = |out: &mut fmt::Formatter<'_>, tag: &str, cells: &[String]| {
-        write!(out, "<tr>")?;
-        for (column, cell) in cells.iter().enumerate() {
+fn table_html(table: &Table) -> String {
+    let row = |tag: &str, cells: &[String]| {
+        let cells = cells.iter().enumerate().map(|(column, cell)| {
             let class = if column < table.labels { r#" class="label""# } else { "" };
-            write!(out, "<{tag}{class}>{}</{tag}>", Escaped(cell))?;
-        }
-        writeln!(out, "</tr>")
+            format!("<{tag}{class}>{}</{tag}>", escaped(cell))
+        });
+        format!("<tr>{}</tr>\n", String::from_iter(cells))
     };
-    write!(out, r#"<div class="table"><table><thead>"#)?;
-    write_row(out, "th", &table.header)?;
-    writeln!(out, "</thead><tbody>")?;
-    table.rows.iter().try_for_each(|row| write_row(out, "td", row))?;
-    writeln!(out, "</tbody></table></div>")
-}
-
-fn write_plots(out: &mut fmt::Formatter<'_>, plots: &[Plot]) -> fmt::Result {
-    writeln!(out, r#"<div class="plots">"#)?;
-    plots.iter().filter(|plot| plot.has_data()).try_for_each(|plot| writeln!(out, "{plot}"))?;
-    writeln!(out, "</div>")
+    let head = format!("<thead>{}</thead>", row("th", &table.header));
+    let body = String::from_iter(table.rows.iter().map(|cells| row("td", cells)));
+    format!("<div class=\"table\"><table>{head}<tbody>\n{body}</tbody></table></div>")
 }

@@ -1,9 +1,7 @@
 //! Line and bar plots as SVG. Each has its own legend and colours, so it can be used alone.
 
-use std::fmt;
-
 use super::axis::Axis;
-use super::escape::Escaped;
+use super::escaped;
 use crate::report::stats::{Quantiles, median};
 use common::table::figure;
 
@@ -58,8 +56,14 @@ pub struct Plot {
 struct Series {
     colour: &'static str,
     mark: Mark,
-    points: Vec<(f64, f64)>,
+    points: Vec<Xy>,
 }
+
+/// A point, in the data's units or in pixels.
+type Xy = (f64, f64);
+
+/// A series' place in the order of colours, and its name in the legend.
+type Subject<'a> = (usize, &'a str);
 
 impl Plot {
     pub fn new(title: impl Into<String>, x_label: &'static str, y_label: &'static str) -> Self {
@@ -74,20 +78,15 @@ impl Plot {
     /// Draws points in the colour of `subject`, which the legend then names.
     ///
     /// Subjects past the last colour are left out, as they could not be told apart.
-    pub fn draw(
-        &mut self,
-        (subject, name): (usize, &str),
-        mark: Mark,
-        points: impl IntoIterator<Item = (f64, f64)>,
-    ) {
-        let points = Vec::from_iter(points);
-        let Some(&colour) = COLOURS.get(subject) else {
+    pub fn draw(&mut self, subject: Subject, mark: Mark, points: impl IntoIterator<Item = Xy>) {
+        let ((index, name), points) = (subject, Vec::from_iter(points));
+        let Some(&colour) = COLOURS.get(index) else {
             return self.explain("(the rest are in the tables only)", Mark::Dots);
         };
         if !points.is_empty() {
             if !self.legend.iter().any(|entry| entry.1 == colour) {
-                let subjects = self.legend.iter().filter(|entry| entry.1 != GREY).count();
-                self.legend.insert(subjects, (shortened(name, NAME_CHARS), colour, Mark::Bar));
+                let entry = (shortened(name, NAME_CHARS), colour, Mark::Bar);
+                self.legend.insert(self.subjects(), entry);
             }
             self.series.push(Series { colour, mark, points });
         }
@@ -96,15 +95,13 @@ impl Plot {
     /// Draws p50, p90 and p99 of times in microseconds, on an axis in milliseconds.
     pub fn draw_quantiles(
         &mut self,
-        subject: (usize, &str),
-        bins: impl Iterator<Item = (f64, Quantiles)> + Clone,
+        subject: Subject,
+        bins: impl Iterator<Item = (f64, Quantiles)>,
     ) {
+        let bins = Vec::from_iter(bins);
         for (index, mark) in [Mark::Line, Mark::Dashes, Mark::Dots].into_iter().enumerate() {
-            self.draw(
-                subject,
-                mark,
-                bins.clone().map(|(x, times)| (x, times.values()[index] as f64 / 1e3)),
-            );
+            let points = bins.iter().map(|(x, times)| (*x, times.values()[index] as f64 / 1e3));
+            self.draw(subject, mark, points);
             self.explain(Quantiles::NAMES[index], mark);
         }
     }
@@ -121,7 +118,12 @@ impl Plot {
         self.points().any(|(_, y)| y > 0.0)
     }
 
-    fn points(&self) -> impl Iterator<Item = (f64, f64)> {
+    /// How many of the legend's entries name a subject. They come before those that explain a mark.
+    fn subjects(&self) -> usize {
+        self.legend.iter().filter(|entry| entry.1 != GREY).count()
+    }
+
+    fn points(&self) -> impl Iterator<Item = Xy> {
         self.series.iter().flat_map(|series| series.points.iter().copied())
     }
 
@@ -140,12 +142,11 @@ impl Plot {
     }
 
     /// The place of each legend entry, flowing left to right. The marks start a line of their own.
-    fn legend_places(&self) -> Vec<(f64, f64)> {
+    fn legend_places(&self) -> Vec<Xy> {
         let (mut x, mut y) = (MARGIN, LEGEND_TOP);
-        let subjects = self.legend.iter().filter(|entry| entry.1 != GREY).count();
         let place = |(index, (name, ..)): (usize, &(String, _, _))| {
             let width = 40.0 + CHAR_WIDTH * name.chars().count() as f64;
-            if x > MARGIN && (x + width > WIDTH || index == subjects) {
+            if x > MARGIN && (x + width > WIDTH || index == self.subjects()) {
                 (x, y) = (MARGIN, y + LEGEND_LINE);
             }
             x += width;
@@ -154,44 +155,56 @@ impl Plot {
         self.legend.iter().enumerate().map(place).collect()
     }
 
-    fn write_axes(
-        &self,
-        out: &mut fmt::Formatter<'_>,
-        x_axis: &Axis,
-        y_axis: &Axis,
-    ) -> fmt::Result {
-        for (y, name) in y_axis.ticks() {
-            let stroke = if y == BOTTOM { GREY } else { "#e6eaef" };
-            writeln!(out, r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{stroke}"/>"#)?;
-            write_text(out, (LEFT - 6.0, y + 4.0), "end", &name)?;
-        }
-        let names: Vec<(f64, String)> = match self.categories.len() {
-            0 => x_axis.ticks().collect(),
-            many => {
-                let longest = self.categories.iter().map(String::len).max().unwrap_or(0);
-                let room = (RIGHT - LEFT) / (CHAR_WIDTH * (longest + 1) as f64);
-                let every = (many as f64 / room).ceil() as usize;
-                let named = self.categories.iter().enumerate().step_by(every);
-                named
-                    .map(|(index, name)| (x_axis.place(index as f64 + 0.5), name.clone()))
-                    .collect()
-            }
+    pub fn svg(&self) -> String {
+        let legend_places = self.legend_places();
+        let height = legend_places.last().map_or(LEGEND_TOP, |&(_, y)| y) + 12.0;
+        let title = escaped(&self.title);
+        let mut svg = vec![format!(
+            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{title}" font-family="system-ui, sans-serif" font-size="12" fill="{GREY}">
+<rect width="100%" height="100%" rx="6" fill="#fff"/>"##
+        )];
+        let x_axis = match self.categories.len() {
+            0 => Axis::covering(self.points().map(|(x, _)| x), 1.0, LEFT..RIGHT),
+            many => Axis::of_categories(many, LEFT..RIGHT),
         };
-        for (x, name) in names {
-            write_text(out, (x, BOTTOM + 16.0), "middle", &name)?;
+        let y_axis = Axis::covering(self.heights(), 1e-6, BOTTOM..TOP);
+        self.add_axes(&mut svg, &x_axis, &y_axis);
+        self.add_series(&mut svg, &x_axis, &y_axis);
+        // The title is drawn on a white band, which covers whatever ran off the top.
+        let (right, bottom) = (WIDTH - MARGIN, TOP - 8.0);
+        svg.push(format!(
+            r##"<path d="M{MARGIN} 0H{right}V{bottom}H{MARGIN}" fill="#fff"/>
+<text x="{MARGIN}" y="22" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##
+        ));
+        for ((name, colour, mark), (x, y)) in self.legend.iter().zip(legend_places) {
+            let offsets: &[f64] = if *mark == Mark::Ring { &[9.0] } else { &[0.0, 18.0] };
+            let sample: Vec<_> = offsets.iter().map(|offset| (x + offset, y - 4.0)).collect();
+            svg.extend([mark_svg(*mark, colour, &sample), text_svg((x + 24.0, y), "start", name)]);
         }
-        write_text(out, (LEFT.midpoint(RIGHT), BOTTOM + 35.0), "middle", self.x_label)?;
-        writeln!(out, r#"<g transform="translate(14 {}) rotate(-90)">"#, TOP.midpoint(BOTTOM))?;
-        write_text(out, (0.0, 0.0), "middle", self.y_label)?;
-        writeln!(out, "</g>")
+        svg.join("\n") + "\n</svg>"
     }
 
-    fn write_series(
-        &self,
-        out: &mut fmt::Formatter<'_>,
-        x_axis: &Axis,
-        y_axis: &Axis,
-    ) -> fmt::Result {
+    fn add_axes(&self, svg: &mut Vec<String>, x_axis: &Axis, y_axis: &Axis) {
+        for (y, name) in y_axis.ticks() {
+            let stroke = if y == BOTTOM { GREY } else { "#e6eaef" };
+            svg.push(format!(r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{stroke}"/>"#));
+            svg.push(text_svg((LEFT - 6.0, y + 4.0), "end", &name));
+        }
+        let tick = |x, name: &str| text_svg((x, BOTTOM + 16.0), "middle", name);
+        if let Some(longest) = self.categories.iter().map(String::len).max() {
+            let room = (RIGHT - LEFT) / (CHAR_WIDTH * (longest + 1) as f64);
+            let every = (self.categories.len() as f64 / room).ceil() as usize;
+            let named = self.categories.iter().enumerate().step_by(every);
+            svg.extend(named.map(|(index, name)| tick(x_axis.place(index as f64 + 0.5), name)));
+        } else {
+            svg.extend(x_axis.ticks().map(|(x, name)| tick(x, &name)));
+        }
+        svg.push(text_svg((LEFT.midpoint(RIGHT), BOTTOM + 35.0), "middle", self.x_label));
+        let (y, label) = (TOP.midpoint(BOTTOM), text_svg((0.0, 0.0), "middle", self.y_label));
+        svg.push(format!("<g transform=\"translate(14 {y}) rotate(-90)\">\n{label}\n</g>"));
+    }
+
+    fn add_series(&self, svg: &mut Vec<String>, x_axis: &Axis, y_axis: &Axis) {
         // A category's bars share up to four fifths of its width.
         let bars = self.series.len() as f64;
         let bar_share = (0.8 / bars).min(WIDEST_BAR / (x_axis.place(1.0) - LEFT));
@@ -199,14 +212,11 @@ impl Plot {
             if *mark == Mark::Bar {
                 for &(category, value) in points {
                     let start = category + 0.5 + bar_share * (index as f64 - bars / 2.0);
-                    let (left, right) =
-                        (x_axis.place(start), x_axis.place(start + 0.92 * bar_share));
-                    writeln!(
-                        out,
-                        r#"<path d="M{left:.1} {BOTTOM}V{:.1}H{right:.1}V{BOTTOM}" fill="{colour}"><title>{}</title></path>"#,
-                        y_axis.place(value),
-                        figure(value)
-                    )?;
+                    let [left, right] = [start, start + 0.92 * bar_share].map(|x| x_axis.place(x));
+                    let (top, value) = (y_axis.place(value), figure(value));
+                    svg.push(format!(
+                        r#"<path d="M{left:.1} {BOTTOM}V{top:.1}H{right:.1}V{BOTTOM}" fill="{colour}"><title>{value}</title></path>"#
+                    ));
                 }
             } else {
                 let mut places: Vec<_> =
@@ -215,45 +225,9 @@ impl Plot {
                 if let (Mark::Dashes | Mark::Dots, &[(x, y)]) = (mark, &places[..]) {
                     places = vec![(x - 7.5, y), (x + 7.5, y)];
                 }
-                write_mark(out, *mark, colour, &places)?;
+                svg.push(mark_svg(*mark, colour, &places));
             }
         }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Plot {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let legend_places = self.legend_places();
-        let height = legend_places.last().map_or(LEGEND_TOP, |&(_, y)| y) + 12.0;
-        let title = Escaped(&self.title);
-        writeln!(
-            out,
-            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{title}" font-family="system-ui, sans-serif" font-size="12" fill="{GREY}">
-<rect width="100%" height="100%" rx="6" fill="#fff"/>"##
-        )?;
-        let x_axis = match self.categories.len() {
-            0 => Axis::covering(self.points().map(|(x, _)| x), 1.0, LEFT, RIGHT),
-            many => Axis::of_categories(many, LEFT, RIGHT),
-        };
-        let y_axis = Axis::covering(self.heights(), 1e-6, BOTTOM, TOP);
-        self.write_axes(out, &x_axis, &y_axis)?;
-        self.write_series(out, &x_axis, &y_axis)?;
-        // Drawn last, over whatever ran off the top.
-        writeln!(
-            out,
-            r##"<path d="M{MARGIN} 0H{}V{}H{MARGIN}" fill="#fff"/>
-<text x="{MARGIN}" y="22" font-size="14" font-weight="600" fill="#1f2328">{title}</text>"##,
-            WIDTH - MARGIN,
-            TOP - 8.0
-        )?;
-        for ((name, colour, mark), (x, y)) in self.legend.iter().zip(legend_places) {
-            let offsets: &[f64] = if *mark == Mark::Ring { &[9.0] } else { &[0.0, 18.0] };
-            let sample: Vec<_> = offsets.iter().map(|offset| (x + offset, y - 4.0)).collect();
-            write_mark(out, *mark, colour, &sample)?;
-            write_text(out, (x + 24.0, y), "start", name)?;
-        }
-        write!(out, "</svg>")
     }
 }
 
@@ -267,21 +241,11 @@ fn shortened(name: &str, most: usize) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
-fn write_text(
-    out: &mut fmt::Formatter<'_>,
-    (x, y): (f64, f64),
-    anchor: &str,
-    text: &str,
-) -> fmt::Result {
-    writeln!(out, r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#, Escaped(text))
+fn text_svg((x, y): Xy, anchor: &str, text: &str) -> String {
+    format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#, escaped(text))
 }
 
-fn write_mark(
-    out: &mut fmt::Formatter<'_>,
-    mark: Mark,
-    colour: &str,
-    places: &[(f64, f64)],
-) -> fmt::Result {
+fn mark_svg(mark: Mark, colour: &str, places: &[Xy]) -> String {
     let (line, dot) = match mark {
         Mark::Line => (r#"stroke-width="2""#, Some(r#"r="1.5""#)),
         Mark::Dashes => (r#"stroke-width="1.3" stroke-dasharray="6 3""#, None),
@@ -289,13 +253,11 @@ fn write_mark(
         Mark::Ring => (r#"stroke-width="0""#, Some(r#"r="6""#)),
         Mark::Bar => (r#"stroke-width="9""#, None),
     };
-    write!(out, r#"<g fill="none" stroke="{colour}" stroke-width="2"><polyline {line} points=""#)?;
-    places.iter().try_for_each(|(x, y)| write!(out, "{x:.1},{y:.1} "))?;
-    write!(out, r#""/>"#)?;
-    if let Some(size) = dot {
-        places
-            .iter()
-            .try_for_each(|(x, y)| write!(out, r#"<circle cx="{x:.1}" cy="{y:.1}" {size}/>"#))?;
+    let (mut points, mut dots) = (String::new(), String::new());
+    for (x, y) in places {
+        points += &format!("{x:.1},{y:.1} ");
+        dots.extend(dot.map(|size| format!(r#"<circle cx="{x:.1}" cy="{y:.1}" {size}/>"#)));
     }
-    writeln!(out, "</g>")
+    let polyline = format!(r#"<polyline {line} points="{points}"/>"#);
+    format!(r#"<g fill="none" stroke="{colour}" stroke-width="2">{polyline}{dots}</g>"#)
 }

@@ -1,38 +1,25 @@
 //! Sections as text.
 
-use std::fmt;
-
-use anstyle::Style;
+use itertools::{Itertools, chain};
 
 use super::{Block, Section};
-use common::console::printable;
+use common::console::{BOLD, paint, printable};
 
-/// Displays sections for a terminal, without their plots.
-pub struct Terminal<'a>(pub &'a [Section]);
+/// The sections without their plots.
+pub fn terminal(sections: &[Section]) -> String {
+    let mut paragraphs = sections.iter().flat_map(|Section { title, blocks }| {
+        chain!([paint(BOLD, title)], blocks.iter().filter_map(paragraph))
+    });
+    paragraphs.join("\n\n")
+}
 
-impl fmt::Display for Terminal<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bold = Style::new().bold();
-        for (index, Section { title, blocks }) in self.0.iter().enumerate() {
-            write!(out, "{}{bold}{title}{bold:#}", if index == 0 { "" } else { "\n\n" })?;
-            for block in blocks {
-                match block {
-                    Block::Text(text) => write!(out, "\n\n  {}", printable(text))?,
-                    Block::Table(table) => write!(out, "\n\n{table}")?,
-                    Block::Card(card) => {
-                        write!(out, "\n\n")?;
-                        card.write_text(out)?;
-                    }
-                    Block::Terms(terms) => {
-                        writeln!(out)?;
-                        for (term, text) in terms {
-                            write!(out, "\n  {bold}{term}{bold:#}: {}", printable(text))?;
-                        }
-                    }
-                    Block::Plots(_) | Block::FoldedPlots(..) => {}
-                }
-            }
-        }
-        Ok(())
+fn paragraph(block: &Block) -> Option<String> {
+    let term = |(term, text): &(_, String)| format!("  {}: {}", paint(BOLD, term), printable(text));
+    match block {
+        Block::Text(text) => Some(format!("  {}", printable(text))),
+        Block::Table(table) => Some(table.to_string()),
+        Block::Card { text, .. } => Some(text.clone()),
+        Block::Terms(terms) => Some(terms.iter().map(term).join("\n")),
+        Block::Plots(..) => None,
     }
 }
