@@ -40,10 +40,9 @@ impl Address {
         let path = uri.path().trim_end_matches('/');
         let root = path.strip_suffix(CHAT_ROUTE).or(path.strip_suffix("/v1")).unwrap_or(path);
         let host = authority.host().trim_matches(['[', ']']);
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        let base = format!("{scheme}://{authority}{root}");
-        Ok(Self { base, is_https: scheme == "https", is_loopback })
+        let (base, is_https) = (format!("{scheme}://{authority}{root}"), scheme == "https");
+        let is_local_ip = host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        Ok(Self { base, is_https, is_loopback: is_local_ip || host == "localhost" })
     }
 
     /// The URL of a route such as `/metrics`.

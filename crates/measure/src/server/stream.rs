@@ -94,8 +94,8 @@ impl Transcript {
         };
         let has_text = |text: Option<&RawValue>| text.is_some_and(|text| text.get() != r#""""#);
         let reasons = has_text(delta.reasoning) || has_text(delta.reasoning_content);
-        let answers =
-            has_text(delta.content) || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        let calls_tools = delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        let answers = has_text(delta.content) || calls_tools;
         if reasons {
             self.reasoning_ns.push(now_ns);
         }

@@ -125,8 +125,8 @@ impl Adviser<'_> {
     fn on_capacity(&self) -> Advice {
         let gain_at = |quarters: u64| -> Option<(u64, f64)> {
             let gains = self.caches.iter().filter(|cache| cache.live.requests > 0).map(|cache| {
-                let (curve, traced) =
-                    (cache.capacity_curve.as_ref()?, cache.capacity_blocks.into());
+                let curve = cache.capacity_curve.as_ref()?;
+                let traced = u64::from(cache.capacity_blocks);
                 let gain = curve.at(traced * quarters / 4)? - curve.at(traced)?;
                 Some(gain * self.share(cache.live.prompt_tokens))
             });

@@ -6,11 +6,11 @@ use super::replay::{Action, timeline};
 use super::servers::Engine;
 
 /// The causes of one request's open tokens.
-pub struct Verdict<'a> {
+pub struct Verdict {
     /// Which of the server's engines took it, and its place in that one's workload.
     pub engine: usize,
     pub index: usize,
-    pub spans: &'a [Span],
+    pub spans: Vec<Span>,
     /// Those of its open tokens that another engine had, whatever their cause.
     pub elsewhere_tokens: u32,
 }
@@ -24,25 +24,18 @@ pub fn attribute(engines: &[Engine], mut take: impl FnMut(Verdict)) {
     }
     events.sort_by_key(|(_, event)| event.time_ns);
 
-    let mut spans = Vec::new();
     for (engine, event) in events {
         let index = event.index as usize;
         let is_open = !engines[engine].workload.requests[index].open_tokens.is_empty();
         if event.action == Action::Admit && is_open {
-            let elsewhere_tokens = judge(engines, &histories, (engine, index), &mut spans);
-            take(Verdict { engine, index, spans: &spans, elsewhere_tokens });
+            take(judge(engines, &histories, engine, index));
         }
         histories[engine].play(event);
     }
 }
 
-/// Fills `spans` for a request about to be admitted, and returns the tokens that another engine has.
-fn judge(
-    engines: &[Engine],
-    histories: &[History],
-    (engine, index): (usize, usize),
-    spans: &mut Vec<Span>,
-) -> u32 {
+/// Finds the causes for a request that is about to be admitted.
+fn judge(engines: &[Engine], histories: &[History], engine: usize, index: usize) -> Verdict {
     let (own, workload) = (&histories[engine], engines[engine].workload);
     let request = &workload.requests[index];
     let (open, size) = (&request.open_tokens, workload.block_size);
@@ -55,7 +48,7 @@ fn judge(
     let offered = others.map(|other| histories[other].offer(workload, request, blocks)).max();
     let elsewhere_end = first + offered.unwrap_or(0) as u32;
 
-    spans.clear();
+    let mut spans: Vec<Span> = Vec::new();
     let mut from = open.start;
     for position in first.. {
         let last_cause = spans.last().map(|span| span.cause);
@@ -81,5 +74,6 @@ fn judge(
             break;
         }
     }
-    (elsewhere_end * size).clamp(open.start, open.end) - open.start
+    let elsewhere_tokens = (elsewhere_end * size).clamp(open.start, open.end) - open.start;
+    Verdict { engine, index, spans, elsewhere_tokens }
 }

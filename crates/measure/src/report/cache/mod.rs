@@ -122,7 +122,7 @@ fn find_causes(traces: &mut [Series<Tally>], places: &[usize]) -> Vec<Explanatio
             *elsewhere_tokens += u64::from(verdict.elsewhere_tokens);
         }
         if let Some(row) = asked.iter_mut().find(|row| row.stored == Some(verdict.index)) {
-            row.explain(verdict.spans);
+            row.explain(&verdict.spans);
         }
     });
     let mut explained = Vec::new();
@@ -164,10 +164,10 @@ impl Server {
     fn of(engines: &[&Series<Summary>], caveats: Vec<String>) -> Self {
         let caches = Vec::from_iter(engines.iter().map(|engine| &engine.data));
         let sum = |field: fn(&Traffic) -> u64| caches.iter().map(|cache| field(&cache.live)).sum();
-        let (prompt_tokens, cached_tokens) =
-            (sum(|live| live.prompt_tokens), sum(|live| live.cached_tokens));
-        let misses =
-            Misses(Cause::ALL.map(|cause| caches.iter().map(|cache| cache.misses[cause]).sum()));
+        let prompt_tokens = sum(|live| live.prompt_tokens);
+        let cached_tokens = sum(|live| live.cached_tokens);
+        let missed = |cause| caches.iter().map(|cache| cache.misses[cause]).sum();
+        let misses = Misses(Cause::ALL.map(missed));
         let advice = Adviser { caches: &caches, misses, prompt_tokens }.advise();
         let first = &engines[0].name;
         Self {

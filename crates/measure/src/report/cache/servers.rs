@@ -1,5 +1,7 @@
 //! Which engines served together, so that a request could have gone to any of them.
 
+use itertools::Itertools;
+
 use super::tally::Tally;
 use super::workload::Workload;
 use crate::report::series::{Name, Series};
@@ -29,15 +31,14 @@ impl Engine<'_> {
 pub fn group(traces: &[Series<Tally>]) -> Vec<Vec<usize>> {
     let span = |place: usize| traces[place].data.workload.span_ns.unwrap_or_default();
     let name = |place: usize| &traces[place].name;
-    let mut places = Vec::from_iter(0..traces.len());
-    places.sort_by_key(|&place| (&name(place).folder, span(place)));
+    let rank = |place: usize| name(place).writer.dp_rank;
+    let places = (0..traces.len()).sorted_by_key(|&place| (&name(place).folder, span(place)));
 
     let mut servers: Vec<Vec<usize>> = Vec::new();
     for place in places {
         let takes_it = |server: &&mut Vec<usize>| {
             let overlaps = |&other: &usize| span(place).0 <= span(other).1;
-            let has_other_rank =
-                |&other: &usize| name(other).writer.dp_rank != name(place).writer.dp_rank;
+            let has_other_rank = |&other: &usize| rank(other) != rank(place);
             name(server[0]).folder == name(place).folder
                 && (server.iter().any(overlaps) || server.iter().all(has_other_rank))
         };

@@ -88,7 +88,7 @@ impl Scan {
             {
                 return Ok(Self::skipping(scan.file, "it is not text"));
             }
-            let found = line.map(|line| line.trim_ascii()).and_then(|line| {
+            let found = line.map(<[u8]>::trim_ascii).and_then(|line| {
                 let found = (!line.is_empty()).then(|| find_row(line)).transpose();
                 is_servers_log = is_servers_log || shows_servers_log(line, &found);
                 found
@@ -123,8 +123,7 @@ impl Scan {
         }
     }
 
-    fn conclude(&mut self, rejects: Rejects, is_servers_log: bool) {
-        let Rejects { mut ours, foreign, .. } = rejects;
+    fn conclude(&mut self, Rejects { mut ours, foreign, .. }: Rejects, is_servers_log: bool) {
         let has_rows = self.rows + self.repeated_rows > 0;
         if has_rows && !is_servers_log {
             ours.count += foreign.count;

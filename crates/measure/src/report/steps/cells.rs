@@ -16,7 +16,8 @@ const MIN_SAMPLE_SIZE: usize = 256;
 /// All of one engine's steps.
 pub struct Cells {
     pub by_batch: BTreeMap<Batch, Box<Bins<Cell>>>,
-    tickets: Rng,
+    /// Chooses the samples. Its seed is fixed, so that a log always gives the same report.
+    rng: Rng,
 }
 
 /// The steps of one batch size in one bin.
@@ -46,7 +47,7 @@ pub struct Observations<'a> {
 
 impl Default for Cells {
     fn default() -> Self {
-        Self { by_batch: BTreeMap::new(), tickets: Rng::with_seed(0) }
+        Self { by_batch: BTreeMap::new(), rng: Rng::with_seed(0) }
     }
 }
 
@@ -62,7 +63,7 @@ impl Cells {
         if is_stall {
             return;
         }
-        cell.sample.offer(self.tickets.u32(..), most, || {
+        cell.sample.offer(self.rng.u32(..), most, || {
             // Prefill sizes rarely repeat exactly, so those within about 3% count as equal.
             let dropped_bits = (step.prefill_tokens | 1).ilog2().saturating_sub(5);
             let prefill = step.prefill_tokens >> dropped_bits << dropped_bits;

@@ -13,13 +13,9 @@ pub struct Axis {
 
 impl Axis {
     /// The shortest scale that holds `values`, in six steps or fewer.
-    pub fn covering(
-        values: impl Iterator<Item = f64>,
-        least_step: f64,
-        pixels: Range<f64>,
-    ) -> Self {
-        let most = values.fold(least_step, f64::max);
-        let rough = (most / 6.0).max(least_step);
+    pub fn covering(values: impl Iterator<Item = f64>, min_step: f64, pixels: Range<f64>) -> Self {
+        let most = values.fold(min_step, f64::max);
+        let rough = (most / 6.0).max(min_step);
         let power = 10_f64.powf(rough.log10().floor());
         let round = [1.0, 2.0, 5.0].into_iter().find(|round| round * power >= rough);
         let step = power * round.unwrap_or(10.0);

@@ -16,9 +16,9 @@ pub fn hits(out: &mut Section, caches: &[Series<Summary>]) {
     let mut totals = Table::new(&["trace"], &columns);
     let columns = ["requests", "prompt p50", "TTFT p50", "p90", "p99"];
     let mut bands = Table::new(&["trace", "cached share"], &columns);
-    let x_label = "share of the prompt that was cached";
-    let mut plot =
-        Plot::new("Median TTFT by cached share", x_label, "ms").with_categories(HIT_SHARES);
+    let plot =
+        Plot::new("Median TTFT by cached share", "share of the prompt that was cached", "ms");
+    let mut plot = plot.with_categories(HIT_SHARES);
     let traffics = caches.iter().flat_map(|Series { name: Name { label, .. }, data }| {
         [(label.clone(), &data.live), (format!("{label} (replayed)"), &data.replayed)]
     });
@@ -29,8 +29,8 @@ pub fn hits(out: &mut Section, caches: &[Series<Summary>]) {
         let mut bars = Vec::new();
         for (place, band) in traffic.by_hit_share.0.iter().enumerate() {
             let Some(lengths) = band.prompt_tokens.quantiles() else { continue };
-            let (labels, ttft_us) =
-                ([name.clone(), band.hit_share.to_owned()], band.ttft_us.quantiles());
+            let labels = [name.clone(), band.hit_share.to_owned()];
+            let ttft_us = band.ttft_us.quantiles();
             bands.push(chain!(
                 labels,
                 [band.requests, lengths.p50].map(count),

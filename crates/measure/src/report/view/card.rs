@@ -26,8 +26,8 @@ pub fn html(server: &Server) -> String {
     let cached = ("cached", CACHED_COLOUR, server.hit_rate.unwrap_or_default());
     let (mut bar, mut legend) = (String::new(), String::new());
     for (name, colour, share) in chain!([cached], parts) {
-        let (style, share) =
-            (format!("width:{:.2}%;background:{colour}", share * 100.0), percent(share));
+        let style = format!("width:{:.2}%;background:{colour}", share * 100.0);
+        let share = percent(share);
         bar += &format!(r#"<i style="{style}" title="{name}: {share}"></i>"#);
         legend += &format!(r#"<li><i style="background:{colour}"></i>{name} <b>{share}</b>"#);
     }

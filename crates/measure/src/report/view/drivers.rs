@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 
 use super::plot::{Mark, Plot};
 use super::{Section, cell, time_cells};
@@ -87,7 +87,7 @@ pub fn sweeps(out: &mut Section, sweeps: &[Series<sweeps::Summary>]) {
                 let middle = (bin.req_id_from as f64).midpoint(bin.req_id_to as f64);
                 Some((middle, times(&bin.latency).quantiles()?))
             });
-            plot.draw_quantiles((index, &sweep.name.label), bins);
+            plot.draw_quantiles((index, &sweep.name.label), &bins.collect_vec());
         }
         plot
     };

@@ -93,12 +93,7 @@ impl Plot {
     }
 
     /// Draws p50, p90 and p99 of times in microseconds, on an axis in milliseconds.
-    pub fn draw_quantiles(
-        &mut self,
-        subject: Subject,
-        bins: impl Iterator<Item = (f64, Quantiles)>,
-    ) {
-        let bins = Vec::from_iter(bins);
+    pub fn draw_quantiles(&mut self, subject: Subject, bins: &[(f64, Quantiles)]) {
         for (index, mark) in [Mark::Line, Mark::Dashes, Mark::Dots].into_iter().enumerate() {
             let points = bins.iter().map(|(x, times)| (*x, times.values()[index] as f64 / 1e3));
             self.draw(subject, mark, points);

@@ -153,7 +153,7 @@ fn phase_plot(engines: &[Series<steps::Summary>], batch: Batch, phase: Phase) ->
             let middle = (bin.cache_size_from as f64).midpoint(bin.cache_size_to as f64);
             Some((middle, bin.times.steady_us[phase]?))
         });
-        plot.draw_quantiles((index, &name.label), bins);
+        plot.draw_quantiles((index, &name.label), &bins.collect_vec());
     }
     plot
 }
