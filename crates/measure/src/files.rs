@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use common::{Error, Result};
 
-/// The `version` of every row that the drivers write, and the newest that the report reads.
+/// The `version` of every row that `sweep` and `probe` write, and the newest that `report` reads.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// A JSON error about one line, without serde's "line 1", which would contradict the real number.
@@ -16,7 +16,7 @@ pub fn line_error(error: &serde_json::Error) -> String {
     error.to_string().replace(" at line 1 column ", " at column ")
 }
 
-/// Refuses a path that is taken, so that a long run fails before it starts.
+/// Refuses a path that exists, so that a long run fails before it starts.
 pub fn ensure_absent(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
         Ok(_) => Err(Error::invalid(format!(
@@ -36,7 +36,6 @@ impl RowWriter {
         Self::open(path, OpenOptions::new().write(true).create_new(true))
     }
 
-    /// Opens the file to add rows to those it may have.
     pub fn append(path: &Path) -> Result<Self> {
         Self::open(path, OpenOptions::new().append(true).create(true))
     }

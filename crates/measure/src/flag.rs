@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use clap::builder::RangedU64ValueParser;
 use serde_json::{Map, Value};
 
-/// The longest prompt or answer that a driver asks for.
+/// The longest prompt or answer that `sweep` and `probe` ask for.
 pub const MAX_TOKENS: u64 = 500_000;
 
 /// A week: longer than any experiment, and far from overflowing a count of nanoseconds.
@@ -25,18 +25,15 @@ pub fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String
     }
 }
 
-/// A length of time in seconds.
 pub fn seconds(text: &str) -> Result<Duration, String> {
     number(0.001..=MAX_SECONDS)(text).map(Duration::from_secs_f64)
 }
 
-/// A moment in UTC.
 pub fn utc_time(text: &str) -> Result<SystemTime, String> {
     humantime::parse_rfc3339_weak(text)
         .map_err(|_| "expected a UTC time such as 2030-01-31T18:00:00Z".to_owned())
 }
 
-/// A JSON object.
 pub fn json_object(text: &str) -> Result<Map<String, Value>, String> {
     serde_json::from_str(text)
         .map_err(|error| format!(r#"expected a JSON object such as '{{"key": 1}}': {error}"#))

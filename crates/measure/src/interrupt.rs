@@ -1,4 +1,4 @@
-//! Ctrl-C.
+//! Stopping cleanly on Ctrl-C.
 //!
 //! Network calls block on other threads while the main thread, the only one that writes files,
 //! waits here. So a run stops at once, and never in the middle of a row.

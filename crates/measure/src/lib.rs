@@ -1,13 +1,15 @@
 //! Experiments on a running server, and the report made from their logs.
 //!
-//! Nothing here knows about patching: the drivers speak HTTP, and the report reads JSON Lines.
+//! Nothing here knows about patching: `sweep` and `probe` speak HTTP, and `report` reads JSON
+//! Lines. A "recorder" is a patch that makes vLLM write a step log or a cache trace. The "readiness
+//! gate" is a patch that replays saved requests to warm the cache before clients are let in.
 
 mod clock;
 mod files;
+mod findings;
 mod flag;
 mod interrupt;
 mod probe;
-mod remarks;
 mod report;
 mod server;
 mod sweep;
@@ -18,7 +20,6 @@ use serde::Serialize;
 
 use common::{Error, Output, Result, console};
 
-/// The commands that measure.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Fill a server's prefix cache with unique requests, to see what a full cache costs
@@ -43,18 +44,18 @@ impl Command {
 }
 
 /// What a command has to show. A run that fails part way has a result as well as an error.
-struct Measured<T> {
+struct CommandResult<T> {
     json: T,
-    /// The result, for people. It may be empty.
+    /// What is printed without `--json`. It may be empty.
     text: String,
     error: Option<Error>,
 }
 
-impl<T: Serialize> Measured<T> {
+impl<T: Serialize> CommandResult<T> {
     fn show(self, output: Output) -> Result<ExitCode> {
         let is_quiet = output.json || self.text.is_empty();
         let printed = if is_quiet { Ok(()) } else { console::print(self.text + "\n") };
-        let (findings, json) = (remarks::all(), files::versioned(self.json));
+        let (findings, json) = (findings::all(), files::versioned(self.json));
         match self.error {
             None => output.show(&findings, json, || printed),
             Some(error) => Ok(output.fail(&error, &findings, json)),

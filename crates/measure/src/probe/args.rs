@@ -9,7 +9,6 @@ use serde_json::{Map, Value};
 use crate::{files, flag, server};
 use common::{Error, Result};
 
-/// The end of `--help`.
 pub const EXAMPLES: &str = "\
 Examples:
   vllm-patch probe --contexts 131072 250000 --corpus books.jsonl
@@ -17,7 +16,7 @@ Examples:
   vllm-patch probe --contexts 1024 --partial-suffix 512 --output-tokens 16 --hit-slack 128 \\
       --corpus docs/*.md --output small.jsonl --execute";
 
-/// Request fields that would change the prompt or the measurement behind the probe's back.
+/// Fields that `--sampling` may not set, as they would change the prompt or the measurement.
 const RESERVED_FIELDS: [&str; 9] = [
     "model",
     "messages",

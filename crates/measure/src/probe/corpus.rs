@@ -6,18 +6,17 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{files, remarks};
+use crate::{files, findings};
 use common::{Error, Result, Sha256, read_text};
 
 /// The corpus is held in memory. The longest prompt needs about a hundredth of this.
 pub const MAX_BYTES: usize = 256 << 20;
 
-/// What stands between two documents in a prompt.
 const SEPARATOR: &str = "\n\n";
 
 /// The distinct documents of all the corpus files.
 pub struct Corpus {
-    /// By their hashes, so that a document given twice is never repeated in a prompt.
+    /// Keyed by hash, so that a document given twice is never repeated in a prompt.
     documents: BTreeMap<Sha256, String>,
     pub files: Vec<CorpusFile>,
 }
@@ -27,7 +26,7 @@ pub struct Corpus {
 pub struct CorpusFile {
     name: String,
     documents: usize,
-    /// Of the documents and not the bytes, so that line ends and encoding do not change it.
+    /// The hash of the documents and not of the file, so line ends and encoding do not change it.
     sha256: Sha256,
 }
 
@@ -56,7 +55,7 @@ impl Corpus {
             return Err(Error::invalid("the corpus has no text"));
         }
         if let repeats @ 1.. = read - corpus.documents.len() {
-            remarks::note("repeats", format!("left out {repeats} of {read} documents as repeats"));
+            findings::note("repeats", format!("left out {repeats} of {read} documents as repeats"));
         }
         Ok(corpus)
     }
@@ -71,7 +70,7 @@ impl Corpus {
     }
 }
 
-/// The rows of a JSON Lines file, or the whole of any other.
+/// Each row of a JSON Lines file is a document. Any other file is one document.
 fn read_documents(path: &Path) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Row {

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use common::{Error, Result};
 
-/// What closes the gap between a cut and its target. It is one token in common tokenizers.
+/// A pad is appended to reach the exact length. It is one token in common tokenizers.
 const PAD: &str = " x";
 
-/// The most pads in a prompt.
 const MAX_PADS: u64 = 31;
 
 /// The first guess at the text's density. Later guesses use what was measured.
@@ -16,7 +15,7 @@ const BYTES_PER_TOKEN: usize = 4;
 /// Asks how many tokens a prompt has.
 type CountTokens<'a> = dyn FnMut(&str) -> Result<u64> + 'a;
 
-/// A prompt, as a recipe that holds none of its text.
+/// How to rebuild a prompt from the corpus. It holds none of the text.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cut {
     /// How many bytes of the shuffled corpus it starts with.
@@ -25,9 +24,9 @@ pub struct Cut {
     pub pads: u64,
 }
 
-/// A cut with no pads, and its count.
+/// A cut with no pads, and its count of tokens.
 #[derive(Clone, Copy)]
-struct Point {
+struct CountedCut {
     bytes: usize,
     tokens: u64,
 }
@@ -48,7 +47,7 @@ impl Cut {
                 return Ok(cut);
             }
             let bytes = text.floor_char_boundary(point.bytes - 1);
-            point = Point { bytes, tokens: count(&text[..bytes])? };
+            point = CountedCut { bytes, tokens: count(&text[..bytes])? };
         }
         Err(Error::refused(format!(
             "no cut of the corpus with up to {MAX_PADS} pads has exactly {target} tokens; try another --seed"
@@ -56,32 +55,32 @@ impl Cut {
     }
 }
 
-/// The cut at `point` with as many pads as make `target` tokens, if any number does.
-fn padded(text: &str, point: Point, target: u64, count: &mut CountTokens) -> Result<Option<Cut>> {
-    let cut = |pads| Cut { bytes: point.bytes, pads };
+/// The cut `at` with as many pads as make `target` tokens, if any number does.
+fn padded(text: &str, at: CountedCut, target: u64, count: &mut CountTokens) -> Result<Option<Cut>> {
+    let cut = |pads| Cut { bytes: at.bytes, pads };
     let mut count = |pads| count(&cut(pads).apply(text).expect("the cut is of this text"));
-    let Some(missing @ 1..) = target.checked_sub(point.tokens) else {
-        return Ok((point.tokens == target).then(|| cut(0)));
+    let Some(missing @ 1..) = target.checked_sub(at.tokens) else {
+        return Ok((at.tokens == target).then(|| cut(0)));
     };
     let counted = count(missing)?;
     // In a tokenizer with a small vocabulary, a pad is several tokens.
-    let per_pad = counted.saturating_sub(point.tokens) / missing;
+    let per_pad = counted.saturating_sub(at.tokens) / missing;
     let pads = missing / per_pad.max(1);
     let is_exact = counted == target || (per_pad > 1 && count(pads)? == target);
     Ok(is_exact.then(|| cut(pads)))
 }
 
-/// Finds a cut just short of `target`, in few counts: one of 500,000 tokens takes about a second.
-fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<Point> {
-    let mut below = Point { bytes: 0, tokens: count("")? };
+/// Finds a cut just short of `target` with few counts, as counting 500,000 tokens takes a second.
+fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<CountedCut> {
+    let mut below = CountedCut { bytes: 0, tokens: count("")? };
     if below.tokens >= target {
         return Err(Error::invalid(format!(
             "a prompt of {target} tokens has no room for text: the chat template alone has {}",
             below.tokens
         )));
     }
-    let mut above: Option<Point> = None;
-    // Pads are filler, so they are kept under a hundredth of the prompt when text can do.
+    let mut above: Option<CountedCut> = None;
+    // Pads are not real text, so they are kept under a hundredth of the prompt where possible.
     let near_enough = MAX_PADS.min(target / 100);
     for round in 0.. {
         let missing = (target - below.tokens) as f64;
@@ -91,7 +90,7 @@ fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<Point> {
             None => {
                 missing * below.bytes as f64 / below.tokens.max(1) as f64 * 2f64.powi(round - 1)
             }
-            // Interpolation can creep where the density changes. Halving every third time cannot.
+            // Interpolation is slow where the density changes, so every third round bisects.
             Some(above) if round % 3 == 0 => (above.bytes - below.bytes) as f64 / 2.0,
             Some(above) => {
                 missing * (above.bytes - below.bytes) as f64 / (above.tokens - below.tokens) as f64
@@ -105,7 +104,7 @@ fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<Point> {
         if above.is_some_and(|above| bytes >= above.bytes) {
             break;
         }
-        let point = Point { bytes, tokens: count(&text[..bytes])? };
+        let point = CountedCut { bytes, tokens: count(&text[..bytes])? };
         if point.tokens > target {
             above = Some(point);
         } else if bytes == text.len() && point.tokens < target {

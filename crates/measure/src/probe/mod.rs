@@ -19,25 +19,25 @@ use serde::Serialize;
 
 pub use self::args::{Args, EXAMPLES};
 use self::corpus::Corpus;
-use self::plan::{Plan, Step};
+use self::plan::{Plan, PlannedRequest};
 use self::prompts::{EarlierCuts, Prompts};
-use self::rows::{Identity, Request};
+use self::rows::{Identity, ProbeRow};
 use self::session::Session;
 use super::server::Server;
-use super::{Measured, clock, interrupt, remarks};
+use super::{CommandResult, clock, findings, interrupt};
 use common::table::{Table, count, duration};
 use common::{Error, Output, Result, console};
 
 /// The output of `--json`.
 #[derive(Serialize)]
-pub struct Probed {
+pub struct ProbeOutput {
     executed: bool,
-    plan: Vec<Step>,
-    requests: Vec<Request>,
+    plan: Vec<PlannedRequest>,
+    requests: Vec<ProbeRow>,
 }
 
 /// Prints the plan, and with `--execute` carries it out.
-pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
+pub(super) fn run(args: &Args, output: Output) -> Result<CommandResult<ProbeOutput>> {
     // Everything that needs no server is checked first, and in a dry run too.
     let url = args.server.base_url()?;
     let plan = Plan::new(args)?;
@@ -53,38 +53,38 @@ pub(super) fn run(args: &Args, output: Output) -> Result<Measured<Probed>> {
         Some(output) if args.execute => {
             args.check_deadline()?;
             let server = args.server.connect(args.chat_template_kwargs.clone())?.on_one_engine()?;
-            let identity = identify(&server, args, &plan, &corpus)?;
+            let identity = identity_row(&server, args, &plan, &corpus)?;
             let prompts = Prompts::cut(&server, args, &plan, &corpus, earlier.as_ref())?;
             interrupt::catch()?;
             Session::start(&server, args, prompts, output, identity)?.run(&plan, &mut done)
         }
         _ => {
             let message = format!("nothing was sent; add --execute to run this plan on {url}");
-            remarks::note("dry-run", message);
+            findings::note("dry-run", message);
             Ok(())
         }
     };
-    Ok(Measured {
+    Ok(CommandResult {
         text: if done.is_empty() { String::new() } else { format!("\n{}", results(&done)) },
-        json: Probed { executed: args.execute, plan: plan.steps, requests: done },
+        json: ProbeOutput { executed: args.execute, plan: plan.requests, requests: done },
         error: outcome.err(),
     })
 }
 
-/// Checks that the server is the one the plan needs, and describes the run.
-fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
+/// Checks that the plan fits the server's `max_model_len`, and builds the output's first row.
+fn identity_row(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
     let max_model_len = server.tokenize("x")?.max_model_len;
     if let Some(cap) = args.cap.filter(|&cap| cap != max_model_len) {
         return Err(Error::refused(format!(
             "the server's max_model_len is {max_model_len}, not the {cap} that --cap expects"
         )));
     }
-    let is_too_long = |step: &&Step| step.prompt_tokens + step.max_tokens > max_model_len;
-    if let Some(step) = plan.steps.iter().find(is_too_long) {
+    let is_too_long = |each: &&PlannedRequest| each.prompt_tokens + each.max_tokens > max_model_len;
+    if let Some(request) = plan.requests.iter().find(is_too_long) {
         return Err(Error::refused(format!(
             "a context of {} and {} output tokens exceed the server's max_model_len of \
              {max_model_len}; lower --contexts or --output-tokens",
-            step.context_tokens, args.output_tokens
+            request.context_tokens, args.output_tokens
         )));
     }
     Ok(Identity {
@@ -94,7 +94,7 @@ fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Resul
         seed: args.seed,
         corpus: corpus.files.clone(),
         trace_run: args.trace_run.clone(),
-        planned_requests: plan.steps.len(),
+        planned_requests: plan.requests.len(),
         partial_suffix: args.partial_suffix,
         output_tokens: args.output_tokens,
         hit_slack: args.hit_slack,
@@ -104,14 +104,14 @@ fn identify(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Resul
     })
 }
 
-fn results(done: &[Request]) -> Table {
+fn results(done: &[ProbeRow]) -> Table {
     let columns = ["context", "rep", "cached", "uncached", "TTFT", "total"];
     let mut table = Table::new(&["kind"], &columns);
-    for row in done.iter().filter(|row| row.step.kind.is_measured()) {
+    for row in done.iter().filter(|row| row.request.kind.is_measured()) {
         let counts =
-            [row.step.context_tokens, row.step.rep, row.cached_tokens, row.uncached_tokens];
+            [row.request.context_tokens, row.request.rep, row.cached_tokens, row.uncached_tokens];
         let times = [duration(row.ttft_s), duration(row.total_s)];
-        table.push(chain!([row.step.kind.to_string()], counts.map(count), times));
+        table.push(chain!([row.request.kind.to_string()], counts.map(count), times));
     }
     table
 }

@@ -13,13 +13,13 @@ use common::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// Takes the cost of first use, so that no measurement does.
+    /// Pays the server's first-request costs, so that no measured request does.
     Warmup,
     /// Puts a prefix in the cache for the next request.
     Prime,
     /// Repeats a request, to learn whether the server reports cache hits at all.
     Recheck,
-    /// Showed that `/tokenize` counts a chat wrongly, so the plan began again with other cuts.
+    /// A first request that `/tokenize` had counted wrongly, so all prompts were cut again.
     Recount,
     /// Measured, with nothing cached.
     Cold,
@@ -35,7 +35,7 @@ impl Kind {
         matches!(self, Self::Cold | Self::Full | Self::Partial)
     }
 
-    /// Whether the plan has such requests. The others are added as the server's answers call for.
+    /// Whether the plan has such requests. The others are added because of the server's answers.
     pub fn is_planned(self) -> bool {
         !matches!(self, Self::Recheck | Self::Recount)
     }
@@ -48,9 +48,8 @@ impl fmt::Display for Kind {
     }
 }
 
-/// One request of the plan.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Step {
+pub struct PlannedRequest {
     pub kind: Kind,
     /// The case that it belongs to, such as `partial-131072-r1`. A case has one cache salt.
     pub case: String,
@@ -65,9 +64,9 @@ pub struct Step {
     pub max_tokens: u64,
 }
 
-impl Step {
-    /// Says what is wrong, if a hit of `cached` tokens means that this was not the case it claims.
-    pub fn judge_hit(&self, cached: u64, slack: u64) -> Option<String> {
+impl PlannedRequest {
+    /// Says what is wrong, if a hit of `cached` tokens is not what this request should have found.
+    pub fn check_hit(&self, cached: u64, slack: u64) -> Option<String> {
         let primed = self.primed_tokens;
         if primed == 0 && cached > 0 {
             Some(format!(
@@ -75,7 +74,7 @@ impl Step {
                  --cache-salt-prefix before, or it ignores cache_salt"
             ))
         } else if primed > 0 && cached == 0 {
-            // Never within the slack: a default slack is longer than a small model's prompts.
+            // No hit is never within the slack, whose default is more than a small model's prompts.
             Some(format!(
                 "none of the {primed} primed tokens was cached; the server needs \
                  --enable-prefix-caching, and a cache that holds the whole prompt"
@@ -92,11 +91,11 @@ impl Step {
 
 /// Every request, in the order sent.
 pub struct Plan {
-    pub steps: Vec<Step>,
+    pub requests: Vec<PlannedRequest>,
 }
 
 impl Plan {
-    /// Lays out the cases. Repetitions are outermost, so that a server's drift touches all alike.
+    /// Repetitions are the outer loop, so a drift in the server's speed affects all cases alike.
     pub fn new(args: &Args) -> Result<Self> {
         let shortest = args.contexts.iter().copied().min().expect("clap requires a context");
         if args.modes.contains(&Mode::Partial) && shortest <= args.partial_suffix {
@@ -106,7 +105,7 @@ impl Plan {
                 args.partial_suffix
             )));
         }
-        let measured = |kind, context, rep, primed_tokens| Step {
+        let measured = |kind, context, rep, primed_tokens| PlannedRequest {
             kind,
             case: format!("{kind}-{context}-r{rep}"),
             context_tokens: context,
@@ -115,7 +114,8 @@ impl Plan {
             primed_tokens,
             max_tokens: args.output_tokens,
         };
-        let mut steps = Vec::from_iter(args.warmup.then(|| measured(Kind::Warmup, shortest, 1, 0)));
+        let warmup = args.warmup.then(|| measured(Kind::Warmup, shortest, 1, 0));
+        let mut requests = Vec::from_iter(warmup);
         // A case that is given twice runs once, because it would hit its own first run.
         let (contexts, modes) = (args.contexts.iter().unique(), args.modes.iter().unique());
         for (rep, &context, mode) in iproduct!(1..=args.reps, contexts, modes) {
@@ -126,33 +126,33 @@ impl Plan {
             };
             if primed > 0 {
                 let case = measured(kind, context, rep, 0);
-                steps.push(Step {
+                requests.push(PlannedRequest {
                     kind: Kind::Prime,
                     prompt_tokens: primed,
                     max_tokens: 1,
                     ..case
                 });
             }
-            steps.push(measured(kind, context, rep, primed));
+            requests.push(measured(kind, context, rep, primed));
         }
-        Ok(Self { steps })
+        Ok(Self { requests })
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut table = Table::new(&["case", "request"], &["prompt", "primed", "max output"]);
-        for step in &self.steps {
-            let tokens = [step.prompt_tokens, step.primed_tokens, step.max_tokens].map(count);
-            table.push(chain!([step.case.clone(), step.kind.to_string()], tokens));
+        for request in &self.requests {
+            let tokens = [request.prompt_tokens, request.primed_tokens, request.max_tokens];
+            table.push(chain!([request.case.clone(), request.kind.to_string()], tokens.map(count)));
         }
-        let total = |tokens: fn(&Step) -> u64| count(self.steps.iter().map(tokens).sum());
+        let requests = self.requests.iter();
         write!(
             out,
             "Plan: {} requests, about {} tokens to prefill and at most {} to generate\n{table}",
-            self.steps.len(),
-            total(|step| step.prompt_tokens - step.primed_tokens),
-            total(|step| step.max_tokens),
+            requests.len(),
+            count(requests.clone().map(|each| each.prompt_tokens - each.primed_tokens).sum()),
+            count(requests.map(|each| each.max_tokens).sum()),
         )
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::args::Args;
 use super::corpus::{Corpus, MAX_BYTES};
 use super::cut::Cut;
-use super::plan::{Kind, Plan, Step};
-use super::rows::Request;
+use super::plan::{Kind, Plan, PlannedRequest};
+use super::rows::ProbeRow;
 use crate::files;
 use crate::server::Server;
 use common::console::Progress;
@@ -16,8 +16,8 @@ use common::{Error, Result, Sha256, read_text};
 /// A repetition and a length in tokens. The modes share prompts, so they differ only in the hit.
 type Key = (u64, u64);
 
-fn key(step: &Step) -> Key {
-    (step.rep, step.prompt_tokens)
+fn key(request: &PlannedRequest) -> Key {
+    (request.rep, request.prompt_tokens)
 }
 
 /// A prompt that the server has counted.
@@ -38,7 +38,7 @@ pub struct Prompts<'a> {
 }
 
 impl<'a> Prompts<'a> {
-    /// Makes them all before any is sent, so that a short corpus wastes no GPU time.
+    /// Cuts all prompts before any is sent, so that a corpus that is too short wastes no GPU time.
     pub fn cut(
         server: &'a Server,
         args: &'a Args,
@@ -52,15 +52,14 @@ impl<'a> Prompts<'a> {
         Ok(prompts)
     }
 
-    /// Cuts them all again, for a chat route that counts `more` tokens than was thought.
+    /// Cuts all prompts again, because the chat route counts `more` tokens than was assumed.
     pub fn cut_again(&mut self, plan: &Plan, more: i64) -> Result<()> {
         self.tokenize_offset += more;
         self.make_all(plan, None)
     }
 
-    /// The prompt of one of the plan's steps.
-    pub fn of(&self, step: &Step) -> &Prompt {
-        &self.by_key[&key(step)]
+    pub fn of(&self, request: &PlannedRequest) -> &Prompt {
+        &self.by_key[&key(request)]
     }
 
     fn make_all(&mut self, plan: &Plan, earlier: Option<&EarlierCuts>) -> Result<()> {
@@ -69,7 +68,7 @@ impl<'a> Prompts<'a> {
             args.check_deadline()?;
             Ok(server.tokenize(prompt)?.count.saturating_add_signed(tokenize_offset))
         };
-        let keys: BTreeSet<Key> = plan.steps.iter().map(key).collect();
+        let keys: BTreeSet<Key> = plan.requests.iter().map(key).collect();
         let mut progress = Progress::new("cutting", keys.len() as u64);
         self.by_key.clear();
         for rep in 1..=args.reps {
@@ -105,10 +104,10 @@ impl EarlierCuts {
             if line.trim().is_empty() || line.contains(r#""identity""#) {
                 continue;
             }
-            match serde_json::from_str::<Request>(line.trim_end()) {
-                Ok(row) if row.step.kind == Kind::Recount => {}
+            match serde_json::from_str::<ProbeRow>(line.trim_end()) {
+                Ok(row) if row.request.kind == Kind::Recount => {}
                 Ok(row) => {
-                    cuts.insert(key(&row.step), (row.cut, row.prompt_sha256));
+                    cuts.insert(key(&row.request), (row.cut, row.prompt_sha256));
                     tokenize_offset = row.tokenize_offset;
                 }
                 // A killed run may end in half a row. If its cut is needed, that is reported.
@@ -124,7 +123,7 @@ impl EarlierCuts {
         Ok(Self { path: path.to_owned(), cuts, tokenize_offset })
     }
 
-    /// Trusts nothing: the text must hash as it did, and the server must count it as it did.
+    /// Rebuilds a prompt, and checks that its hash and its count of tokens are still the same.
     fn rebuild(&self, key: Key, text: &str, count: impl Fn(&str) -> Result<u64>) -> Result<Prompt> {
         let (path, (rep, tokens)) = (self.path.display(), key);
         let which = format!("{tokens} tokens for repetition {rep}");

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::corpus::CorpusFile;
 use super::cut::Cut;
 pub use super::plan::Kind;
-use super::plan::Step;
+use super::plan::PlannedRequest;
 use common::Sha256;
 
 /// The first row of the output: what two runs must share to be compared.
@@ -20,7 +20,7 @@ pub struct Identity {
     pub seed: u64,
     pub corpus: Vec<CorpusFile>,
     pub trace_run: Option<String>,
-    /// The requests in the plan, so that a run that stopped early can be told.
+    /// The number of requests in the plan, which shows whether a run stopped early.
     pub planned_requests: usize,
     pub partial_suffix: u64,
     pub output_tokens: u64,
@@ -34,9 +34,9 @@ pub struct Identity {
 
 /// A request that was answered. Times ending in `_s` are seconds after it was sent.
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct ProbeRow {
     #[serde(flatten)]
-    pub step: Step,
+    pub request: PlannedRequest,
     /// How its prompt is made from the shuffled corpus.
     pub cut: Cut,
     /// What the chat route counts in a prompt beyond what `/tokenize` does.
@@ -66,7 +66,7 @@ pub struct Request {
     pub failed_check: Option<String>,
 }
 
-/// A line of the ledger.
+/// A line of the `--ledger` file.
 #[derive(Serialize)]
 pub struct LedgerEntry<'a> {
     pub event: Event,
@@ -81,7 +81,6 @@ pub struct LedgerEntry<'a> {
     pub error: Option<&'a str>,
 }
 
-/// The moments in a request's life.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -89,7 +88,7 @@ pub enum Event {
     Sent,
     /// The response's headers arrived.
     Opened,
-    /// The stream ended whole.
+    /// The stream ended normally.
     Completed,
     /// It was refused, broke off, or was interrupted.
     Failed,

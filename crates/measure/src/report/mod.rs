@@ -25,12 +25,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use self::cache::RequestId;
-use self::read::{LogFile, Scan};
+use self::read::{FileScan, LogFile};
 use self::tally::{Report, Tallies};
-use super::{Measured, flag, remarks};
+use super::{CommandResult, findings, flag};
 use common::{Error, Result};
 
-/// The end of `--help`.
 pub const EXAMPLES: &str = "\
 Examples:
   vllm-patch report steps.jsonl trace.jsonl
@@ -39,7 +38,6 @@ Examples:
   vllm-patch report trace.jsonl --capacity 40000 80000 --json
   docker logs vllm 2>&1 | vllm-patch report -";
 
-/// The flags of `report`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Logs, plain or in gzip or zstd; folders of them; a container's log; or - for stdin
@@ -58,8 +56,8 @@ pub struct Args {
 
 /// Reads the logs and makes the report.
 ///
-/// Bad rows do not withhold what the good ones say, but they do fail the command.
-pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
+/// Bad rows fail the command, but the good rows are still reported.
+pub(super) fn run(args: &Args) -> Result<CommandResult<Report>> {
     args.html.as_deref().map_or(Ok(()), ensure_replaceable)?;
     let mut tallies = Tallies::new(args.request.clone());
     let files = read_all(LogFile::find(&args.paths)?, &mut tallies)?;
@@ -67,7 +65,7 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     let report = tallies.into_report(files, &args.capacity);
     let sections = view::sections(&report);
     if sections.is_empty() {
-        let cause = report.files.iter().find_map(Scan::first_complaint);
+        let cause = report.files.iter().find_map(FileScan::first_problem);
         return Err(Error::invalid(format!(
             "found no rows of a step log, a cache trace, a sweep or a probe{}",
             cause.map(|cause| format!("; {cause}")).unwrap_or_default()
@@ -84,28 +82,28 @@ pub(super) fn run(args: &Args) -> Result<Measured<Report>> {
     if let Some(path) = &args.html {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         fs_err::write(path, view::page(&sections, &report.files))?;
-        remarks::note("written", format_args!("wrote {}", path.display()));
+        findings::note("written", format_args!("wrote {}", path.display()));
     }
     let error = (bad_rows > 0)
         .then(|| Error::invalid(format!("bad rows were left out of this report: {bad_rows}")));
     // The request's section is the first, and the rest would scroll it away.
     let shown = if args.request.is_some() { &sections[..1] } else { &sections };
-    Ok(Measured { json: report, text: view::terminal(shown), error })
+    Ok(CommandResult { json: report, text: view::terminal(shown), error })
 }
 
-/// Reads the parts of a rotated step log oldest first, and returns the scans in the order of `logs`.
-fn read_all(mut logs: Vec<LogFile>, tallies: &mut Tallies) -> Result<Vec<Scan>> {
+/// Reads the parts of a rotated step log oldest first. The scans are in the order of `logs`.
+fn read_all(mut logs: Vec<LogFile>, tallies: &mut Tallies) -> Result<Vec<FileScan>> {
     logs.sort_by_cached_key(LogFile::first_step_ns);
     let mut scans = BTreeMap::new();
     for log in logs {
-        let scan = log.scan(|found| tallies.add(&log, found))?;
+        let scan = log.scan(u64::MAX, |found| tallies.add(&log, found))?;
         scan.announce();
         scans.insert(log.index, scan);
     }
     Ok(scans.into_values().collect())
 }
 
-/// Lets `--html` replace an earlier page and nothing else: `--html *.jsonl` must not eat a log.
+/// Lets `--html` replace only an earlier page, so that `--html *.jsonl` cannot overwrite a log.
 fn ensure_replaceable(path: &Path) -> Result<()> {
     if !path.is_file() {
         return Ok(());

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::read::ProbeIdentity;
 use super::stats::median;
-use crate::probe::rows::{Event, Kind, Request};
+use crate::probe::rows::{Event, Kind, ProbeRow};
 use crate::server::Failure;
 
 /// One probe's output.
@@ -14,9 +14,9 @@ use crate::server::Failure;
 pub struct Summary {
     pub model: Option<String>,
     pub planned_requests: u64,
-    /// Those that were answered and passed their checks.
+    /// The requests that were answered and passed their checks.
     pub passed_requests: u64,
-    /// The check that failed. Its request is in no figure.
+    /// The check that failed. Its request is left out of every figure.
     pub failed_check: Option<String>,
     pub cases: Vec<Case>,
 }
@@ -30,7 +30,7 @@ pub struct Case {
     pub cached_tokens: Option<f64>,
     pub ttft_s: Option<f64>,
     pub total_s: Option<f64>,
-    /// The cold TTFT at this context, over this one.
+    /// The cold TTFT at this context, divided by this case's.
     pub ttft_speedup: Option<f64>,
 }
 
@@ -53,19 +53,19 @@ impl Tally {
         self.summary.planned_requests += u64::from(identity.planned_requests);
     }
 
-    pub fn add(&mut self, row: &Request) {
-        let Request { step, cached_tokens, ttft_s, total_s, failed_check, .. } = row;
-        // Earlier releases of the probe went on after a request that the server gave up.
-        let given_up = row.finish_reason.as_deref().and_then(Failure::of_finish_reason);
-        if let Some(problem) = failed_check.clone().or(given_up.as_ref().map(Failure::to_string)) {
-            self.summary.failed_check = Some(format!("{}: {problem}", step.case));
+    pub fn add(&mut self, row: &ProbeRow) {
+        let ProbeRow { request, cached_tokens, ttft_s, total_s, failed_check, .. } = row;
+        // Earlier releases of the probe went on after a request that the server had aborted.
+        let aborted = row.finish_reason.as_deref().and_then(Failure::of_finish_reason);
+        if let Some(problem) = failed_check.clone().or(aborted.as_ref().map(Failure::to_string)) {
+            self.summary.failed_check = Some(format!("{}: {problem}", request.case));
             return;
         }
-        self.summary.passed_requests += u64::from(step.kind.is_planned());
-        if step.kind.is_measured() {
+        self.summary.passed_requests += u64::from(request.kind.is_planned());
+        if request.kind.is_measured() {
             let measurement =
                 Measurement { cached_tokens: *cached_tokens, ttft_s: *ttft_s, total_s: *total_s };
-            self.cases.entry((step.context_tokens, step.kind)).or_default().push(measurement);
+            self.cases.entry((request.context_tokens, request.kind)).or_default().push(measurement);
         }
     }
 

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::read::{HexId, LogFile, Taken};
-use super::repeats::Seen;
+use super::read::{HexId, LogFile, Occurrence};
+use super::repeats::SeenRows;
 use common::{Error, Result};
 
 /// The most engines, workers or runs of one kind. Each has state of its own.
 const MAX_SERIES: usize = 1024;
 
-/// Who wrote some rows.
+/// The engine or worker process that wrote some rows. It is empty for `sweep` and `probe`.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Writer {
@@ -21,33 +21,31 @@ pub struct Writer {
     pub rank: Option<u64>,
 }
 
-/// Where a row comes from.
-pub struct Origin<'a> {
+pub struct RowOrigin<'a> {
     pub log: &'a LogFile,
     pub writer: Writer,
-    /// What tells it from its writer's other rows.
+    /// A number that none of the writer's other rows has.
     pub number: Option<u64>,
     pub text: &'a [u8],
 }
 
-/// The rows of one writer. Two are never mixed: they saw different caches.
+/// The rows of one writer. Two writers' rows are never mixed, because their caches differ.
 #[derive(Serialize)]
 pub struct Series<T> {
     #[serde(flatten)]
-    pub name: Name,
+    pub name: SeriesName,
     #[serde(flatten)]
     pub data: T,
 }
 
-/// Which series this is.
 #[derive(Serialize)]
-pub struct Name {
-    /// A short name that tells it from the others of its kind.
+pub struct SeriesName {
+    /// A short name that distinguishes it from the other series of its kind.
     pub label: String,
     /// The same without the data-parallel rank.
     #[serde(skip)]
     pub run: String,
-    /// Of `files`, the one with the shortest name, which is the one that the others rotate out of.
+    /// The shortest name in `files`. In a rotated log, that is the current file.
     file: String,
     /// Every file that has rows of it, in the order that they were read.
     files: Vec<String>,
@@ -57,10 +55,10 @@ pub struct Name {
     pub writer: Writer,
 }
 
-/// The tallies of one kind.
+/// The series of one kind of log.
 #[derive(Default)]
-pub struct Group<T> {
-    /// Which member takes a writer's rows in a file.
+pub struct SeriesSet<T> {
+    /// For a file's index and a writer, the index in `members`.
     places: BTreeMap<(usize, Writer), usize>,
     members: Vec<Member<T>>,
 }
@@ -69,27 +67,29 @@ pub struct Group<T> {
 struct Member<T> {
     writer: Writer,
     logs: Vec<LogFile>,
-    seen: Seen,
+    seen: SeenRows,
     tally: T,
 }
 
-impl<T: Default> Group<T> {
-    /// Lets `add` put a row in its writer's tally, unless it is there already.
-    pub fn take(&mut self, origin: &Origin, add: impl FnOnce(&mut T)) -> Result<Taken> {
+impl<T: Default> SeriesSet<T> {
+    /// Calls `add` with the tally of the row's writer, unless the row is a repeat.
+    pub fn take(&mut self, origin: &RowOrigin, add: impl FnOnce(&mut T)) -> Result<Occurrence> {
         let place = match self.places.get(&(origin.log.index, origin.writer)) {
             Some(&place) => place,
             None => self.find_place(origin)?,
         };
         let Member { seen, tally, .. } = &mut self.members[place];
         if origin.number.is_some_and(|number| !seen.insert(number, origin.text)) {
-            return Ok(Taken::Before);
+            return Ok(Occurrence::Repeat);
         }
         add(tally);
-        Ok(Taken::Now)
+        Ok(Occurrence::First)
     }
 
-    /// For a writer's first row in a file. A session is one process, whichever files it is in.
-    fn find_place(&mut self, &Origin { log, writer, number, text }: &Origin) -> Result<usize> {
+    /// Finds or starts the series for a writer's first row in a file. A session is one process, so
+    /// its rows are one series whichever files they are in.
+    fn find_place(&mut self, origin: &RowOrigin) -> Result<usize> {
+        let RowOrigin { log, writer, number, text } = *origin;
         let continues = |member: &Member<T>| {
             writer.session.is_some()
                 && member.writer == writer
@@ -125,7 +125,7 @@ impl<T> Member<T> {
         logs.min_by_key(|log| (log.label.len(), log.index)).expect("a member comes with a log")
     }
 
-    fn name(&self, all: &[Self]) -> Name {
+    fn name(&self, all: &[Self]) -> SeriesName {
         let (log, writer) = (self.main_log(), self.writer);
         let in_same_log = all.iter().filter(|other| other.main_log().index == log.index);
         let mut neighbours = in_same_log.map(|other| other.writer);
@@ -141,7 +141,7 @@ impl<T> Member<T> {
             _ => String::new(),
         };
         let path = |log: &LogFile| log.path.display().to_string();
-        Name {
+        SeriesName {
             label: format!("{}{rank}{session}", log.label),
             run: format!("{}{session}", log.label),
             file: path(log),

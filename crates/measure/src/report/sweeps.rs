@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::stats::{Bins, Histogram, Merge};
-use crate::sweep::rows::Request;
+use crate::sweep::rows::SweepRow;
 
 /// The most distinct `error` values that are told apart. A sweep writes a handful.
 const MAX_ERROR_KINDS: usize = 32;
@@ -13,7 +13,7 @@ const MAX_ERROR_KINDS: usize = 32;
 /// One sweep.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    /// Every arrival, dropped and failed ones too.
+    /// All requests, including the dropped and the failed ones.
     pub requests: u64,
     pub errors: BTreeMap<String, u64>,
     /// The most requests that an arrival found in flight.
@@ -35,7 +35,7 @@ pub struct Latency {
     pub time_per_token_us: Histogram,
 }
 
-/// A stretch of arrivals.
+/// The requests in one range of `req_id`.
 #[derive(Serialize)]
 pub struct Bin {
     pub req_id_from: u64,
@@ -52,7 +52,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, row: &Request) {
+    pub fn add(&mut self, row: &SweepRow) {
         let Summary { requests, errors, inflight_max, send_lateness_us, .. } = &mut self.summary;
         let micros = |start_ns: u64, end_ns: u64| end_ns.saturating_sub(start_ns) / 1000;
         *requests += 1;

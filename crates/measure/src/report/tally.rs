@@ -2,20 +2,20 @@
 
 use serde::Serialize;
 
-use super::read::{Found, LogFile, Row, Scan, Taken};
+use super::read::{FileScan, FoundRow, LogFile, Occurrence, Row};
 use super::repeats::fingerprint;
-use super::series::{Group, Origin, Series, Writer};
+use super::series::{RowOrigin, Series, SeriesSet, Writer};
 use super::{cache, probes, steps, sweeps, workers};
 use common::Result;
 
 /// Everything that the logs say. This is the output of `--json`.
 #[derive(Serialize)]
 pub struct Report {
-    pub files: Vec<Scan>,
+    pub files: Vec<FileScan>,
     pub engines: Vec<Series<steps::Summary>>,
     pub workers: Vec<Series<workers::Summary>>,
     #[serde(flatten)]
-    pub traces: cache::Findings,
+    pub traces: cache::TraceReport,
     pub sweeps: Vec<Series<sweeps::Summary>>,
     pub probes: Vec<Series<probes::Summary>>,
     pub ledgers: Vec<Series<probes::Ledger>>,
@@ -24,26 +24,27 @@ pub struct Report {
 /// The state of a report while rows stream in.
 #[derive(Default)]
 pub struct Tallies {
-    engines: Group<steps::Tally>,
-    workers: Group<workers::Summary>,
-    caches: Group<cache::Tally>,
-    sweeps: Group<sweeps::Tally>,
-    probes: Group<probes::Tally>,
-    ledgers: Group<probes::Ledger>,
-    budget: cache::Budget,
-    asked: Option<cache::RequestId>,
+    engines: SeriesSet<steps::Tally>,
+    workers: SeriesSet<workers::Summary>,
+    caches: SeriesSet<cache::Tally>,
+    sweeps: SeriesSet<sweeps::Tally>,
+    probes: SeriesSet<probes::Tally>,
+    ledgers: SeriesSet<probes::Ledger>,
+    budget: cache::BlockBudget,
+    /// The request of `--request`.
+    explain: Option<cache::RequestId>,
 }
 
 impl Tallies {
-    /// `asked` is a request to explain.
-    pub fn new(asked: Option<cache::RequestId>) -> Self {
-        Self { asked, ..Self::default() }
+    pub fn new(explain: Option<cache::RequestId>) -> Self {
+        Self { explain, ..Self::default() }
     }
 
-    pub fn add(&mut self, log: &LogFile, &Found { ref row, text }: &Found) -> Result<Taken> {
+    pub fn add(&mut self, log: &LogFile, found: &FoundRow) -> Result<Occurrence> {
+        let FoundRow { ref row, text } = *found;
         let engine = |session, dp_rank| Writer { session, dp_rank: Some(dp_rank), rank: None };
-        let from = |writer, number| Origin { log, writer, number, text };
-        let driver = || from(Writer::default(), Some(fingerprint(text)));
+        let from = |writer, number| RowOrigin { log, writer, number, text };
+        let unnumbered = || from(Writer::default(), Some(fingerprint(text)));
         match row {
             Row::Step(row) => {
                 let origin = from(engine(Some(row.session), row.dp_rank), row.step);
@@ -51,31 +52,31 @@ impl Tallies {
             }
             Row::Worker(row) => {
                 let writer = Writer { rank: Some(row.rank), ..engine(row.session, row.dp_rank) };
-                // Without a session, a restart is seen only as steps that count from 1 again.
+                // Without a session, steps count from 1 again after a restart, and are not unique.
                 let number = |step| if row.session.is_some() { step } else { fingerprint(text) };
                 self.workers.take(&from(writer, row.step.map(number)), |tally| tally.add(row))
             }
             Row::Trace(row) => {
                 let writer = engine(Some(row.trace_session_sha256), row.dp_rank);
-                let is_asked = self.asked.as_ref().is_some_and(|id| id.names(row));
-                let add = |tally: &mut cache::Tally| tally.add(row, is_asked, &mut self.budget);
+                let explain = self.explain.as_ref().is_some_and(|id| id.matches(row));
+                let add = |tally: &mut cache::Tally| tally.add(row, explain, &mut self.budget);
                 self.caches.take(&from(writer, Some(row.ordinal)), add)
             }
-            Row::Sweep(row) => self.sweeps.take(&driver(), |tally| tally.add(row)),
-            Row::ProbeIdentity(row) => self.probes.take(&driver(), |tally| tally.start(row)),
-            Row::Probe(row) => self.probes.take(&driver(), |tally| tally.add(row)),
-            Row::Ledger(row) => self.ledgers.take(&driver(), |ledger| ledger.add(row.event)),
-            Row::Dropped(_) | Row::SweepSummary => Ok(Taken::Now),
+            Row::Sweep(row) => self.sweeps.take(&unnumbered(), |tally| tally.add(row)),
+            Row::ProbeIdentity(row) => self.probes.take(&unnumbered(), |tally| tally.start(row)),
+            Row::Probe(row) => self.probes.take(&unnumbered(), |tally| tally.add(row)),
+            Row::Ledger(row) => self.ledgers.take(&unnumbered(), |ledger| ledger.add(row.event)),
+            Row::Dropped(_) | Row::SweepSummary => Ok(Occurrence::First),
         }
     }
 
-    /// Works out the answers. `capacities` are extra points on each capacity curve.
-    pub fn into_report(self, files: Vec<Scan>, capacities: &[u64]) -> Report {
+    /// `capacities` are extra points on each capacity curve.
+    pub fn into_report(self, files: Vec<FileScan>, capacities: &[u64]) -> Report {
         Report {
             files,
             engines: self.engines.finish(steps::Tally::summary),
             workers: self.workers.finish(|summary| summary),
-            traces: cache::Findings::of(self.caches.finish(|tally| tally), capacities),
+            traces: cache::TraceReport::of(self.caches.finish(|tally| tally), capacities),
             sweeps: self.sweeps.finish(sweeps::Tally::summary),
             probes: self.probes.finish(probes::Tally::summary),
             ledgers: self.ledgers.finish(|ledger| ledger),

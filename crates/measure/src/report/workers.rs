@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::read::Worker;
+use super::read::WorkerRow;
 use super::stats::Histogram;
 
 /// One worker's steps.
@@ -18,7 +18,7 @@ pub struct Summary {
     pub slowest: Slowest,
 }
 
-/// The step with the most host time. Where steps overlap, it shows whose a stall was.
+/// The step with the most host time. Where steps overlap, it shows which step caused a stall.
 #[derive(Default, Serialize)]
 pub struct Slowest {
     pub step: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Slowest {
 }
 
 impl Summary {
-    pub fn add(&mut self, row: &Worker) {
+    pub fn add(&mut self, row: &WorkerRow) {
         self.steps += 1;
         self.execute_us.add(row.execute_us);
         self.sample_us.add(row.sample_us);

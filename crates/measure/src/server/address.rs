@@ -6,7 +6,6 @@ use ureq::http::Uri;
 
 use common::{Error, Result};
 
-/// The route of chat requests.
 pub const CHAT_ROUTE: &str = "/v1/chat/completions";
 
 /// A server's base URL, with its root path if it has one.

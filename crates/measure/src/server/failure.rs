@@ -1,4 +1,4 @@
-//! The ways in which one request fails.
+//! Why a request failed.
 
 use std::io::Read;
 
@@ -6,12 +6,12 @@ use serde_json::Value;
 use ureq::Body;
 use ureq::http::Response;
 
-/// How much of a server's complaint is shown.
+/// How much of a server's error message is shown.
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// Why a request gave no usable answer.
 ///
-/// The text goes to the terminal only, because a server's complaint may quote the prompt. Files
+/// The text goes to the terminal only, because a server's error message may quote the prompt. Files
 /// get the [`code`](Self::code).
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -25,9 +25,9 @@ pub enum Failure {
     /// The stream carried an error in place of a chunk.
     #[error("the stream reported an error: {0}")]
     Reported(String),
-    /// The stream ended in good form, but the server had given the request up.
+    /// The stream was well formed, but the server had abandoned the request.
     #[error("the server ended the request with the finish reason `{0}`")]
-    GivenUp(&'static str),
+    Aborted(&'static str),
     /// The stream held something other than chat chunks.
     #[error("the stream is not a chat completion: {0}")]
     Malformed(String),
@@ -36,25 +36,25 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The failure that a response with a bad status stands for.
+    /// From a response with an HTTP error status.
     pub(super) fn refused(response: Response<Body>) -> Self {
         let status = response.status();
         let mut body = Vec::new();
         // The status alone is worth reporting if the body cannot be read.
         let _ = response.into_body().into_reader().take(64 << 10).read_to_end(&mut body);
-        let message = serde_json::from_slice(&body).ok().as_ref().and_then(complaint);
+        let message = serde_json::from_slice(&body).ok().as_ref().and_then(error_message);
         let reason = status.canonical_reason().unwrap_or("unknown status");
         Self::Status(status.as_u16(), message.unwrap_or(reason.to_owned()))
     }
 
-    /// The failure that an `error` object in a stream stands for.
+    /// From an `error` object in a stream.
     pub(super) fn reported(error: &Value) -> Self {
-        Self::Reported(complaint(error).unwrap_or("no message".to_owned()))
+        Self::Reported(error_message(error).unwrap_or("no message".to_owned()))
     }
 
-    /// The failure that a finish reason stands for, if it is one.
+    /// `None` if the finish reason is a normal one.
     pub fn of_finish_reason(reason: &str) -> Option<Self> {
-        ["abort", "error"].into_iter().find(|&bad| bad == reason).map(Self::GivenUp)
+        ["abort", "error"].into_iter().find(|&bad| bad == reason).map(Self::Aborted)
     }
 
     /// The value of a row's `error` field.
@@ -64,7 +64,7 @@ impl Failure {
             Self::Timeout => "timeout".to_owned(),
             Self::Status(status, _) => format!("http_{status}"),
             Self::Reported(_) => "stream_error".to_owned(),
-            Self::GivenUp(reason) => format!("stream_{reason}"),
+            Self::Aborted(reason) => format!("stream_{reason}"),
             Self::Malformed(_) => "stream_malformed".to_owned(),
             Self::Incomplete(_) => "stream_incomplete".to_owned(),
         }
@@ -82,7 +82,7 @@ impl From<ureq::Error> for Failure {
 }
 
 /// The message in an error body, wherever this release of vLLM or FastAPI puts it.
-fn complaint(body: &Value) -> Option<String> {
+fn error_message(body: &Value) -> Option<String> {
     let places = ["/error/message", "/message", "/error", "/detail", ""];
     let message = places.iter().find_map(|place| body.pointer(place)?.as_str())?;
     Some(message.chars().take(MAX_MESSAGE_CHARS).collect())

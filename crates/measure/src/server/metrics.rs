@@ -1,4 +1,4 @@
-//! The facts that the drivers read from vLLM's Prometheus page.
+//! What `sweep` and `probe` read from vLLM's Prometheus page.
 
 use std::collections::BTreeSet;
 
@@ -21,8 +21,8 @@ impl Metrics {
     /// The tokens that the KV cache holds, over all engines. `None` if the server does not say.
     pub fn cache_tokens(&self) -> Option<u64> {
         let engines = || self.samples("vllm:cache_config_info").map(|(labels, _)| labels);
-        // From 0.24 each engine states its own size, which its blocks do not give for a hybrid
-        // model. The count of blocks is already the sum over the engines, in each one's sample.
+        // From 0.24 each engine reports its size in tokens, which for a hybrid model cannot be
+        // computed from blocks. `num_gpu_blocks` is already the sum over all engines.
         let stated = engines().filter_map(|labels| label(labels, "kv_cache_size_tokens"));
         let in_blocks =
             |labels| label(labels, "num_gpu_blocks")?.checked_mul(label(labels, "block_size")?);

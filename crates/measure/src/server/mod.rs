@@ -1,4 +1,4 @@
-//! The client for a vLLM server: the four routes that the drivers use.
+//! The HTTP client for the four routes of vLLM that `sweep` and `probe` use.
 
 mod address;
 mod failure;
@@ -21,7 +21,7 @@ use ureq::{Agent, AsSendBody, Body};
 use self::address::Address;
 pub use self::failure::Failure;
 pub use self::metrics::Metrics;
-pub use self::stream::{Stream, Transcript, Usage};
+pub use self::stream::{Received, Stream, Usage};
 use super::{flag, interrupt};
 use common::{Error, Result};
 
@@ -33,7 +33,7 @@ const MAX_REPLY_BYTES: u64 = 256 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The flags that both drivers share.
+/// The flags that `sweep` and `probe` share.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Server")]
 #[group(id = "server")]
@@ -78,15 +78,15 @@ impl Args {
         Ok(Address::parse(&self.url)?.route(""))
     }
 
-    /// Reaches the server and settles which model to ask for.
+    /// Connects to the server and chooses the model to ask for.
     pub fn connect(&self, template_kwargs: Option<Map<String, Value>>) -> Result<Server> {
         let address = Address::parse(&self.url)?;
         let mut config = Agent::config_builder()
             .user_agent(concat!("vllm-patch/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_redirects(0)
-            // Every request pays for one handshake, and none can meet a connection that the
-            // server is just closing.
+            // Every request opens a new connection, so none can reuse one that the server is just
+            // closing.
             .max_idle_connections(0)
             .timeout_connect(Some(CONNECT_TIMEOUT.min(self.timeout)))
             .timeout_per_read(Some(self.timeout))
@@ -156,8 +156,8 @@ impl Server {
             id: String,
         }
 
-        // Asked even when the model is named: this is the route that the readiness gate holds,
-        // and a run must not start in the middle of a warm-up.
+        // The list is fetched even if the model is named. The readiness gate blocks this route
+        // during its warm-up, and a run must not start before that has ended.
         let models: Models = self.fetch_json("/v1/models", None)?;
         let served = || models.data.iter().map(|model| &model.id);
         let chosen = served().find(|id| wanted.is_none_or(|wanted| wanted == *id));
@@ -177,7 +177,7 @@ impl Server {
         })
     }
 
-    /// A whole exchange, POST if there is a body, that Ctrl-C can cut short.
+    /// Sends a GET, or a POST if there is a body, and reads the whole reply. Ctrl-C interrupts it.
     fn fetch(&self, route: &str, body: Option<Value>) -> Result<String> {
         let (server, path) = (self.clone(), route.to_owned());
         let reply = interrupt::spawn(move || -> Result<String, Failure> {

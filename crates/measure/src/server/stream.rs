@@ -19,10 +19,10 @@ pub struct Stream(pub(super) BufReader<BodyReader<'static>>);
 
 /// What a stream carried, and when. Times are from [`clock::now_ns`].
 #[derive(Default)]
-pub struct Transcript {
-    /// The request's id, which joins it to the cache trace.
+pub struct Received {
+    /// The request's id, by which its row in the cache trace is found.
     pub id: Option<String>,
-    /// When each chunk with text, or with a higher count of tokens, arrived. A role is neither.
+    /// When each chunk with text or a higher token count arrived. One with only a role is left out.
     pub chunks_ns: Vec<u64>,
     /// When each chunk of reasoning arrived.
     pub reasoning_ns: Vec<u64>,
@@ -54,8 +54,8 @@ impl Usage {
 }
 
 impl Stream {
-    /// Reads to `[DONE]`. After a failure, `transcript` has what arrived before it.
-    pub fn read_into(mut self, transcript: &mut Transcript) -> Result<Usage, Failure> {
+    /// Reads to `[DONE]`. After a failure, `received` has what arrived before it.
+    pub fn read_into(mut self, received: &mut Received) -> Result<Usage, Failure> {
         let mut line = Vec::new();
         loop {
             line.clear();
@@ -68,17 +68,17 @@ impl Stream {
                 _ if !line.ends_with(b"\n") => return Err(Failure::Incomplete("[DONE]")),
                 // Blank lines between events, and a proxy's keep-alive comments.
                 None | Some(b"") => {}
-                Some(data) => transcript.record(data, clock::now_ns())?,
+                Some(data) => received.record(data, clock::now_ns())?,
             }
         }
-        let reason = transcript.finish_reason.as_deref();
+        let reason = received.finish_reason.as_deref();
         let reason = reason.ok_or(Failure::Incomplete("a finish reason"))?;
         Failure::of_finish_reason(reason).map_or(Ok(()), Err)?;
-        transcript.usage.ok_or(Failure::Incomplete("usage"))
+        received.usage.ok_or(Failure::Incomplete("usage"))
     }
 }
 
-impl Transcript {
+impl Received {
     fn record(&mut self, data: &[u8], now_ns: u64) -> Result<(), Failure> {
         let chunk: Chunk =
             serde_json::from_slice(data).map_err(|error| Failure::Malformed(error.to_string()))?;
@@ -102,10 +102,11 @@ impl Transcript {
         if answers {
             self.answer_ns.push(now_ns);
         }
-        // A token may have no text, such as the start of a character. An empty chunk does not prove
-        // one, since 0.6.3 sends those during prefill, but a running count or the finish does.
-        let is_only_sign = finish_reason.is_some() && self.chunks_ns.is_empty();
-        if reasons || answers || counts_more || is_only_sign {
+        // A token may have no text, such as the first bytes of a character. A higher token count or
+        // the finish reason proves that there was one. An empty chunk does not, because vLLM 0.6.3
+        // sends those during prefill.
+        let ends_without_text = finish_reason.is_some() && self.chunks_ns.is_empty();
+        if reasons || answers || counts_more || ends_without_text {
             self.chunks_ns.push(now_ns);
         }
         self.finish_reason = finish_reason.or(self.finish_reason.take());

@@ -1,4 +1,4 @@
-//! The open loop: one thread keeps the timetable, and each request blocks a thread of its own.
+//! Open-loop load: one thread sends on a Poisson schedule, and each request has its own thread.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,20 +11,19 @@ use fastrand::Rng;
 
 use super::Args;
 use super::prompts::Prompts;
-use super::rows::{DROPPED, Request};
+use super::rows::{DROPPED, SweepRow};
 use crate::clock;
-use crate::server::{self, Failure, Server, Transcript};
+use crate::server::{self, Failure, Received, Server};
 
-/// An arrival that has ended, one way or another.
-pub struct Finished {
-    /// What is saved.
-    pub row: Request,
-    /// What is shown, if it was sent and failed.
+/// A request that was answered, failed or was dropped.
+pub struct Ended {
+    pub row: SweepRow,
+    /// For the terminal, if the request was sent and failed.
     pub failure: Option<Failure>,
 }
 
-/// The state that the timetable and the requests share.
-pub struct Load {
+/// The state that the scheduling thread and the requests' threads share.
+pub struct LoadGenerator {
     server: Server,
     prompts: Prompts,
     args: Args,
@@ -32,17 +31,17 @@ pub struct Load {
     stopped: AtomicBool,
 }
 
-impl Load {
+impl LoadGenerator {
     pub fn new(server: Server, prompts: Prompts, args: &Args) -> Arc<Self> {
         let (inflight, stopped) = Default::default();
         Arc::new(Self { server, prompts, args: args.clone(), inflight, stopped })
     }
 
-    /// Starts sending. The channel closes when the last request has drained.
-    pub fn start(self: &Arc<Self>, seed: u64) -> io::Result<Receiver<Finished>> {
+    /// Starts sending. The channel closes when the last request has ended.
+    pub fn start(self: &Arc<Self>, seed: u64) -> io::Result<Receiver<Ended>> {
         let (sender, receiver) = mpsc::channel();
         let load = Arc::clone(self);
-        thread::Builder::new().spawn(move || load.keep_timetable(seed, &sender))?;
+        thread::Builder::new().spawn(move || load.send_on_schedule(seed, &sender))?;
         Ok(receiver)
     }
 
@@ -52,9 +51,9 @@ impl Load {
         self.inflight.load(SeqCst)
     }
 
-    fn keep_timetable(self: &Arc<Self>, seed: u64, finished: &Sender<Finished>) {
+    fn send_on_schedule(self: &Arc<Self>, seed: u64, finished: &Sender<Ended>) {
         let mut gaps = Rng::with_seed(seed);
-        // A stream of its own, so that a seed gives the same arrivals at any prompt length.
+        // A separate generator, so that a seed gives the same arrivals at any prompt length.
         let mut words = gaps.fork();
         let start_ns = clock::now_ns();
         let end_ns = start_ns + self.args.duration.as_nanos() as u64;
@@ -62,7 +61,7 @@ impl Load {
         let mut due_ns = start_ns;
         for req_id in 0.. {
             due_ns += (-(1.0 - gaps.f64()).ln() / self.args.rate * 1e9) as u64;
-            // Made before the wait, to keep it out of the send time.
+            // The body is built before the wait, so that building it does not delay the send.
             let fields = server::forced_length(self.args.output_tokens);
             let body = self.server.chat_body(&self.prompts.draw(&mut words), fields);
             thread::sleep(Duration::from_nanos(due_ns.min(end_ns).saturating_sub(clock::now_ns())));
@@ -73,8 +72,8 @@ impl Load {
         }
     }
 
-    fn arrive(self: &Arc<Self>, req_id: u64, due_ns: u64, body: String, done: &Sender<Finished>) {
-        let row = Request {
+    fn arrive(self: &Arc<Self>, req_id: u64, due_ns: u64, body: String, done: &Sender<Ended>) {
+        let row = SweepRow {
             req_id,
             rate_target: self.args.rate,
             input_tokens_target: self.args.input_tokens,
@@ -82,12 +81,12 @@ impl Load {
             t_due_ns: Some(due_ns),
             t_send_ns: clock::now_ns(),
             inflight_at_send: self.inflight.load(SeqCst),
-            ..Request::default()
+            ..SweepRow::default()
         };
         // Sending to the channel fails only once the run is over, when no row is wanted.
         if row.inflight_at_send >= self.args.inflight_cap {
-            let row = Request { error: Some(DROPPED.to_owned()), ..row };
-            _ = done.send(Finished { row, failure: None });
+            let row = SweepRow { error: Some(DROPPED.to_owned()), ..row };
+            _ = done.send(Ended { row, failure: None });
             return;
         }
         self.inflight.fetch_add(1, SeqCst);
@@ -100,14 +99,14 @@ impl Load {
         }
     }
 
-    fn send(&self, mut row: Request, body: &str) -> Finished {
-        let mut transcript = Transcript::default();
+    fn send(&self, mut row: SweepRow, body: &str) -> Ended {
+        let mut received = Received::default();
         row.t_send_ns = clock::now_ns();
         let outcome =
-            self.server.open_chat(body).and_then(|stream| stream.read_into(&mut transcript));
-        row.t_first_token_ns = transcript.chunks_ns.first().copied();
-        row.t_last_token_ns = transcript.chunks_ns.last().copied();
-        if let Some(usage) = transcript.usage {
+            self.server.open_chat(body).and_then(|stream| stream.read_into(&mut received));
+        row.t_first_token_ns = received.chunks_ns.first().copied();
+        row.t_last_token_ns = received.chunks_ns.last().copied();
+        if let Some(usage) = received.usage {
             row.prompt_tokens = Some(usage.prompt_tokens);
             row.completion_tokens = Some(usage.completion_tokens);
             row.cached_tokens = usage.cached_tokens();
@@ -115,8 +114,8 @@ impl Load {
         self.finish(row, outcome.err())
     }
 
-    fn finish(&self, row: Request, failure: Option<Failure>) -> Finished {
+    fn finish(&self, row: SweepRow, failure: Option<Failure>) -> Ended {
         self.inflight.fetch_sub(1, SeqCst);
-        Finished { row: Request { error: failure.as_ref().map(Failure::code), ..row }, failure }
+        Ended { row: SweepRow { error: failure.as_ref().map(Failure::code), ..row }, failure }
     }
 }

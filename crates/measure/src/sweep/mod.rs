@@ -1,33 +1,31 @@
-//! `sweep`: fill the prefix cache from empty to its ceiling under a steady load.
+//! `sweep`: fill an empty prefix cache under a steady load.
 
 mod arrivals;
+mod monitor;
 mod prompts;
 pub mod rows;
-mod watch;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use self::arrivals::{Finished, Load};
+use self::arrivals::{Ended, LoadGenerator};
+use self::monitor::Monitor;
 use self::prompts::Prompts;
-use self::rows::Summary;
-use self::watch::Watch;
+use self::rows::RunSummary;
 use super::files::{self, RowWriter};
 use super::server::{self, Server};
-use super::{Measured, clock, flag, interrupt, remarks};
+use super::{CommandResult, clock, findings, flag, interrupt};
 use common::console::{self, Progress};
 use common::table::{count, duration};
 use common::{Error, Result};
 
-/// The end of `--help`.
 pub const EXAMPLES: &str = "\
 Examples:
   vllm-patch sweep --output-dir run1
   vllm-patch sweep --url https://llm.example/v1 --rate 4 --duration 900 --output-dir run2
   vllm-patch report run1 steps.jsonl --html run1.html";
 
-/// The flags of `sweep`.
 #[derive(Clone, clap::Args)]
 pub struct Args {
     /// The folder for requests.jsonl and run_summary.json
@@ -55,8 +53,7 @@ pub struct Args {
     server: server::Args,
 }
 
-/// Runs the sweep.
-pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
+pub(super) fn run(args: &Args) -> Result<CommandResult<RunSummary>> {
     let requests_path = args.output_dir.join("requests.jsonl");
     let summary_path = args.output_dir.join("run_summary.json");
     files::ensure_absent(&requests_path)?;
@@ -66,7 +63,7 @@ pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
     // A fixed default would make a second sweep of the same server hit the first one's blocks.
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let prompts = Prompts::calibrate(&server, args.input_tokens, args.output_tokens)?;
-    let mut summary = Summary {
+    let mut summary = RunSummary {
         rate: args.rate,
         input_tokens: args.input_tokens,
         output_tokens: args.output_tokens,
@@ -75,22 +72,22 @@ pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
         seed,
         model: server.model.clone(),
         cache_capacity_tokens: cache_capacity(&server, args),
-        ..Summary::default()
+        ..RunSummary::default()
     };
 
     interrupt::catch()?;
     let mut requests = RowWriter::create(&requests_path)?;
     let start_ns = clock::now_ns();
-    let mut watch = Watch::new(prompts.shortest_tokens);
-    let load = Load::new(server, prompts, args);
+    let mut monitor = Monitor::new(prompts.shortest_tokens);
+    let load = LoadGenerator::new(server, prompts, args);
     let finished = load.start(seed)?;
-    let outcome = collect(&finished, args.duration, &mut requests, &mut summary, &mut watch);
+    let outcome = collect(&finished, args.duration, &mut requests, &mut summary, &mut monitor);
     summary.duration_actual_s = clock::seconds_between(start_ns, clock::now_ns());
     summary.n_abandoned = load.stop();
     summary.completed = outcome.is_ok();
     RowWriter::create(&summary_path)?.write(&summary)?;
 
-    let Summary { n_requests, n_failed, n_dropped, .. } = summary;
+    let RunSummary { n_requests, n_failed, n_dropped, .. } = summary;
     let text = format!(
         "{n_requests} requests in {}: {n_failed} failed, {n_dropped} dropped. Seed {seed}. Rows are in {}",
         duration(summary.duration_actual_s),
@@ -98,10 +95,10 @@ pub(super) fn run(args: &Args) -> Result<Measured<Summary>> {
     );
     let failures = (n_failed > 0)
         .then(|| Error::refused(format!("{n_failed} of {n_requests} requests failed")));
-    Ok(Measured { json: summary, text, error: outcome.err().or(failures) })
+    Ok(CommandResult { json: summary, text, error: outcome.err().or(failures) })
 }
 
-/// Asks how large the cache is, and warns now, not in eight minutes, if this run cannot fill it.
+/// Asks how large the cache is, and warns before the run if the run cannot fill it.
 fn cache_capacity(server: &Server, args: &Args) -> Option<u64> {
     // The sweep itself needs no metrics, so a gateway that hides them is no obstacle.
     let capacity = server.metrics().ok()?.cache_tokens()?;
@@ -110,25 +107,25 @@ fn cache_capacity(server: &Server, args: &Args) -> Option<u64> {
     if seconds_to_fill > args.duration.as_secs_f64() {
         let (tokens, seconds) = (count(capacity), seconds_to_fill.ceil());
         let advice = format!("to fill it at this rate, use --duration {seconds:.0} or more");
-        remarks::warning("cache-not-filled", format!("the cache holds {tokens} tokens; {advice}"));
+        findings::warning("cache-not-filled", format!("the cache holds {tokens} tokens; {advice}"));
     }
     Some(capacity)
 }
 
-/// Saves each request as it ends, until the last has drained.
+/// Saves each request as it ends, until none is in flight.
 fn collect(
-    finished: &Receiver<Finished>,
+    finished: &Receiver<Ended>,
     duration: Duration,
     requests: &mut RowWriter,
-    summary: &mut Summary,
-    watch: &mut Watch,
+    summary: &mut RunSummary,
+    monitor: &mut Monitor,
 ) -> Result<()> {
     let start_ns = clock::now_ns();
     let mut progress = Progress::new("sweep", duration.as_millis() as u64);
-    let mut save = |request: Finished, summary: &mut Summary, progress: &Progress| {
+    let mut save = |request: Ended, summary: &mut RunSummary, progress: &Progress| {
         requests.write(&request.row)?;
         summary.count(&request.row);
-        watch.check(&request, progress)
+        monitor.check(&request, progress)
     };
     loop {
         match finished.recv_timeout(interrupt::POLL) {
@@ -141,7 +138,7 @@ fn collect(
             return Err(interrupted);
         }
         let elapsed = Duration::from_nanos(clock::now_ns() - start_ns);
-        let Summary { n_requests, n_failed, n_dropped, .. } = summary;
+        let RunSummary { n_requests, n_failed, n_dropped, .. } = summary;
         let phase = if elapsed < duration { "sending" } else { "draining" };
         let status = format!("{phase}, {n_requests} ended, {n_failed} failed, {n_dropped} dropped");
         progress.set(elapsed.as_millis() as u64, status);

@@ -26,7 +26,7 @@ const MAX_ROUNDS: usize = 8;
 pub struct Prompts {
     vocabulary: Vec<&'static str>,
     words: u64,
-    /// The tokens in a prompt of one word. No two prompts share a longer start.
+    /// The tokens in a prompt of one word. Two random prompts share no longer prefix than that.
     pub shortest_tokens: u64,
 }
 

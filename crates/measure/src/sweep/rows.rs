@@ -7,7 +7,7 @@ pub const DROPPED: &str = "dropped_inflight_cap";
 
 /// A line of `requests.jsonl`. Times are nanoseconds since 1970.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Request {
+pub struct SweepRow {
     /// Arrival order, from 0.
     pub req_id: u64,
     pub rate_target: f64,
@@ -31,7 +31,7 @@ pub struct Request {
 
 /// `run_summary.json`.
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct RunSummary {
     pub rate: f64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -53,8 +53,8 @@ pub struct Summary {
     pub cache_capacity_tokens: Option<u64>,
 }
 
-impl Summary {
-    pub fn count(&mut self, row: &Request) {
+impl RunSummary {
+    pub fn count(&mut self, row: &SweepRow) {
         self.n_requests += 1;
         match row.error.as_deref() {
             Some(DROPPED) => self.n_dropped += 1,

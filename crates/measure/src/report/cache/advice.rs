@@ -2,22 +2,22 @@
 
 use serde::Serialize;
 
-use super::Summary;
+use super::CacheSummary;
 use super::causes::{Cause, Misses};
 use super::curve::QUARTERS;
 use super::prefixes::Prefix;
-use super::tally::{Clues, SMALL_BLOCK};
+use super::tally::{AdviceInputs, SMALL_BLOCK};
 use common::table::{count, counted, percent};
 
 /// A gain under this share of the prompt tokens is not worth a change.
 const MIN_GAIN: f64 = 0.01;
 
-/// The cache size that is advised is the smallest with this share of the largest one's gain.
-const ENOUGH: f64 = 0.8;
+/// The advised cache size is the smallest that gives this share of the largest size's gain.
+const ENOUGH_GAIN: f64 = 0.8;
 
-/// What rewording the prompts would gain cannot be computed, since every hash after a difference
-/// differs. It competes with the other changes at this share of the tokens at stake.
-const REWORDING_ODDS: f64 = 0.2;
+/// The gain from rewording prompts cannot be computed, since every hash after a difference differs.
+/// To rank it among the other changes, it is assumed to gain this share of the tokens that follow.
+const REWORDING_SHARE: f64 = 0.2;
 
 /// What one cause implies.
 #[derive(Serialize)]
@@ -26,31 +26,31 @@ pub struct Advice {
     pub text: String,
     /// What the change would add to the hit rate, where that can be computed.
     pub gain: Option<f64>,
-    /// What it is taken to gain, in the choice of the best.
+    /// Ranks the advice. It is `gain`, or else an estimate of it.
     #[serde(skip)]
-    worth: f64,
+    priority: f64,
 }
 
 /// One server's caches, taken together.
 pub struct Adviser<'a> {
-    pub caches: &'a [&'a Summary],
+    pub caches: &'a [&'a CacheSummary],
     pub misses: Misses,
     pub prompt_tokens: u64,
 }
 
 impl Advice {
     fn with_gain(cause: Cause, text: String, gain: f64) -> Self {
-        Self { cause, text, gain: Some(gain), worth: gain }
+        Self { cause, text, gain: Some(gain), priority: gain }
     }
 
     fn without_gain(cause: Cause, text: &str) -> Self {
-        Self { cause, text: text.to_owned(), gain: None, worth: 0.0 }
+        Self { cause, text: text.to_owned(), gain: None, priority: 0.0 }
     }
 
     /// The one that would help most, if any would help enough.
     pub fn best(all: &[Self]) -> Option<&Self> {
-        let worthwhile = all.iter().filter(|advice| advice.worth >= MIN_GAIN);
-        worthwhile.max_by(|a, b| a.worth.total_cmp(&b.worth))
+        let worthwhile = all.iter().filter(|advice| advice.priority >= MIN_GAIN);
+        worthwhile.max_by(|a, b| a.priority.total_cmp(&b.priority))
     }
 }
 
@@ -59,7 +59,7 @@ impl Adviser<'_> {
     pub fn advise(&self) -> Vec<Advice> {
         let is_present = |&cause: &Cause| {
             self.misses[cause] > 0
-                || (cause == Cause::OtherEngine && self.sum(|clues| clues.elsewhere_tokens) > 0)
+                || (cause == Cause::OtherEngine && self.sum(|inputs| inputs.elsewhere_tokens) > 0)
         };
         Cause::ALL.into_iter().filter(is_present).map(|cause| self.on(cause)).collect()
     }
@@ -78,7 +78,7 @@ impl Adviser<'_> {
             ),
             Cause::OtherEngine => self.on_routing(),
             Cause::KvGroup => {
-                let kinds = self.caches.iter().flat_map(|cache| &cache.clues.held_back);
+                let kinds = self.caches.iter().flat_map(|cache| &cache.inputs.held_back);
                 let kind = kinds.max_by_key(|&(_, tokens)| tokens).map_or("", |(kind, _)| kind);
                 let change = format!(
                     "Keep more checkpoints of the {kind} group, which lacked its state where \
@@ -96,17 +96,17 @@ impl Adviser<'_> {
         }
     }
 
-    /// Where nearly every prompt goes its own way, something in the template may vary.
+    /// Where nearly all prompts diverge at one place, something in their template may vary.
     fn on_new_text(&self) -> Advice {
         let prefixes =
             self.caches.iter().flat_map(|cache| cache.prefixes.iter().map(move |p| (cache, p)));
-        let scattering = prefixes
+        let diverging = prefixes
             .filter(|(_, prefix)| prefix.branches > 2 && 2 * prefix.branches > prefix.requests);
-        let Some((cache, prefix)) = scattering.clone().max_by_key(|(_, p)| p.uncached_tokens_after)
+        let Some((cache, prefix)) = diverging.clone().max_by_key(|(_, p)| p.uncached_tokens_after)
         else {
             return Advice::without_gain(Cause::FirstSeen, "New text, which no cache can hold.");
         };
-        let alike = scattering.filter(|(_, other)| other.shared_tokens == prefix.shared_tokens);
+        let alike = diverging.filter(|(_, other)| other.shared_tokens == prefix.shared_tokens);
         let sum = |field: fn(&Prefix) -> u64| alike.clone().map(|(_, other)| field(other)).sum();
         let at_stake = self.share(sum(|prefix| prefix.uncached_tokens_after));
         let text = format!(
@@ -119,7 +119,7 @@ impl Adviser<'_> {
             count(sum(|prefix| prefix.branches)),
             percent(at_stake),
         );
-        Advice { cause: Cause::FirstSeen, text, gain: None, worth: REWORDING_ODDS * at_stake }
+        Advice { cause: Cause::FirstSeen, text, gain: None, priority: REWORDING_SHARE * at_stake }
     }
 
     fn on_capacity(&self) -> Advice {
@@ -135,7 +135,7 @@ impl Adviser<'_> {
         let larger =
             Vec::from_iter(QUARTERS.into_iter().filter(|&size| size > 4).filter_map(gain_at));
         let most = larger.iter().map(|&(_, gain)| gain).fold(0.0, f64::max);
-        let is_enough = |&(_, gain): &(u64, f64)| gain > 0.0 && gain >= ENOUGH * most;
+        let is_enough = |&(_, gain): &(u64, f64)| gain > 0.0 && gain >= ENOUGH_GAIN * most;
         let Some((quarters, gain)) = larger.into_iter().find(is_enough) else {
             return self.at_most(Cause::Evicted, "Give the cache more blocks");
         };
@@ -154,9 +154,9 @@ impl Adviser<'_> {
         Advice::with_gain(Cause::Evicted, text, gain)
     }
 
-    /// This is no upper bound: engines that stop holding the same blocks also have more room.
+    /// The gain may be higher still: engines that stop holding the same blocks have more room.
     fn on_routing(&self) -> Advice {
-        let tokens = self.sum(|clues| clues.elsewhere_tokens);
+        let tokens = self.sum(|inputs| inputs.elsewhere_tokens);
         let gain = self.share(tokens);
         let mut text = format!(
             "Use sticky routing: send requests that share a prefix to one engine, with a \
@@ -173,7 +173,7 @@ impl Adviser<'_> {
         let cause = Cause::PartialBlock;
         let size = self.caches.iter().map(|cache| cache.block_size).max().unwrap_or(0);
         let requests: u64 = self.caches.iter().map(|cache| cache.live.requests).sum();
-        let short = self.sum(|clues| clues.short_prompts);
+        let short = self.sum(|inputs| inputs.short_prompts);
         let is_hybrid = self.caches.iter().any(|cache| cache.is_hybrid);
         let flag =
             if is_hybrid { "--prefix-match-unit, where vLLM has it," } else { "--block-size" };
@@ -191,11 +191,11 @@ impl Adviser<'_> {
             if size > SMALL_BLOCK {
                 text += &format!(" A smaller {flag} would let them.");
             }
-            let worth =
+            let priority =
                 if size > SMALL_BLOCK || short == requests { self.misses[cause] } else { 0 };
-            return Advice { cause, text, gain: None, worth: self.share(worth) };
+            return Advice { cause, text, gain: None, priority: self.share(priority) };
         }
-        let gain = self.share(self.sum(|clues| clues.finer_tokens));
+        let gain = self.share(self.sum(|inputs| inputs.small_block_gain));
         if gain == 0.0 {
             let text = "Only whole blocks hit, and a prompt's last token is always computed.";
             return Advice::without_gain(cause, text);
@@ -214,8 +214,8 @@ impl Adviser<'_> {
         Advice::with_gain(cause, text, gain)
     }
 
-    fn sum(&self, clue: fn(&Clues) -> u64) -> u64 {
-        self.caches.iter().map(|cache| clue(&cache.clues)).sum()
+    fn sum(&self, field: fn(&AdviceInputs) -> u64) -> u64 {
+        self.caches.iter().map(|cache| field(&cache.inputs)).sum()
     }
 
     fn share(&self, tokens: u64) -> f64 {

@@ -30,7 +30,7 @@ impl Cause {
         Self::Unexplained,
     ];
 
-    /// What people call it.
+    /// Its name in tables and on the page.
     pub fn name(self) -> &'static str {
         match self {
             Self::FirstSeen => "never seen before",

@@ -1,4 +1,4 @@
-//! What a server's traces cannot show, and which way that bends the causes.
+//! What is missing from a server's traces, and how that distorts the causes.
 
 use super::curve::NO_HASHES;
 use super::servers::Engine;
@@ -11,10 +11,10 @@ use common::table::{count, counted};
 pub fn of(engines: &[Engine], all: &[Series<Tally>]) -> Vec<String> {
     let mut caveats = Vec::new();
     for engine in engines {
-        let found = gaps(engine.workload).into_iter().chain(apart(engine, engines));
+        let found = gaps(engine.workload).into_iter().chain(no_shared_block(engine, engines));
         caveats.extend(found.map(|caveat| format!("{}: {caveat}.", engine.name.label)));
     }
-    caveats.extend(engines.iter().find_map(|engine| neighbour(engine, all)));
+    caveats.extend(engines.iter().find_map(|engine| replica_elsewhere(engine, all)));
     caveats
 }
 
@@ -48,8 +48,8 @@ fn gaps(workload: &Workload) -> Vec<String> {
     gaps
 }
 
-/// Only a block in common proves that two engines hash alike.
-fn apart(engine: &Engine, engines: &[Engine]) -> Option<String> {
+/// Warns of an engine that shares no block with another, as only that proves that they hash alike.
+fn no_shared_block(engine: &Engine, engines: &[Engine]) -> Option<String> {
     let has_blocks = |engine: &&Engine| engine.workload.contents.len() > 0;
     let others = || engines.iter().filter(has_blocks).filter(|other| !std::ptr::eq(*other, engine));
     let shares = others().any(|other| engine.workload.shares_with(other.workload));
@@ -61,8 +61,8 @@ fn apart(engine: &Engine, engines: &[Engine]) -> Option<String> {
     })
 }
 
-/// Replicas whose logs were put in a folder each would otherwise pass for separate runs.
-fn neighbour(engine: &Engine, all: &[Series<Tally>]) -> Option<String> {
+/// Warns of a likely replica whose log is in another folder, and so counts as a separate run.
+fn replica_elsewhere(engine: &Engine, all: &[Series<Tally>]) -> Option<String> {
     let (from_ns, to_ns) = engine.workload.span_ns?;
     let other = all.iter().find(|Series { name, data: Tally { workload, .. } }| {
         name.folder != engine.name.folder

@@ -1,4 +1,4 @@
-//! Hit rate against capacity: one replay for each.
+//! Predicts the hit rate at other cache capacities, by replaying the trace at each.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use common::table::count;
 /// The capacities that every curve has, in quarters of the traced one.
 pub const QUARTERS: [u64; 10] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 32];
 
-/// How far the model may be from the server, at the traced capacity, before the curve is doubted.
+/// The report warns if the predicted and measured hit rates differ by more than this.
 const TOLERANCE: f64 = 0.02;
 
 pub const NO_HASHES: &str =
@@ -26,13 +26,12 @@ pub struct Curve {
     /// What a cache that never evicts would give.
     pub unlimited_hit_rate: f64,
     /// By rising capacity. A capacity too small for the longest request is left out.
-    pub points: Vec<Point>,
+    pub points: Vec<Prediction>,
     pub caveats: Vec<String>,
 }
 
-/// The prediction for one capacity.
 #[derive(Serialize)]
-pub struct Point {
+pub struct Prediction {
     /// As vLLM's `num_gpu_blocks`.
     pub capacity_blocks: u64,
     /// Cached tokens over prompt tokens, for clients' requests.
@@ -67,7 +66,7 @@ impl Curve {
             let mut replay = Replay::new(workload, capacity_blocks);
             events.iter().for_each(|&event| replay.play(event));
             let (hit_rate, evicted_blocks) = (rate(replay.hit_blocks), replay.pool.evictions);
-            Point { capacity_blocks, hit_rate, evicted_blocks }
+            Prediction { capacity_blocks, hit_rate, evicted_blocks }
         };
 
         let longest = workload.requests.iter().map(|request| request.total_blocks).max();

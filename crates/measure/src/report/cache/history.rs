@@ -1,34 +1,34 @@
-//! One engine's cache at each moment of its trace: who had a block last, and what became of it.
+//! One engine's cache during a replay: which request last held each block, and whether it was lost.
 
 use super::causes::Cause;
-use super::contents::Content;
-use super::replay::{Action, Event, Replay};
-use super::workload::{Request, Workload};
+use super::contents::ContentId;
+use super::replay::{Action, PoolEvent, Replay};
+use super::workload::{StoredRequest, Workload};
 
 /// In `holders`, a block that no request has had yet.
 const NOBODY: u32 = u32::MAX;
 
-/// An engine, as far as its events have been played.
+/// An engine's state after the events that have been replayed so far.
 pub struct History<'a> {
     workload: &'a Workload,
-    /// At the traced capacity.
+    /// A replay at the capacity that the server had.
     replay: Replay<'a>,
-    /// For each content, the request that holds it for longest, of those admitted so far.
+    /// For each content, the request that releases it last, of those admitted so far.
     holders: Vec<u32>,
-    admitted: Turnover,
-    finished: Turnover,
-    /// For each request, what had finished when it released its blocks.
-    finished_by: Vec<Turnover>,
-    /// The blocks that requests had taken when the server first evicted one. It is under the
-    /// capacity where the rows do not show all that fills the cache.
-    room: Option<u64>,
-    /// The resets that each admission still to come has seen, the next one last.
+    admitted: BlockTotals,
+    finished: BlockTotals,
+    /// For each request, the value of `finished` when it released its blocks.
+    finished_by: Vec<BlockTotals>,
+    /// How many blocks requests had taken when the server first evicted one. This is less than the
+    /// capacity if something that has no rows also fills the cache.
+    blocks_at_first_eviction: Option<u64>,
+    /// The `cache_resets` of each request that is not yet admitted, with the next one last.
     resets_ahead: Vec<u32>,
 }
 
 /// Sums over some requests.
 #[derive(Clone, Copy, Default)]
-struct Turnover {
+struct BlockTotals {
     blocks: u64,
     evictions: u64,
 }
@@ -41,15 +41,15 @@ impl<'a> History<'a> {
             workload,
             replay: Replay::new(workload, workload.capacity_blocks.into()),
             holders: vec![NOBODY; workload.contents.len()],
-            admitted: Turnover::default(),
-            finished: Turnover::default(),
-            finished_by: vec![Turnover::default(); workload.requests.len()],
-            room: None,
+            admitted: BlockTotals::default(),
+            finished: BlockTotals::default(),
+            finished_by: vec![BlockTotals::default(); workload.requests.len()],
+            blocks_at_first_eviction: None,
             resets_ahead,
         }
     }
 
-    pub fn play(&mut self, event: Event) {
+    pub fn play(&mut self, event: PoolEvent) {
         self.replay.play(event);
         let requests = &self.workload.requests;
         let request = &requests[event.index as usize];
@@ -59,7 +59,9 @@ impl<'a> History<'a> {
                 self.resets_ahead.pop();
                 self.admitted.blocks += u64::from(blocks);
                 self.admitted.evictions += u64::from(evictions);
-                self.room = self.room.or((evictions > 0).then_some(self.admitted.blocks));
+                if evictions > 0 {
+                    self.blocks_at_first_eviction.get_or_insert(self.admitted.blocks);
+                }
                 for &content in self.workload.blocks_of(request) {
                     let holder = &mut self.holders[content as usize];
                     if *holder == NOBODY
@@ -71,7 +73,7 @@ impl<'a> History<'a> {
             }
             Action::Grow => {}
             Action::Finish => {
-                // Its own evictions are over, but its other blocks may outlast any one of them.
+                // Its own evictions came before this moment, but its blocks are only now released.
                 self.finished.evictions += u64::from(evictions);
                 self.finished_by[event.index as usize] = self.finished;
                 self.finished.blocks += u64::from(blocks);
@@ -81,8 +83,8 @@ impl<'a> History<'a> {
 
     /// Why `request`, about to be admitted, misses the block at `position`. `None` if no request
     /// has had that block here.
-    pub fn cause(&self, request: &Request, position: u32, content: Content) -> Option<Cause> {
-        let index = self.holders[content as usize] as usize;
+    pub fn cause(&self, request: &StoredRequest, position: u32, block: ContentId) -> Option<Cause> {
+        let index = self.holders[block as usize] as usize;
         let holder = self.workload.requests.get(index)?;
         let now_ns = request.admitted_ns;
         let is_running = holder.finished_ns > now_ns;
@@ -95,7 +97,7 @@ impl<'a> History<'a> {
             Cause::InFlight
         } else if is_running {
             if holder.was_preempted { Cause::Evicted } else { Cause::Unexplained }
-        } else if !self.replay.pool.has(content) || self.has_turned_over(self.finished_by[index]) {
+        } else if !self.replay.pool.has(block) || self.may_have_evicted(self.finished_by[index]) {
             Cause::Evicted
         } else {
             Cause::Unexplained
@@ -104,19 +106,20 @@ impl<'a> History<'a> {
 
     /// Whether the server can have evicted a block since `then`, though the model still has it.
     ///
-    /// A block goes only after every other has been used. Half of them will do here, for what the
-    /// model cannot know: lookahead slots, sliding windows, and requests with no row.
-    fn has_turned_over(&self, then: Turnover) -> bool {
-        let room = self.room.unwrap_or(u64::MAX).min(self.workload.capacity_blocks.into());
+    /// A block is evicted only after every other has been used. Half of them are enough here, as
+    /// the model cannot see lookahead slots, sliding windows, and requests with no row.
+    fn may_have_evicted(&self, then: BlockTotals) -> bool {
+        let capacity = self.workload.capacity_blocks.into();
+        let room = self.blocks_at_first_eviction.unwrap_or(u64::MAX).min(capacity);
         self.admitted.evictions > then.evictions && self.admitted.blocks - then.blocks >= room / 2
     }
 
-    /// How many of `blocks`, which are `owner`'s and from `request`, are cached here in a row.
-    pub fn offer(&self, owner: &Workload, request: &Request, blocks: &[Content]) -> usize {
+    /// How many leading `blocks` of a request to `owner`, which has seen `resets`, are cached here.
+    pub fn cached_prefix(&self, owner: &Workload, blocks: &[ContentId], resets: u32) -> usize {
         // A server resets all its engines at once, but each one's rows show it only at its next
         // admission.
-        let resets = self.replay.cache_resets;
-        if request.cache_resets > resets && self.resets_ahead.last() != Some(&resets) {
+        let seen_here = self.replay.cache_resets;
+        if resets > seen_here && self.resets_ahead.last() != Some(&seen_here) {
             return 0;
         }
         let translate = |&theirs| self.workload.contents.translate(&owner.contents, theirs);

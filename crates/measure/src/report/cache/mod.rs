@@ -1,4 +1,4 @@
-//! What did the prefix cache give, why no more, and what would help?
+//! How often did the prefix cache hit, why did it miss, and what would help?
 //!
 //! ```text
 //! rows ─► tally ─► workload ─┬─► curve (a replay for each capacity) ──────────┐
@@ -7,12 +7,12 @@
 //! ```
 
 mod advice;
-mod asked;
 mod attribution;
 mod causes;
 mod caveats;
 mod contents;
 mod curve;
+mod explain;
 mod history;
 mod pool;
 mod prefixes;
@@ -27,36 +27,36 @@ use std::mem;
 use serde::Serialize;
 
 use self::advice::{Advice, Adviser};
-use self::asked::Closest;
-pub use self::asked::{Explanation, RequestId};
 pub use self::causes::Cause;
 use self::causes::Misses;
 use self::curve::Curve;
+use self::explain::ClosestRequest;
+pub use self::explain::{Explanation, RequestId};
 use self::prefixes::Prefix;
-use self::tally::Clues;
+use self::tally::AdviceInputs;
 pub use self::tally::Tally;
 pub use self::traffic::HIT_SHARES;
 use self::traffic::Traffic;
-pub use self::workload::Budget;
+pub use self::workload::BlockBudget;
 use super::series::Series;
 use super::stats::share;
 use common::table::counted;
 
-/// All that the traces say.
+/// The part of the report that comes from cache traces.
 #[derive(Serialize)]
-pub struct Findings {
-    pub caches: Vec<Series<Summary>>,
-    pub servers: Vec<Server>,
+pub struct TraceReport {
+    pub caches: Vec<Series<CacheSummary>>,
+    pub servers: Vec<ServerSummary>,
     /// The rows of `--request`.
     pub requests: Vec<Explanation>,
 }
 
 /// One engine's cache.
 #[derive(Serialize)]
-pub struct Summary {
+pub struct CacheSummary {
     pub block_size: u32,
     pub capacity_blocks: u32,
-    /// Requests that ended in the queue, and so never met the cache.
+    /// Requests that ended in the queue, and so never used the cache.
     pub never_admitted: u64,
     /// Clients' requests.
     pub live: Traffic,
@@ -70,12 +70,12 @@ pub struct Summary {
     #[serde(skip)]
     is_hybrid: bool,
     #[serde(skip)]
-    clues: Clues,
+    inputs: AdviceInputs,
 }
 
 /// The clients' requests to engines that served together.
 #[derive(Serialize)]
-pub struct Server {
+pub struct ServerSummary {
     pub label: String,
     /// The labels of its engines' caches.
     pub caches: Vec<String>,
@@ -90,7 +90,7 @@ pub struct Server {
     pub caveats: Vec<String>,
 }
 
-impl Findings {
+impl TraceReport {
     /// `capacities` are extra points on each capacity curve.
     pub fn of(mut traces: Vec<Series<Tally>>, capacities: &[u64]) -> Self {
         let groups = servers::group(&traces);
@@ -98,51 +98,53 @@ impl Findings {
         let caveats =
             |places: &Vec<usize>| caveats::of(&servers::engines(&traces, places), &traces);
         let caveats = Vec::from_iter(groups.iter().map(caveats));
-        let summary = |Series { name, data }| Series { name, data: Summary::of(data, capacities) };
+        let summary =
+            |Series { name, data }| Series { name, data: CacheSummary::of(data, capacities) };
         let caches = Vec::from_iter(traces.into_iter().map(summary));
         let servers = groups.iter().zip(caveats).map(|(places, caveats)| {
-            Server::of(&Vec::from_iter(places.iter().map(|&place| &caches[place])), caveats)
+            ServerSummary::of(&Vec::from_iter(places.iter().map(|&place| &caches[place])), caveats)
         });
         Self { servers: servers.collect(), caches, requests }
     }
 }
 
-/// Gives causes to the open tokens of the server at `places`, and returns its rows of `--request`.
+/// Finds the causes of the unattributed tokens of the server whose engines are at the indexes
+/// `places`, and returns its rows of `--request`.
 fn find_causes(traces: &mut [Series<Tally>], places: &[usize]) -> Vec<Explanation> {
     let take = |&place: &usize| {
         let tally = &mut traces[place].data;
-        (tally.misses, 0, mem::take(&mut tally.asked))
+        (tally.misses, 0, mem::take(&mut tally.explained))
     };
     let mut results = Vec::from_iter(places.iter().map(take));
     let engines = servers::engines(traces, places);
-    attribution::attribute(&engines, |verdict| {
-        let (misses, elsewhere_tokens, asked) = &mut results[verdict.engine];
-        if !engines[verdict.engine].workload.requests[verdict.index].is_replay {
-            verdict.spans.iter().for_each(|&span| misses.explain(span));
-            *elsewhere_tokens += u64::from(verdict.elsewhere_tokens);
+    attribution::attribute(&engines, |found| {
+        let (misses, elsewhere_tokens, rows) = &mut results[found.engine];
+        if !engines[found.engine].workload.requests[found.index].is_replay {
+            found.spans.iter().for_each(|&span| misses.explain(span));
+            *elsewhere_tokens += u64::from(found.elsewhere_tokens);
         }
-        if let Some(row) = asked.iter_mut().find(|row| row.stored == Some(verdict.index)) {
-            row.explain(&verdict.spans);
+        if let Some(row) = rows.iter_mut().find(|row| row.stored == Some(found.index)) {
+            row.explain(&found.spans);
         }
     });
     let mut explained = Vec::new();
-    for (engine, (.., asked)) in engines.iter().zip(&mut results) {
-        explained.extend(asked.drain(..).map(|row| Explanation {
+    for (engine, (.., rows)) in engines.iter().zip(&mut results) {
+        explained.extend(rows.drain(..).map(|row| Explanation {
             cache: engine.name.label.clone(),
-            closest: row.stored.and_then(|index| Closest::find(&engines, engine, index)),
+            closest: row.stored.and_then(|index| ClosestRequest::find(&engines, engine, index)),
             ..row
         }));
     }
     for (&place, (misses, elsewhere_tokens, _)) in places.iter().zip(results) {
         let tally = &mut traces[place].data;
-        (tally.misses, tally.clues.elsewhere_tokens) = (misses, elsewhere_tokens);
+        (tally.misses, tally.inputs.elsewhere_tokens) = (misses, elsewhere_tokens);
     }
     explained
 }
 
-impl Summary {
+impl CacheSummary {
     fn of(tally: Tally, capacities: &[u64]) -> Self {
-        let Tally { never_admitted, live, replayed, workload, misses, clues, .. } = tally;
+        let Tally { never_admitted, live, replayed, workload, misses, inputs, .. } = tally;
         let curve = Curve::predict(&workload, capacities);
         Self {
             block_size: workload.block_size,
@@ -155,13 +157,13 @@ impl Summary {
             no_curve_because: curve.as_ref().err().copied(),
             capacity_curve: curve.ok(),
             is_hybrid: workload.is_hybrid,
-            clues,
+            inputs,
         }
     }
 }
 
-impl Server {
-    fn of(engines: &[&Series<Summary>], caveats: Vec<String>) -> Self {
+impl ServerSummary {
+    fn of(engines: &[&Series<CacheSummary>], caveats: Vec<String>) -> Self {
         let caches = Vec::from_iter(engines.iter().map(|engine| &engine.data));
         let sum = |field: fn(&Traffic) -> u64| caches.iter().map(|cache| field(&cache.live)).sum();
         let prompt_tokens = sum(|live| live.prompt_tokens);

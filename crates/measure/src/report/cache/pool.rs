@@ -3,9 +3,8 @@
 //! Blocks that no request holds wait in one queue, still cached. New blocks come from its front,
 //! which evicts what they held; released ones join its back, and a hit takes one out again.
 
-use super::contents::Content;
+use super::contents::ContentId;
 
-/// A block's place in the pool.
 pub type BlockId = u32;
 
 /// The queue is a ring through block 0, which also stands for "no block".
@@ -19,16 +18,16 @@ pub fn hittable_blocks(prompt_tokens: u32, block_size: u32) -> u32 {
 
 /// Where releases of vLLM differ.
 #[derive(Clone, Copy, Default)]
-pub struct Rules {
+pub struct PoolRules {
     /// V1 keeps one block back as a placeholder.
     pub reserved_blocks: u64,
     /// Whether a released block with nothing cached is reused before any is evicted. In V1 before
-    /// 0.24 it waited its turn, and so took up room.
+    /// 0.24 it joined the back of the queue, and so took up room.
     reuses_empty_first: bool,
 }
 
-impl Rules {
-    /// The rules of a trace row's `vllm_version` and `engine`. An odd version counts as new.
+impl PoolRules {
+    /// The rules for a row's `vllm_version` and `engine`. An unknown version counts as recent.
     pub fn of(version: &str, engine: &str) -> Self {
         let minor =
             version.strip_prefix("0.").and_then(|rest| rest.split('.').next()?.parse().ok());
@@ -42,21 +41,21 @@ impl Rules {
 
 #[derive(Clone, Copy)]
 struct Block {
-    content: Content,
+    content: ContentId,
     holders: u32,
     previous: BlockId,
     next: BlockId,
 }
 
 impl Block {
-    const NOTHING: Content = Content::MAX;
+    const NOTHING: ContentId = ContentId::MAX;
     const NEW: Self = Self { content: Self::NOTHING, holders: 0, previous: HEAD, next: HEAD };
 }
 
 /// The blocks of one cache.
 pub struct Pool {
-    rules: Rules,
-    /// Made on first use, so that a huge capacity costs only what the trace fills.
+    rules: PoolRules,
+    /// Blocks are created on first use, so a huge capacity costs only what the trace fills.
     blocks: Vec<Block>,
     never_used: u64,
     queued: u64,
@@ -68,7 +67,7 @@ pub struct Pool {
 
 impl Pool {
     /// An empty cache of `capacity` blocks, for contents below `distinct`.
-    pub fn new(capacity: u64, distinct: usize, rules: Rules) -> Self {
+    pub fn new(capacity: u64, distinct: usize, rules: PoolRules) -> Self {
         Self {
             rules,
             blocks: vec![Block::NEW],
@@ -83,12 +82,12 @@ impl Pool {
         self.never_used + self.queued
     }
 
-    pub fn has(&self, content: Content) -> bool {
+    pub fn has(&self, content: ContentId) -> bool {
         self.cached[content as usize] != HEAD
     }
 
-    /// Takes hold of the block with this content, if it is cached.
-    pub fn hit(&mut self, content: Content) -> Option<BlockId> {
+    /// Acquires the block with this content, if it is cached.
+    pub fn hit(&mut self, content: ContentId) -> Option<BlockId> {
         let id = self.has(content).then(|| self.cached[content as usize])?;
         if self.block(id).holders == 0 {
             self.dequeue(id);
@@ -97,7 +96,7 @@ impl Pool {
         Some(id)
     }
 
-    /// Takes hold of an empty block, unless every block is held.
+    /// Acquires an empty block, unless every block is in use.
     pub fn allocate(&mut self) -> Option<BlockId> {
         let id = if self.never_used > 0 {
             self.never_used -= 1;
@@ -114,7 +113,7 @@ impl Pool {
     }
 
     /// Caches a held block. If another has the same content, this newer one is the one to hit.
-    pub fn fill(&mut self, id: BlockId, content: Content) {
+    pub fn fill(&mut self, id: BlockId, content: ContentId) {
         self.block(id).content = content;
         self.cached[content as usize] = id;
     }

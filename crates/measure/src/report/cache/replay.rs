@@ -1,9 +1,9 @@
-//! A trace's requests, at their real times, through a modelled pool.
+//! Replays a trace's requests, at their real times, through the model of the block pool.
 
 use std::collections::BTreeMap;
 
 use super::pool::{BlockId, Pool, hittable_blocks};
-use super::workload::{Request, Workload};
+use super::workload::{StoredRequest, Workload};
 
 /// What a request does to the pool.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,25 +18,25 @@ pub enum Action {
 
 /// One request's action.
 #[derive(Clone, Copy)]
-pub struct Event {
+pub struct PoolEvent {
     pub time_ns: u64,
     pub action: Action,
-    /// The request's place in its workload.
+    /// The request's index in its workload.
     pub index: u32,
 }
 
 /// Every event, in the order that they happened.
-pub fn timeline(requests: &[Request]) -> Vec<Event> {
-    let events = |(index, &Request { admitted_ns, finished_ns, .. })| {
+pub fn timeline(requests: &[StoredRequest]) -> Vec<PoolEvent> {
+    let events = |(index, &StoredRequest { admitted_ns, finished_ns, .. })| {
         [
-            Event { time_ns: admitted_ns, action: Action::Admit, index },
-            Event { time_ns: admitted_ns.midpoint(finished_ns), action: Action::Grow, index },
-            Event { time_ns: finished_ns, action: Action::Finish, index },
+            PoolEvent { time_ns: admitted_ns, action: Action::Admit, index },
+            PoolEvent { time_ns: admitted_ns.midpoint(finished_ns), action: Action::Grow, index },
+            PoolEvent { time_ns: finished_ns, action: Action::Finish, index },
         ]
     };
     let mut events = Vec::from_iter((0..).zip(requests).flat_map(events));
     // Ties are in order of admission for admissions, and in the rows' order for the rest.
-    events.sort_unstable_by_key(|&Event { time_ns, action, index }| match action {
+    events.sort_unstable_by_key(|&PoolEvent { time_ns, action, index }| match action {
         Action::Admit => (time_ns, action, requests[index as usize].ordinal),
         Action::Grow | Action::Finish => (time_ns, action, index.into()),
     });
@@ -50,7 +50,7 @@ pub struct Replay<'a> {
     /// The blocks of each running request. The first is the next to finish.
     running: BTreeMap<(u64, u32), Vec<BlockId>>,
     pub cache_resets: u32,
-    /// What clients' requests have hit.
+    /// The blocks that clients' requests have hit.
     pub hit_blocks: u64,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Replay<'a> {
         Self { workload, pool, running: BTreeMap::new(), cache_resets: 0, hit_blocks: 0 }
     }
 
-    pub fn play(&mut self, Event { action, index, .. }: Event) {
+    pub fn play(&mut self, PoolEvent { action, index, .. }: PoolEvent) {
         match action {
             Action::Admit => self.admit(index),
             Action::Grow => self.grow(index),
@@ -110,7 +110,7 @@ impl<'a> Replay<'a> {
     }
 
     fn finish(&mut self, index: u32) {
-        // There may have been no room halfway.
+        // The pool may have had no room at its `Grow` event.
         self.grow(index);
         let Some(held) = self.running.remove(&self.key(index)) else {
             return;

@@ -4,30 +4,30 @@ use itertools::Itertools;
 
 use super::tally::Tally;
 use super::workload::Workload;
-use crate::report::series::{Name, Series};
+use crate::report::series::{Series, SeriesName};
 
-/// For how long after its last row a replica is taken to be still there.
+/// For how long after its last row a replica is assumed to be still running.
 const REPLICA_GRACE_NS: u64 = 60_000_000_000;
 
 /// One engine of a server.
 pub struct Engine<'a> {
-    pub name: &'a Name,
+    pub name: &'a SeriesName,
     pub workload: &'a Workload,
-    /// When its cache was gone, as far as can be told.
+    /// When it stopped, as far as the traces show.
     ended_ns: u64,
 }
 
 impl Engine<'_> {
-    /// Whether it was there at `time_ns`, with blocks that a request of `other` could use.
+    /// Whether it was running at `time_ns`, with blocks that a request of `other` could use.
     pub fn could_serve(&self, other: &Workload, time_ns: u64) -> bool {
         time_ns <= self.ended_ns && self.workload.block_size == other.block_size
     }
 }
 
-/// The places in `traces` of each server's engines.
+/// The indexes in `traces` of each server's engines.
 ///
-/// Logs in different folders are different runs. Within a folder, an engine belongs to the server
-/// before it if they ran at the same time, or if it has a data-parallel rank that this lacks.
+/// Logs in different folders are different runs. Within a folder, an engine joins the server before
+/// it if they ran at the same time, or if that server has no engine of its data-parallel rank.
 pub fn group(traces: &[Series<Tally>]) -> Vec<Vec<usize>> {
     let span = |place: usize| traces[place].data.workload.span_ns.unwrap_or_default();
     let name = |place: usize| &traces[place].name;
@@ -36,13 +36,13 @@ pub fn group(traces: &[Series<Tally>]) -> Vec<Vec<usize>> {
 
     let mut servers: Vec<Vec<usize>> = Vec::new();
     for place in places {
-        let takes_it = |server: &&mut Vec<usize>| {
+        let can_join = |server: &&mut Vec<usize>| {
             let overlaps = |&other: &usize| span(place).0 <= span(other).1;
             let has_other_rank = |&other: &usize| rank(other) != rank(place);
             name(server[0]).folder == name(place).folder
                 && (server.iter().any(overlaps) || server.iter().all(has_other_rank))
         };
-        match servers.last_mut().filter(takes_it) {
+        match servers.last_mut().filter(can_join) {
             Some(server) => server.push(place),
             None => servers.push(vec![place]),
         }
@@ -52,8 +52,8 @@ pub fn group(traces: &[Series<Tally>]) -> Vec<Vec<usize>> {
     servers
 }
 
-/// The engines at `places`. A trace does not say when its engine stopped. One that is alone in its
-/// rank lasts as long as its server; a replica, or one that was restarted, may have gone.
+/// The engines at the indexes `places`. A trace does not say when its engine stopped. A rank's only
+/// engine is assumed to last as long as its server, but a replica or a restarted one may have gone.
 pub fn engines<'a>(traces: &'a [Series<Tally>], places: &[usize]) -> Vec<Engine<'a>> {
     let engine = |&place: &usize| {
         let Series { name, data: Tally { workload, .. } } = &traces[place];

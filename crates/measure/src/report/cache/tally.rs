@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::asked::{Explanation, MAX_EXPLAINED};
 use super::causes::{Cause, Misses, Span};
+use super::explain::{Explanation, MAX_EXPLAINED};
 use super::pool::hittable_blocks;
 use super::traffic::Traffic;
-use super::workload::{Budget, Workload};
-use crate::report::read::Trace;
+use super::workload::{BlockBudget, Workload};
+use crate::report::read::TraceRow;
 
 /// The smallest block that vLLM's usual attention kernels take.
 pub const SMALL_BLOCK: u32 = 16;
@@ -22,53 +22,53 @@ pub struct Tally {
     pub live: Traffic,
     pub replayed: Traffic,
     pub workload: Workload,
-    /// Clients' tokens. Those that need other rows for their cause are unexplained until the end.
+    /// Clients' misses. Those whose cause depends on other rows are unexplained until the end.
     pub misses: Misses,
-    pub clues: Clues,
+    pub inputs: AdviceInputs,
     /// The rows of `--request`.
-    pub asked: Vec<Explanation>,
+    pub explained: Vec<Explanation>,
 }
 
 /// What the advice needs besides the misses. All of it is of clients' requests.
 #[derive(Default)]
-pub struct Clues {
+pub struct AdviceInputs {
     /// Requests with no block that could hit.
     pub short_prompts: u64,
     /// The tokens that blocks of [`SMALL_BLOCK`] may be expected to gain.
-    pub finer_tokens: u64,
-    /// The tokens that each kind of KV cache group held back.
+    pub small_block_gain: u64,
+    /// For each kind of KV cache group, the tokens that missed because only other groups had them.
     pub held_back: BTreeMap<String, u64>,
     /// Uncached tokens, of any cause, that another engine had at that moment.
     pub elsewhere_tokens: u64,
 }
 
 impl Tally {
-    pub fn add(&mut self, row: &Trace, is_asked: bool, budget: &mut Budget) {
-        let spans @ [held_back, open, _] = spans(row);
+    pub fn add(&mut self, row: &TraceRow, should_explain: bool, budget: &mut BlockBudget) {
+        let spans @ [held_back, unattributed, _] = spans(row);
         match row.admitted_unix_ns {
             None => self.never_admitted += 1,
             Some(_) if row.replay => self.replayed.add(row),
             Some(_) => {
                 self.live.add(row);
                 spans.into_iter().for_each(|span| self.misses.add(span));
-                self.clues.add(row, held_back);
+                self.inputs.add(row, held_back);
             }
         }
-        let stored = self.workload.add(row, open.from..open.to, budget);
-        if is_asked && self.asked.len() < MAX_EXPLAINED {
-            self.asked.push(Explanation::new(row, spans, stored));
+        let stored = self.workload.add(row, unattributed, budget);
+        if should_explain && self.explained.len() < MAX_EXPLAINED {
+            self.explained.push(Explanation::new(row, spans, stored));
         }
     }
 }
 
-impl Clues {
-    fn add(&mut self, row: &Trace, held_back: Span) {
+impl AdviceInputs {
+    fn add(&mut self, row: &TraceRow, held_back: Span) {
         let (block, cached) = (row.block_size.get(), row.observed_effective_cached_tokens);
         self.short_prompts += u64::from(row.prompt_tokens <= block);
         if cached > 0 {
             // Its shared text ends somewhere in the next block: on average, halfway.
             let next_block = block.min(row.prompt_tokens - cached);
-            self.finer_tokens += u64::from(next_block.saturating_sub(SMALL_BLOCK) / 2);
+            self.small_block_gain += u64::from(next_block.saturating_sub(SMALL_BLOCK) / 2);
         }
         let groups = row.kv_groups.iter().flatten().filter(|group| group.hit_tokens.is_some());
         if let Some(group) = groups.min_by_key(|group| group.hit_tokens)
@@ -82,7 +82,7 @@ impl Clues {
 
 /// A prompt's uncached tokens in three parts, any of which may be empty: what another KV group
 /// had, what could have hit and did not, and what never can.
-fn spans(row: &Trace) -> [Span; 3] {
+fn spans(row: &TraceRow) -> [Span; 3] {
     let (prompt, cached) = (row.prompt_tokens, row.observed_effective_cached_tokens);
     let size = row.block_size.get();
     let hittable = (hittable_blocks(prompt, size) * size).max(cached);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::report::read::Trace;
+use crate::report::read::TraceRow;
 use crate::report::stats::{Histogram, share};
 
 /// The bands of a prompt's cached share, by which TTFT is grouped.
@@ -45,7 +45,7 @@ impl Default for Bands {
 }
 
 impl Traffic {
-    pub fn add(&mut self, row: &Trace) {
+    pub fn add(&mut self, row: &TraceRow) {
         let prompt = u64::from(row.prompt_tokens);
         let cached = u64::from(row.observed_effective_cached_tokens);
         self.requests += 1;

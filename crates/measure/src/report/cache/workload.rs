@@ -2,33 +2,34 @@
 
 use std::ops::Range;
 
-use super::contents::{Content, Contents};
-use super::pool::Rules;
-use crate::report::read::{HexId, Trace};
+use super::causes::Span;
+use super::contents::{ContentId, ContentIds};
+use super::pool::PoolRules;
+use crate::report::read::{HexId, TraceRow};
 use crate::report::stats::widen;
 
 /// The most blocks that all the traces of a report may store. Rows are in order of finishing and
 /// a replay needs order of admission, so this is the one part of a report that is held whole.
 pub const MAX_BLOCKS: u64 = 8_000_000;
 
-/// What a stored request costs besides its blocks, in blocks.
+/// The memory that a stored request takes besides its blocks, counted in blocks.
 const REQUEST_COST: u64 = 8;
 
 /// How much of [`MAX_BLOCKS`] is spent.
 #[derive(Default)]
-pub struct Budget(u64);
+pub struct BlockBudget(u64);
 
 /// One engine's requests.
 #[derive(Default)]
 pub struct Workload {
     pub block_size: u32,
     pub capacity_blocks: u32,
-    pub rules: Rules,
+    pub rules: PoolRules,
     /// The admitted requests, in the order of their rows.
-    pub requests: Vec<Request>,
-    /// Their full blocks, joined.
-    blocks: Vec<Content>,
-    pub contents: Contents,
+    pub requests: Vec<StoredRequest>,
+    /// The full blocks of all the requests, one request after another.
+    blocks: Vec<ContentId>,
+    pub contents: ContentIds,
     /// Whether the model has several KV cache groups.
     pub is_hybrid: bool,
     /// Whether requests were left out, for having no hashes or for being past the limit.
@@ -41,8 +42,7 @@ pub struct Workload {
     ordinals: Option<(u64, u64)>,
 }
 
-/// One admitted request.
-pub struct Request {
+pub struct StoredRequest {
     pub id: Option<HexId>,
     /// Order of admission.
     pub ordinal: u64,
@@ -56,24 +56,24 @@ pub struct Request {
     pub prompt_tokens: u32,
     pub cached_tokens: u32,
     /// The uncached tokens whose cause its own row does not give.
-    pub open_tokens: Range<u32>,
+    pub unattributed: Range<u32>,
     /// The blocks that it took on admission.
     pub prompt_blocks: u32,
     /// The blocks that it had at the end.
     pub total_blocks: u32,
-    /// Its hit in the local cache, on the real server.
+    /// The blocks that it hit in the real server's local cache.
     pub measured_hit_blocks: u32,
     pub evicted_blocks: u32,
     /// Resets of the cache before its admission.
     pub cache_resets: u32,
     pub was_preempted: bool,
-    /// Whether the readiness gate sent it. It fills the cache, and counts in no rate.
+    /// Whether the readiness gate sent it. It fills the cache, but is left out of hit rates.
     pub is_replay: bool,
 }
 
 impl Workload {
-    /// Takes a row, and returns its place in `requests` if it was stored.
-    pub fn add(&mut self, row: &Trace, open: Range<u32>, budget: &mut Budget) -> Option<usize> {
+    /// Takes a row and its unattributed `tokens`. Returns its index in `requests`, if it is stored.
+    pub fn add(&mut self, row: &TraceRow, tokens: Span, budget: &mut BlockBudget) -> Option<usize> {
         (self.block_size, self.capacity_blocks) = (row.block_size.get(), row.capacity_blocks);
         self.rows += 1;
         widen(&mut self.ordinals, row.ordinal, row.ordinal);
@@ -93,12 +93,12 @@ impl Workload {
         }
         budget.0 += cost;
 
-        self.rules = Rules::of(&row.vllm_version, &row.engine);
+        self.rules = PoolRules::of(&row.vllm_version, &row.engine);
         let start = self.blocks.len() as u32;
         self.blocks.extend(hashes.map(|hash| self.contents.number(hash)));
         let prefill_s = row.ttft_s.map(|ttft_s| ttft_s - row.time_in_queue_s.unwrap_or(0.0));
         let after_admission = |seconds: f64| admitted_ns.saturating_add((seconds * 1e9) as u64);
-        self.requests.push(Request {
+        self.requests.push(StoredRequest {
             id: row.request_id(),
             ordinal: row.ordinal,
             admitted_ns,
@@ -107,7 +107,7 @@ impl Workload {
             blocks: start..self.blocks.len() as u32,
             prompt_tokens: row.prompt_tokens,
             cached_tokens: row.observed_effective_cached_tokens,
-            open_tokens: open,
+            unattributed: tokens.from..tokens.to,
             // A request that was aborted during its prefill never took them all.
             prompt_blocks: row.prompt_allocated_blocks.min(total_blocks),
             total_blocks,
@@ -121,12 +121,12 @@ impl Workload {
     }
 
     /// A request's full blocks, those of its answer too.
-    pub fn blocks_of(&self, request: &Request) -> &[Content] {
+    pub fn blocks_of(&self, request: &StoredRequest) -> &[ContentId] {
         &self.blocks[request.blocks.start as usize..request.blocks.end as usize]
     }
 
     /// The full blocks of a request's prompt.
-    pub fn prompt_of(&self, request: &Request) -> &[Content] {
+    pub fn prompt_of(&self, request: &StoredRequest) -> &[ContentId] {
         let blocks = self.blocks_of(request);
         &blocks[..blocks.len().min((request.prompt_tokens / self.block_size) as usize)]
     }
@@ -148,9 +148,9 @@ impl Workload {
     }
 }
 
-impl Request {
-    /// Its place in the order of admission, over all engines.
-    pub fn turn(&self) -> (u64, u64) {
+impl StoredRequest {
+    /// A key that sorts the requests of all engines by admission.
+    pub fn admission_order(&self) -> (u64, u64) {
         (self.admitted_ns, self.ordinal)
     }
 }

@@ -6,17 +6,16 @@ use std::mem;
 use memchr::memmem;
 use serde::Deserialize;
 
-use super::rows::Reject;
+use super::rows::BadLine;
 
 /// The longest line. The trace row of a million-token prompt has under 1 MiB.
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// Reads one line after another.
 pub struct Lines<R> {
     reader: BufReader<R>,
-    /// The last line read from the file.
+    /// The number of the last line that was read from the file.
     pub number: u64,
-    /// Whether any line was in a runtime's envelope.
+    /// Whether any line was wrapped by a container runtime.
     pub is_from_container: bool,
     line: Vec<u8>,
     /// The start of a long line, for standard output and standard error. A runtime stores a line
@@ -25,7 +24,7 @@ pub struct Lines<R> {
 }
 
 /// A line of Docker's `json-file` driver, or of a CRI runtime's file under `/var/log/pods`.
-struct Piece {
+struct ContainerLine {
     text: Vec<u8>,
     is_stderr: bool,
     ends_line: bool,
@@ -39,7 +38,7 @@ impl<R: Read> Lines<R> {
     }
 
     /// The next line, or why it cannot hold a row. `None` at the end.
-    pub fn next(&mut self) -> io::Result<Option<Result<&[u8], Reject>>> {
+    pub fn next(&mut self) -> io::Result<Option<Result<&[u8], BadLine>>> {
         loop {
             self.line.clear();
             (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut self.line)?;
@@ -55,9 +54,9 @@ impl<R: Read> Lines<R> {
                 self.reader.skip_until(b'\n')?;
                 return Ok(Some(Err(too_long())));
             }
-            let piece = match Piece::of(&self.line) {
+            let piece = match ContainerLine::of(&self.line) {
                 None => return Ok(Some(Ok(&self.line))),
-                Some(Err(reject)) => return Ok(Some(Err(reject))),
+                Some(Err(bad_line)) => return Ok(Some(Err(bad_line))),
                 Some(Ok(piece)) => piece,
             };
             self.is_from_container = true;
@@ -74,12 +73,12 @@ impl<R: Read> Lines<R> {
     }
 }
 
-fn too_long() -> Reject {
-    Reject::Foreign("the line is over the limit of 16 MiB".to_owned())
+fn too_long() -> BadLine {
+    BadLine::Foreign("the line is over the limit of 16 MiB".to_owned())
 }
 
-impl Piece {
-    fn of(line: &[u8]) -> Option<Result<Self, Reject>> {
+impl ContainerLine {
+    fn of(line: &[u8]) -> Option<Result<Self, BadLine>> {
         if line.starts_with(br#"{"version""#) {
             None
         } else if line.starts_with(b"{") && memmem::find(line, br#""log":"#).is_some() {
@@ -91,7 +90,7 @@ impl Piece {
         }
     }
 
-    fn of_docker(line: &[u8]) -> Result<Self, Reject> {
+    fn of_docker(line: &[u8]) -> Result<Self, BadLine> {
         #[derive(Deserialize)]
         struct Entry {
             log: String,

@@ -6,16 +6,14 @@ use std::path::{self, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Found, Row, Scan, Taken};
+use super::{FileScan, FoundRow, Occurrence, Row};
 use common::{Error, Result, console, decoded, open_input};
 
-/// The path that means standard input.
 const STDIN: &str = "-";
 
 /// How far into a file its first step is looked for.
 const PEEK_BYTES: u64 = 256 << 10;
 
-/// One file to read.
 #[derive(Clone)]
 pub struct LogFile {
     pub index: usize,
@@ -58,28 +56,28 @@ impl LogFile {
         path.parent().unwrap_or(&path).to_owned()
     }
 
-    /// When its first engine step began, by which the parts of a rotated log are put in order.
+    /// When its first engine step began. The parts of a rotated log are read in this order.
     pub fn first_step_ns(&self) -> Option<u64> {
         let mut first = None;
-        let note_first = |found: &Found| {
+        let note_first = |found: &FoundRow| {
             if let Row::Step(step) = &found.row {
                 first = first.or(step.t_unix_ns);
             }
-            Ok(Taken::Now)
+            Ok(Occurrence::First)
         };
         // A pipe can be read only once.
         if self.path.as_os_str() != STDIN && self.path.is_file() {
-            self.scan_start(PEEK_BYTES, note_first).ok()?;
+            self.scan(PEEK_BYTES, note_first).ok()?;
         }
         first
     }
 
-    /// Streams the file's rows to `take`, and says what else it held.
-    pub fn scan(&self, take: impl FnMut(&Found) -> Result<Taken>) -> Result<Scan> {
-        self.scan_start(u64::MAX, take)
-    }
-
-    fn scan_start(&self, bytes: u64, take: impl FnMut(&Found) -> Result<Taken>) -> Result<Scan> {
+    /// Passes the rows in the file's first `bytes` to `take`, and says what else was there.
+    pub fn scan(
+        &self,
+        bytes: u64,
+        take: impl FnMut(&FoundRow) -> Result<Occurrence>,
+    ) -> Result<FileScan> {
         let name = self.path.display().to_string();
         let stored: Box<dyn Read> = if self.path.as_os_str() == STDIN {
             Box::new(io::stdin().lock())
@@ -88,12 +86,12 @@ impl LogFile {
         };
         match niffler::get_reader(stored) {
             Ok((text, format)) => {
-                Scan::read(name, decoded(text.take(bytes)), format != niffler::Format::No, take)
+                FileScan::read(name, decoded(text.take(bytes)), format != niffler::Format::No, take)
             }
-            Err(niffler::Error::FileTooShort) => Ok(Scan::skipping(name, "it has no rows")),
+            Err(niffler::Error::FileTooShort) => Ok(FileScan::skipping(name, "it has no rows")),
             Err(niffler::Error::FeatureDisabled) => {
                 let reason = "its compression is neither gzip nor zstd; unpack it into `report -`";
-                Ok(Scan::skipping(name, reason))
+                Ok(FileScan::skipping(name, reason))
             }
             Err(niffler::Error::IOError(error)) => Err(error.into()),
         }

@@ -7,7 +7,7 @@ mod rows;
 mod scan;
 mod step_line;
 
-pub use self::find_row::Found;
+pub use self::find_row::FoundRow;
 pub use self::log_file::LogFile;
-pub use self::rows::{HexId, ProbeIdentity, Row, Step, Trace, Worker};
-pub use self::scan::{Scan, Taken};
+pub use self::rows::{HexId, ProbeIdentity, Row, StepRow, TraceRow, WorkerRow};
+pub use self::scan::{FileScan, Occurrence};

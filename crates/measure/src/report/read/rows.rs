@@ -14,34 +14,34 @@ use crate::{probe, sweep};
 
 /// A line of any log.
 pub enum Row {
-    Step(Step),
-    Worker(Worker),
-    Trace(Box<Trace>),
+    Step(StepRow),
+    Worker(WorkerRow),
+    Trace(Box<TraceRow>),
     /// A recorder lost this many rows.
     Dropped(u64),
-    Sweep(Box<sweep::rows::Request>),
+    Sweep(Box<sweep::rows::SweepRow>),
     /// A sweep's `run_summary.json`, which says nothing that its requests do not.
     SweepSummary,
     ProbeIdentity(ProbeIdentity),
-    Probe(Box<probe::rows::Request>),
+    Probe(Box<probe::rows::ProbeRow>),
     Ledger(LedgerRow),
 }
 
 /// Why a line is not a row.
 #[derive(Debug, thiserror::Error)]
-pub enum Reject {
-    /// It starts as JSON, and stops short.
+pub enum BadLine {
+    /// It starts as JSON, but ends too early.
     #[error("the row is cut off")]
     CutOff { is_ours: bool },
-    /// It does not look like ours.
+    /// It does not look like a row of ours, so it may be another program's output.
     #[error("{0}")]
     Foreign(String),
-    /// It says that it is ours, and is wrong.
+    /// It is marked as a row of ours, but is malformed.
     #[error("{0}")]
     Invalid(String),
 }
 
-impl Reject {
+impl BadLine {
     pub fn not_an_object() -> Self {
         Self::Foreign("not a JSON object".to_owned())
     }
@@ -55,7 +55,7 @@ impl Reject {
     }
 }
 
-impl From<serde_json::Error> for Reject {
+impl From<serde_json::Error> for BadLine {
     fn from(error: serde_json::Error) -> Self {
         if error.is_eof() {
             Self::CutOff { is_ours: false }
@@ -67,7 +67,7 @@ impl From<serde_json::Error> for Reject {
 
 /// The fields that tell which kind of row a line is.
 #[derive(Deserialize)]
-struct Head {
+struct RowHeader {
     version: Option<u32>,
     kind: Option<String>,
     event: Option<IgnoredAny>,
@@ -77,19 +77,19 @@ struct Head {
 
 impl Row {
     /// Reads a line that holds one row and nothing else.
-    pub fn parse(line: &[u8]) -> Result<Self, Reject> {
+    pub fn parse(line: &[u8]) -> Result<Self, BadLine> {
         if let Some(step) = step_line::parse(line) {
             return Ok(Self::Step(step));
         }
         if !line.starts_with(b"{") {
-            return Err(Reject::not_an_object());
+            return Err(BadLine::not_an_object());
         }
-        let head: Head = serde_json::from_slice(line)?;
-        let parse: fn(&[u8]) -> Result<Self, Reject> = match head.kind.as_deref() {
+        let head: RowHeader = serde_json::from_slice(line)?;
+        let parse: fn(&[u8]) -> Result<Self, BadLine> = match head.kind.as_deref() {
             Some(_) if head.event.is_some() => |line| typed(line).map(Self::Ledger),
             Some("step") => |line| typed(line).map(Self::Step),
             Some("worker") => |line| typed(line).map(Self::Worker),
-            Some("request") => |line| Ok(Self::Trace(typed::<Box<Trace>>(line)?.validated()?)),
+            Some("request") => |line| Ok(Self::Trace(typed::<Box<TraceRow>>(line)?.validated()?)),
             Some("dropped") => |line| Ok(Self::Dropped(typed::<Dropped>(line)?.rows)),
             Some("identity") => |line| typed(line).map(Self::ProbeIdentity),
             Some("warmup" | "prime" | "recheck" | "recount" | "cold" | "full" | "partial") => {
@@ -97,22 +97,22 @@ impl Row {
             }
             None if head.req_id.is_some() => |line| typed(line).map(Self::Sweep),
             None if head.duration_target_s.is_some() => |_| Ok(Self::SweepSummary),
-            _ => return Err(Reject::Foreign("not a row of any known `kind`".to_owned())),
+            _ => return Err(BadLine::Foreign("not a row of any known `kind`".to_owned())),
         };
         match head.version {
             Some(FORMAT_VERSION) => parse(line),
-            Some(version) => Err(Reject::Invalid(format!(
+            Some(version) => Err(BadLine::Invalid(format!(
                 "the row has version {version}, and this vllm-patch reads version {FORMAT_VERSION}"
             ))),
             // Other programs' logs use these field names too.
-            None => parse(line).map_err(|reject| Reject::Foreign(reject.to_string())),
+            None => parse(line).map_err(|bad_line| BadLine::Foreign(bad_line.to_string())),
         }
     }
 }
 
-fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, Reject> {
-    serde_json::from_str(str::from_utf8(line).map_err(|error| Reject::Invalid(error.to_string()))?)
-        .map_err(|error| Reject::Invalid(files::line_error(&error)))
+fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, BadLine> {
+    serde_json::from_str(str::from_utf8(line).map_err(|error| BadLine::Invalid(error.to_string()))?)
+        .map_err(|error| BadLine::Invalid(files::line_error(&error)))
 }
 
 /// The 16 hex digits that name a request, or a session: one engine process, and so one cache.
@@ -140,7 +140,7 @@ impl<'de> Deserialize<'de> for HexId {
 
 /// A row of the engine's step log. `docs/step-timing.md` defines the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub struct Step {
+pub struct StepRow {
     pub session: HexId,
     pub dp_rank: u64,
     pub step: Option<u64>,
@@ -159,7 +159,7 @@ pub struct Step {
 
 /// A row of a worker's step log. `docs/step-timing.md` defines the fields.
 #[derive(Deserialize)]
-pub struct Worker {
+pub struct WorkerRow {
     pub session: Option<HexId>,
     pub dp_rank: u64,
     pub rank: u64,
@@ -171,7 +171,7 @@ pub struct Worker {
 
 /// A row of the cache trace. `docs/cache-trace.md` defines the fields.
 #[derive(Deserialize)]
-pub struct Trace {
+pub struct TraceRow {
     pub trace_session_sha256: HexId,
     pub dp_rank: u64,
     pub vllm_version: String,
@@ -200,7 +200,7 @@ pub struct Trace {
     pub kv_groups: Option<Vec<KvGroup>>,
 }
 
-/// What one KV cache group of a hybrid model had of a prompt.
+/// How much of a prompt was cached in one KV cache group of a hybrid model.
 #[derive(Deserialize)]
 pub struct KvGroup {
     #[serde(default)]
@@ -208,14 +208,14 @@ pub struct KvGroup {
     pub hit_tokens: Option<u32>,
 }
 
-impl Trace {
+impl TraceRow {
     pub fn request_id(&self) -> Option<HexId> {
         HexId::from_hex(self.request_id_sha256.as_ref()?)
     }
 
     /// The hash of each full block, unless the trace leaves them out.
     pub fn hashes(&self) -> Option<impl ExactSizeIterator<Item = u64>> {
-        // Eight bytes of any hash tell blocks apart.
+        // The first eight bytes of a hash are enough to distinguish blocks.
         let start =
             |hash: &[u8]| hash.iter().take(8).fold(0, |all, &byte| all << 8 | u64::from(byte));
         Some(self.block_hashes.chunks_exact(self.hash_width()?).map(start))
@@ -226,7 +226,7 @@ impl Trace {
         width.parse().ok().filter(|&width| width > 0)
     }
 
-    fn validated(self: Box<Self>) -> Result<Box<Self>, Reject> {
+    fn validated(self: Box<Self>) -> Result<Box<Self>, BadLine> {
         let whole_hashes = |width| self.block_hashes.len().is_multiple_of(width);
         let problem = if self.observed_effective_cached_tokens > self.prompt_tokens {
             "more tokens are cached than the prompt has"
@@ -235,7 +235,7 @@ impl Trace {
         } else {
             return Ok(self);
         };
-        Err(Reject::Invalid(problem.to_owned()))
+        Err(BadLine::Invalid(problem.to_owned()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One pass over one file: rows go on, and everything else is accounted for.
+//! Reads one file, passes on its rows, and counts every line that is not a row.
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -7,10 +7,10 @@ use itertools::chain;
 use regex::bytes::Regex;
 use serde::Serialize;
 
-use super::find_row::{Found, find_row};
+use super::find_row::{FoundRow, find_row};
 use super::lines::Lines;
-use super::rows::{Reject, Row};
-use crate::remarks;
+use super::rows::{BadLine, Row};
+use crate::findings;
 use common::Result;
 use common::table::counted;
 
@@ -19,24 +19,24 @@ const MAX_NAMED: usize = 10;
 
 /// What a file turned out to hold.
 #[derive(Default, Serialize)]
-pub struct Scan {
+pub struct FileScan {
     pub file: String,
     /// Rows that were used.
     pub rows: u64,
-    /// Rows that were given before, in this file or another, and count once.
+    /// Rows that were already read, from this file or another, and count only once.
     pub repeated_rows: u64,
     pub first_repeated_line: Option<u64>,
     /// Rows that the recorder says it lost.
     pub dropped_rows: u64,
     /// Rows that could not be read.
     pub bad_rows: u64,
-    /// The first of them.
+    /// The first few bad rows.
     pub problems: Vec<Problem>,
     /// In a server's log, the lines that are the server's own.
     pub other_lines: u64,
     /// The last line's number, if it ends in mid-row, as it may while the server writes.
     pub cut_off_line: Option<u64>,
-    /// Why the whole file was passed over.
+    /// Why the whole file was skipped.
     pub skipped: Option<String>,
 }
 
@@ -47,14 +47,14 @@ pub struct Problem {
     cause: String,
 }
 
-/// When a row came into the report.
+/// Whether a row is new to the report.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Taken {
-    Now,
-    Before,
+pub enum Occurrence {
+    First,
+    Repeat,
 }
 
-impl Scan {
+impl FileScan {
     pub(super) fn skipping(file: String, reason: &str) -> Self {
         Self { file, skipped: Some(reason.to_owned()), ..Self::default() }
     }
@@ -64,20 +64,20 @@ impl Scan {
         file: String,
         text: impl Read,
         is_compressed: bool,
-        mut take: impl FnMut(&Found) -> Result<Taken>,
+        mut take: impl FnMut(&FoundRow) -> Result<Occurrence>,
     ) -> Result<Self> {
         let mut scan = Self { file, ..Self::default() };
         let mut lines = Lines::new(text);
-        let mut rejects = Rejects::default();
-        let (mut is_first, mut is_servers_log, mut taken) = (true, false, Taken::Now);
+        let mut bad_lines = BadLines::default();
+        let (mut is_first, mut is_servers_log, mut occurrence) = (true, false, Occurrence::First);
         loop {
             let line = match lines.next() {
                 Ok(None) => break,
                 Ok(Some(line)) => line,
-                // The decoder's error, and not the disk's. What came before it is sound.
+                // The error is the decompressor's and not the disk's, so the earlier rows are good.
                 Err(error) if is_compressed && error.raw_os_error().is_none() => {
                     let cause = format!("the compressed data is cut off or damaged: {error}");
-                    rejects.push(lines.number + 1, &Reject::Invalid(cause));
+                    bad_lines.push(lines.number + 1, &BadLine::Invalid(cause));
                     break;
                 }
                 Err(error) => return Err(error.into()),
@@ -96,23 +96,23 @@ impl Scan {
             match found {
                 Ok(None) => {}
                 Ok(Some(found)) => {
-                    // A count of lost rows has no number, so it goes with the row before it.
+                    // A `dropped` row has no number, so it is a repeat if the row before it is.
                     if !matches!(found.row, Row::Dropped(_)) {
-                        taken = take(&found)?;
+                        occurrence = take(&found)?;
                     }
-                    scan.count(&found.row, taken, lines.number);
-                    rejects.cut_off = None;
+                    scan.count(&found.row, occurrence, lines.number);
+                    bad_lines.cut_off = None;
                 }
-                Err(reject) => rejects.push(lines.number, &reject),
+                Err(bad_line) => bad_lines.push(lines.number, &bad_line),
             }
         }
-        scan.cut_off_line = rejects.excuse_cut_off();
-        scan.conclude(rejects, is_servers_log || lines.is_from_container);
+        scan.cut_off_line = bad_lines.take_cut_off();
+        scan.conclude(bad_lines, is_servers_log || lines.is_from_container);
         Ok(scan)
     }
 
-    fn count(&mut self, row: &Row, taken: Taken, line: u64) {
-        if taken == Taken::Before {
+    fn count(&mut self, row: &Row, occurrence: Occurrence, line: u64) {
+        if occurrence == Occurrence::Repeat {
             self.repeated_rows += 1;
             self.first_repeated_line.get_or_insert(line);
             return;
@@ -123,7 +123,7 @@ impl Scan {
         }
     }
 
-    fn conclude(&mut self, Rejects { mut ours, foreign, .. }: Rejects, is_servers_log: bool) {
+    fn conclude(&mut self, BadLines { mut ours, foreign, .. }: BadLines, is_servers_log: bool) {
         let has_rows = self.rows + self.repeated_rows > 0;
         if has_rows && !is_servers_log {
             ours.count += foreign.count;
@@ -170,20 +170,20 @@ impl Scan {
     }
 
     /// The first thing that was wrong with the file, if anything was.
-    pub fn first_complaint(&self) -> Option<String> {
+    pub fn first_problem(&self) -> Option<String> {
         let skipped = self.skipped.as_ref().map(|reason| format!("{}: {reason}", self.file));
         skipped.or_else(|| self.warnings().into_iter().next())
     }
 
     /// Tells the user about every row of the file that was left out.
     pub fn announce(&self) {
-        self.warnings().iter().for_each(|line| remarks::warning("partial-log", line));
-        self.notes().for_each(|line| remarks::note("left-out", line));
+        self.warnings().iter().for_each(|line| findings::warning("partial-log", line));
+        self.notes().for_each(|line| findings::note("left-out", line));
     }
 }
 
-/// Whether the line is a row behind a prefix, or one of vLLM's own messages.
-fn shows_servers_log(line: &[u8], found: &Result<Option<Found>, Reject>) -> bool {
+/// Whether the line shows that this is a server's log: a row after a prefix, or a vLLM log message.
+fn shows_servers_log(line: &[u8], found: &Result<Option<FoundRow>, BadLine>) -> bool {
     static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)(INFO|WARNING)\S* \S*\d\d-\d\d \d\d:\d\d:\d\d").expect("it is valid")
     });
@@ -195,13 +195,13 @@ fn shows_servers_log(line: &[u8], found: &Result<Option<Found>, Reject>) -> bool
 
 /// The lines that were not rows.
 ///
-/// Whether a foreign line is a fault depends on the file, since a server's log is mostly such
-/// lines. That is known only at the end, so they are held apart until then.
+/// A foreign line is a bad row in a file of rows, but normal in a server's log. The kind of file is
+/// known only at its end, so such lines are kept apart until then.
 #[derive(Default)]
-struct Rejects {
+struct BadLines {
     ours: Problems,
     foreign: Problems,
-    /// The newest line, if it stopped short, and whether it is among ours.
+    /// If the latest line was cut off: its number, and whether it was counted in `ours`.
     cut_off: Option<(u64, bool)>,
 }
 
@@ -212,19 +212,19 @@ struct Problems {
     first: Vec<Problem>,
 }
 
-impl Rejects {
-    fn push(&mut self, line: u64, reject: &Reject) {
-        let is_ours = matches!(reject, Reject::Invalid(_) | Reject::CutOff { is_ours: true });
-        self.cut_off = matches!(reject, Reject::CutOff { .. }).then_some((line, is_ours));
+impl BadLines {
+    fn push(&mut self, line: u64, bad_line: &BadLine) {
+        let is_ours = matches!(bad_line, BadLine::Invalid(_) | BadLine::CutOff { is_ours: true });
+        self.cut_off = matches!(bad_line, BadLine::CutOff { .. }).then_some((line, is_ours));
         let problems = self.problems(is_ours);
         problems.count += 1;
         if problems.first.len() < MAX_NAMED {
-            problems.first.push(Problem { line, cause: reject.to_string() });
+            problems.first.push(Problem { line, cause: bad_line.to_string() });
         }
     }
 
-    /// Takes back the file's last line if it stopped short, and then returns its number.
-    fn excuse_cut_off(&mut self) -> Option<u64> {
+    /// If the file's last line was cut off, stops counting it as bad and returns its number.
+    fn take_cut_off(&mut self) -> Option<u64> {
         let (line, is_ours) = self.cut_off?;
         let problems = self.problems(is_ours);
         problems.count -= 1;

@@ -1,17 +1,17 @@
-//! A step row exactly as the recorder spells it.
+//! A fast parser for step rows that are formatted exactly as the recorder writes them.
 //!
-//! Step logs run to millions of rows, and a JSON parser spends most of its time on their keys. Any
-//! other spelling is left to that parser, so this changes the speed and never the result.
+//! Step logs have millions of rows, and a JSON parser spends most of its time on their keys. Any
+//! other formatting is left to that parser, so this changes the speed and never the result.
 
-use super::rows::{HexId, Step};
+use super::rows::{HexId, StepRow};
 
 /// The row on `line`, if it has the recorder's keys in the recorder's order.
-pub fn parse(line: &[u8]) -> Option<Step> {
+pub fn parse(line: &[u8]) -> Option<StepRow> {
     let rest = line.strip_prefix(br#"{"version":1,"kind":"step","session":""#)?;
     let (session, rest) = rest.split_at_checked(16)?;
-    let mut rest = Rest(rest);
+    let mut rest = Unparsed(rest);
     // Fields are evaluated in the order written, which must be the order of the keys.
-    let step = Step {
+    let step = StepRow {
         session: HexId::from_hex(str::from_utf8(session).ok()?)?,
         dp_rank: rest.number(br#"","dp_rank":"#)?,
         step: Some(rest.number(br#","step":"#)?),
@@ -34,10 +34,9 @@ pub fn parse(line: &[u8]) -> Option<Step> {
     (rest.0 == b"}").then_some(step)
 }
 
-/// What is left of a line.
-struct Rest<'a>(&'a [u8]);
+struct Unparsed<'a>(&'a [u8]);
 
-impl Rest<'_> {
+impl Unparsed<'_> {
     /// Takes `key`, and then a number of up to 19 digits, which cannot overflow.
     fn number<const N: usize>(&mut self, key: &[u8; N]) -> Option<u64> {
         let text = self.0.strip_prefix(key)?;

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 /// Enough to show a curve, and few enough that each has rows for a p99.
 const BINS: usize = 16;
 
-/// A summary that can take in another of its kind.
 pub trait Merge: Default {
     fn merge(&mut self, other: &Self);
 }
@@ -30,7 +29,7 @@ impl<T: Merge> Bins<T> {
         1 << self.width_log2
     }
 
-    /// Each bin, with its stretch of the axis.
+    /// Each bin, with its range of the axis.
     pub fn iter(&self) -> impl Iterator<Item = (RangeInclusive<u64>, &T)> {
         let width = self.width();
         (0..).zip(&self.bins).map(move |(index, bin)| {

@@ -14,7 +14,7 @@ pub struct Histogram {
     first: usize,
     counts: Vec<u32>,
     len: u64,
-    /// The least and the most, so that equal values give that value and not their bucket's middle.
+    /// The minimum and maximum, so that equal values give that value and not their bucket's middle.
     range: Option<(u64, u64)>,
 }
 

@@ -8,9 +8,8 @@ mod slope;
 pub use self::bins::{Bins, Merge};
 pub use self::histogram::{Histogram, Quantiles};
 pub use self::sample::Sample;
-pub use self::slope::{Peers, Point, Slope};
+pub use self::slope::{ComparableSteps, Point, Slope};
 
-/// The median of `values`, if there are any.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     quantile(values, 0.5)
 }
@@ -23,12 +22,12 @@ fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
     Some(at(place.floor()).midpoint(at(place.ceil())))
 }
 
-/// `part` over `whole`, unless that is zero.
+/// `part` divided by `whole`, unless `whole` is zero.
 pub fn share(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 
-/// Makes a least and a most reach from `from` to `to`.
+/// Extends a (minimum, maximum) pair to cover `from` and `to`.
 pub fn widen(range: &mut Option<(u64, u64)>, from: u64, to: u64) {
     let (least, most) = range.unwrap_or((from, to));
     *range = Some((least.min(from), most.max(to)));

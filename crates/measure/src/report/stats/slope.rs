@@ -1,11 +1,11 @@
 //! The trend of a time against cache size, and how far it can be trusted.
 //!
-//! Plain least squares would be wrong here three times over. Load often rises while the cache
+//! Plain least squares would be wrong here for three reasons. Load often rises while the cache
 //! fills, so steps are compared only within groups that did the same work. A server's first steps
 //! are very slow and its cache is then empty, so the first guess is the median slope between pairs
 //! (Theil), and the least-squares step that follows it clips its outliers (Huber). And a slow step
-//! is followed by slow steps, so the interval comes from how much whole stretches of the run differ,
-//! with fewer degrees of freedom the more that one stretch resembles the next.
+//! is followed by slow steps, so the interval comes from how much whole stretches of the run
+//! differ, with fewer degrees of freedom the more that one stretch resembles the next.
 
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ const MIN_INDEPENDENT: f64 = 5.5;
 const Z_INTERVAL: f64 = 1.96;
 const Z_TREND: f64 = 2.8;
 
-/// One step.
+/// One step: `x` is the cache's size, and `y` a time.
 #[derive(Clone, Copy)]
 pub struct Point {
     /// Its place in the run.
@@ -36,9 +36,9 @@ pub struct Point {
     pub y: f64,
 }
 
-/// Steps that did the same work.
-pub struct Peers {
-    /// By rising `x`.
+/// Steps that did the same work, so that their times can be compared.
+pub struct ComparableSteps {
+    /// Sorted by `x`.
     pub points: Vec<Point>,
     /// Over a shorter distance, a slope would be noise divided by almost nothing.
     pub least_distance: f64,
@@ -51,15 +51,15 @@ pub struct Slope {
     pub low: f64,
     pub high: f64,
     pub pairs: usize,
-    /// Whether noise is unlikely to have given it, even with several tried.
+    /// Whether it is unlikely to be noise, allowing for the several phases that are tested.
     #[serde(skip)]
-    pub stands_out: bool,
-    /// The usual `y` of the steps that decided it.
+    pub is_significant: bool,
+    /// The typical `y` of the steps, weighted by their influence on the slope.
     #[serde(skip)]
     pub level: f64,
 }
 
-impl Peers {
+impl ComparableSteps {
     /// Pairs the lower half with the upper half, so that the two of a pair are far apart.
     fn pair_slopes(&self) -> impl Iterator<Item = f64> {
         let pairs = self.points.iter().zip(&self.points[self.points.len().div_ceil(2)..]);
@@ -67,9 +67,8 @@ impl Peers {
         distant.map(|(low, high)| (high.y - low.y) / (high.x - low.x))
     }
 
-    /// The group's usual `y`, and what `slope` leaves of each step's distance from the group's middle,
-    /// as a share of that `y`. Noise grows with a step's length, and this way a long step does not
-    /// outweigh a short one.
+    /// The group's median `y`, and each step's residual from `slope` as a share of that `y`. Noise
+    /// grows with a step's length, and this way a long step does not outweigh a short one.
     fn deviations(&self, slope: f64) -> (f64, impl Iterator<Item = Point>) {
         let middle = mean(self.points.iter().map(|point| point.x));
         let flattened = move |point: &Point| point.y - slope * (point.x - middle);
@@ -86,9 +85,9 @@ impl Peers {
 
 impl Slope {
     /// The slope that all the groups share, if they have enough pairs.
-    pub fn of(groups: impl Iterator<Item = Peers>) -> Option<Self> {
+    pub fn of(groups: impl Iterator<Item = ComparableSteps>) -> Option<Self> {
         let groups = Vec::from_iter(groups.filter(|group| group.pair_slopes().next().is_some()));
-        let slopes = Vec::from_iter(groups.iter().flat_map(Peers::pair_slopes));
+        let slopes = Vec::from_iter(groups.iter().flat_map(ComparableSteps::pair_slopes));
         let pairs @ MIN_PAIRS.. = slopes.len() else { return None };
         let guess = median(slopes)?;
 
@@ -113,7 +112,7 @@ impl Slope {
             low: estimate - margin(Z_INTERVAL),
             high: estimate + margin(Z_INTERVAL),
             pairs,
-            stands_out: estimate.abs() > margin(Z_TREND),
+            is_significant: estimate.abs() > margin(Z_TREND),
             level: weighted_levels / leverage,
         })
     }
@@ -121,7 +120,7 @@ impl Slope {
 
 /// The variance of the sum of `x * y` over `residuals`, which are in the run's order, and its
 /// degrees of freedom.
-fn noise(residuals: &[Point], groups: &[Peers]) -> (f64, f64) {
+fn noise(residuals: &[Point], groups: &[ComparableSteps]) -> (f64, f64) {
     let stretches = residuals.chunks(residuals.len().div_ceil(STRETCHES).max(2));
     let (mut levels, mut between, mut within) = (Vec::new(), 0.0, 0.0);
     for stretch in stretches {
@@ -142,16 +141,16 @@ fn noise(residuals: &[Point], groups: &[Peers]) -> (f64, f64) {
     let correlation = correlation.clamp(0.0, 1.0);
     let freedom = (count * (1.0 - correlation) / (1.0 + correlation)).max(MIN_INDEPENDENT) - 2.0;
     let single = mean(residuals.iter().map(|each| each.y.powi(2)));
-    // Each group's middle was taken from these same steps, which hides some of the noise. A group
-    // that lasted for only a part of the run hides that part's slow noise too.
+    // Each group's centre was estimated from these same steps, which hides some of the noise. A
+    // group that lasted for only a part of the run also hides that part's slow noise.
     let shrinkage = 1.0 - groups.len() as f64 / residuals.len() as f64;
     let lasting = between * spread / freedom / breadth(groups);
     ((lasting + within * single) / shrinkage, freedom)
 }
 
 /// How widely a group's steps are spread over the run, from 0 to 1.
-fn breadth(groups: &[Peers]) -> f64 {
-    let scatter = |groups: &[Peers]| {
+fn breadth(groups: &[ComparableSteps]) -> f64 {
+    let scatter = |groups: &[ComparableSteps]| {
         let points = groups.iter().flat_map(|group| &group.points);
         let orders = Vec::from_iter(points.map(|point| point.order as f64));
         let middle = mean(orders.iter().copied());
@@ -160,8 +159,8 @@ fn breadth(groups: &[Peers]) -> f64 {
     (groups.chunks(1).map(scatter).sum::<f64>() / scatter(groups)).sqrt()
 }
 
-/// The quantile of Student's t that answers to the normal `z`. It is within 3% from three degrees
-/// of freedom up.
+/// The quantile of Student's t that corresponds to the normal `z`. It is within 3% from three
+/// degrees of freedom up.
 fn student(z: f64, freedom: f64) -> f64 {
     (freedom * (z * z * (freedom - 1.5) / (freedom - 1.0).powi(2)).exp_m1()).sqrt()
 }

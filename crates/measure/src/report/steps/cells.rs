@@ -1,20 +1,20 @@
-//! Steps sorted by batch and by cache size, as histograms and a sample.
+//! A grid of steps by batch size and cache size. Each cell has histograms and a sample.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
 use super::Batch;
-use super::cost::Costed;
+use super::cost::CostedStep;
 use super::phases::{ByPhase, Phase};
-use crate::report::stats::{Bins, Histogram, Merge, Peers, Point, Quantiles, Sample};
+use crate::report::stats::{Bins, ComparableSteps, Histogram, Merge, Point, Quantiles, Sample};
 
-/// The steps that one bin keeps for the slope, shared out among the batches, and each one's least.
+/// How many steps one bin samples for the slope, over all batches, and the minimum for each batch.
 const SAMPLE_SIZE: usize = 2048;
 const MIN_SAMPLE_SIZE: usize = 256;
 
 /// All of one engine's steps.
-pub struct Cells {
+pub struct Grid {
     pub by_batch: BTreeMap<Batch, Box<Bins<Cell>>>,
     /// Chooses the samples. Its seed is fixed, so that a log always gives the same report.
     rng: Rng,
@@ -25,7 +25,7 @@ pub struct Cells {
 pub struct Cell {
     steady: ByPhase<Histogram>,
     stalled: Option<Box<ByPhase<Histogram>>>,
-    /// Of the steady ones.
+    /// A sample of the steps that did not stall.
     sample: Sample<Observation>,
 }
 
@@ -45,14 +45,14 @@ pub struct Observations<'a> {
     bin_width: u64,
 }
 
-impl Default for Cells {
+impl Default for Grid {
     fn default() -> Self {
         Self { by_batch: BTreeMap::new(), rng: Rng::with_seed(0) }
     }
 }
 
-impl Cells {
-    pub fn add(&mut self, costed: &Costed, is_stall: bool) {
+impl Grid {
+    pub fn add(&mut self, costed: &CostedStep, is_stall: bool) {
         let step = &costed.step;
         let most = (SAMPLE_SIZE / self.by_batch.len().max(1)).max(MIN_SAMPLE_SIZE);
         let cell = self.by_batch.entry(Batch::of(step)).or_default().at(step.cache_size);
@@ -97,7 +97,7 @@ impl Cell {
         ByPhase::new(|phase| self.steady[phase].quantiles())
     }
 
-    /// Takes in the other's times, and not its sample.
+    /// Merges the other's histograms, and not its sample.
     pub fn merge_times(&mut self, other: &Self) {
         let merge = |mine: &mut ByPhase<Histogram>, theirs: &ByPhase<Histogram>| {
             mine.0.iter_mut().zip(&theirs.0).for_each(|(mine, theirs)| mine.merge(theirs));
@@ -117,7 +117,7 @@ impl Merge for Cell {
 }
 
 impl<'a> Observations<'a> {
-    /// Every bin gives at most one sample, so hours at a full cache do not outvote the filling.
+    /// Each bin's sample is limited, so hours at a full cache do not outweigh the filling.
     pub fn of(cells: &'a Bins<Cell>) -> Self {
         let mut sorted = Vec::from_iter(cells.iter().flat_map(|(_, cell)| cell.sample.iter()));
         sorted.sort_by_key(|observation| (observation.work, observation.cache_size));
@@ -125,13 +125,13 @@ impl<'a> Observations<'a> {
     }
 
     /// One phase's microseconds against thousands of blocks.
-    pub fn groups(&self, phase: Phase) -> impl Iterator<Item = Peers> {
+    pub fn groups(&self, phase: Phase) -> impl Iterator<Item = ComparableSteps> {
         let point = move |observation: &&Observation| Point {
             order: observation.order,
             x: observation.cache_size as f64 / 1000.0,
             y: observation.times_us[phase].into(),
         };
-        self.sorted.chunk_by(|a, b| a.work == b.work).map(move |group| Peers {
+        self.sorted.chunk_by(|a, b| a.work == b.work).map(move |group| ComparableSteps {
             points: group.iter().map(point).collect(),
             // Half a block less, for rounding.
             least_distance: (self.bin_width as f64 - 0.5) / 1000.0,

@@ -7,33 +7,33 @@
 use std::collections::BTreeMap;
 
 use super::Batch;
-use crate::report::read::Step;
+use crate::report::read::StepRow;
 
 /// A step, and its share of the engine's time.
 #[derive(Clone, Copy)]
-pub struct Costed {
-    pub step: Step,
-    /// Its place among the log's steps.
+pub struct CostedStep {
+    pub step: StepRow,
+    /// Its index among the log's steps.
     pub order: u64,
     pub cost_us: u64,
     /// Whether it began before the step before it had ended.
     pub overlaps: bool,
 }
 
-/// Costs one step after another.
+/// Computes each step's cost, in the order of the log.
 #[derive(Default)]
-pub struct Costs {
+pub struct CostTracker {
     /// The newest step, whose cost the next one may still change.
-    pub pending: Option<Costed>,
-    /// What a decode step lately cost, with another decode step behind it.
+    pub pending: Option<CostedStep>,
+    /// For each batch, the cost of the latest decode step that another decode step followed.
     decode_us: BTreeMap<Batch, u64>,
 }
 
-impl Costs {
+impl CostTracker {
     /// Takes the next step, and returns the one before it.
-    pub fn push(&mut self, step: &Step) -> Option<Costed> {
+    pub fn push(&mut self, step: &StepRow) -> Option<CostedStep> {
         let order = self.pending.map_or(0, |last| last.order + 1);
-        let mut next = Costed { step: *step, order, cost_us: step.step_us, overlaps: false };
+        let mut next = CostedStep { step: *step, order, cost_us: step.step_us, overlaps: false };
         if let Some(last) = &mut self.pending
             && let Some(shared_us) = shared_us(&last.step, step)
         {
@@ -46,7 +46,8 @@ impl Costs {
                 && last.cost_us / 3 > usual_us / 2
             {
                 // A worker in the engine's own process starts the next batch before the engine
-                // takes up this one's output. Starting a prefill is slow, and may compile kernels.
+                // reads this one's output. Starting a prefill is slow and may compile kernels, so
+                // this decode step's excess time belongs to the prefill.
                 let launch_us = shared_us.min(last.cost_us - usual_us);
                 last.cost_us -= launch_us;
                 next.cost_us += launch_us;
@@ -56,8 +57,8 @@ impl Costs {
     }
 }
 
-/// For how long `next` ran beside `last`, if it began during it and ended after it.
-fn shared_us(last: &Step, next: &Step) -> Option<u64> {
+/// For how long `next` overlapped `last`, if it began during it and ended after it.
+fn shared_us(last: &StepRow, next: &StepRow) -> Option<u64> {
     let later_ns = next.t_unix_ns?.checked_sub(last.t_unix_ns?).filter(|&later| later > 0)?;
     let shared_us = last.step_us.checked_sub(later_ns / 1000)?;
     (1..next.step_us).contains(&shared_us).then_some(shared_us)

@@ -13,20 +13,20 @@ use std::fmt;
 
 use serde::Serialize;
 
-use self::cells::{Cell, Cells, Observations};
-use self::cost::Costs;
+use self::cells::{Cell, Grid, Observations};
+use self::cost::CostTracker;
 use self::phases::ByPhase;
 pub use self::phases::Phase;
-use self::stalls::{Judge, Stalls};
-use super::read::Step;
+use self::stalls::{StallDetector, Stalls};
+use super::read::StepRow;
 use super::stats::{Quantiles, Slope, widen};
 
-/// A trend changes its phase by at least this share over the log's range of cache sizes, and by
-/// this many microseconds, since the log has only whole ones.
+/// To be reported, a trend must change a phase's time by this share over the log's range of cache
+/// sizes, and by this many microseconds, since the log has only whole ones.
 const MIN_TREND: f64 = 0.03;
 const MIN_TREND_US: f64 = 2.0;
 
-/// A sudden jump looks much like a lasting noise. One of this share needs only its 95% interval.
+/// A sudden jump looks like slow noise, so a change of this share needs only its 95% interval.
 const LARGE_TREND: f64 = 0.5;
 
 /// Steps that do about the same work: with or without prefill, and within a doubling in requests.
@@ -38,7 +38,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    fn of(step: &Step) -> Self {
+    fn of(step: &StepRow) -> Self {
         let running_to = step.running.clamp(1, 1 << 16).next_power_of_two();
         Self { prefill: step.prefill_tokens > 0, running_from: running_to / 2 + 1, running_to }
     }
@@ -87,9 +87,9 @@ pub struct BatchSummary {
 #[derive(Serialize)]
 pub struct Times {
     pub steps: u64,
-    /// As the log has them, stalls included.
+    /// The times as they were logged, stalls included.
     time_us: ByPhase<Option<Quantiles>>,
-    /// Without stalls.
+    /// The cost, without stalls.
     cost_us: Option<Quantiles>,
     /// Every phase, without stalls.
     #[serde(skip)]
@@ -106,7 +106,7 @@ pub struct Trend {
     cost_slope_us_per_1000_blocks: Option<Slope>,
 }
 
-/// The steps in one stretch of cache sizes.
+/// The steps in one range of cache sizes.
 #[derive(Serialize)]
 pub struct Bin {
     pub cache_size_from: u64,
@@ -118,33 +118,33 @@ pub struct Bin {
 /// One engine's steps so far.
 #[derive(Default)]
 pub struct Tally {
-    costs: Costs,
-    judge: Judge,
-    cells: Cells,
+    costs: CostTracker,
+    detector: StallDetector,
+    cells: Grid,
     capacity_blocks: u64,
     cache_sizes: Option<(u64, u64)>,
     overlapping_steps: u64,
 }
 
 impl Tally {
-    pub fn add(&mut self, step: &Step) {
+    pub fn add(&mut self, step: &StepRow) {
         widen(&mut self.cache_sizes, step.cache_size, step.cache_size);
         self.capacity_blocks = step.capacity_blocks;
         if let Some(costed) = self.costs.push(step) {
-            self.pass_on(costed);
+            self.classify(costed);
         }
     }
 
-    fn pass_on(&mut self, costed: cost::Costed) {
+    fn classify(&mut self, costed: cost::CostedStep) {
         self.overlapping_steps += u64::from(costed.overlaps);
-        self.judge.push(costed, |costed, is_stall| self.cells.add(costed, is_stall));
+        self.detector.push(costed, |costed, is_stall| self.cells.add(costed, is_stall));
     }
 
     pub fn summary(mut self) -> Summary {
         if let Some(last) = self.costs.pending {
-            self.pass_on(last);
+            self.classify(last);
         }
-        let stalls = self.judge.finish(|costed, is_stall| self.cells.add(costed, is_stall));
+        let stalls = self.detector.finish(|costed, is_stall| self.cells.add(costed, is_stall));
         let (mut engine, mut samples, mut batches) = (Cell::default(), Vec::new(), Vec::new());
         for (&batch, cells) in &self.cells.by_batch {
             let (mut whole, mut bins) = (Cell::default(), Vec::new());
@@ -175,7 +175,7 @@ impl Tally {
 }
 
 impl Summary {
-    /// Whether steps overlap as a rule.
+    /// Whether over a tenth of the steps overlap, as they do with async scheduling.
     pub fn overlaps(&self) -> bool {
         self.overlapping_steps > self.all.times.steps / 10
     }
@@ -194,7 +194,8 @@ impl Summary {
         self.all.slope_us_per_1000_blocks[phase].is_some_and(|slope| {
             let change_us = self.change_us(slope).abs();
             let is_large = change_us >= LARGE_TREND * slope.level && slope.low * slope.high > 0.0;
-            (slope.stands_out || is_large) && change_us >= MIN_TREND_US.max(MIN_TREND * slope.level)
+            (slope.is_significant || is_large)
+                && change_us >= MIN_TREND_US.max(MIN_TREND * slope.level)
         })
     }
 }

@@ -4,13 +4,13 @@ use std::ops::Index;
 
 use serde::{Serialize, Serializer};
 
-use super::cost::Costed;
+use super::cost::CostedStep;
 
 /// A step's time, or a part of it.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// From its start to its end, which takes in any wait behind the step before it.
+    /// From its start to its end, including any wait for the step before it.
     Step,
     Schedule,
     Execute,
@@ -24,11 +24,11 @@ impl Phase {
     pub const ALL: [Self; 6] =
         [Self::Step, Self::Schedule, Self::Execute, Self::Update, Self::Connector, Self::Cost];
 
-    /// Those that people are shown, with the cost in the place of the step's whole time.
+    /// The phases that tables and plots show. `Cost` is shown in place of `Step`.
     pub const SHOWN: [Self; 5] =
         [Self::Cost, Self::Schedule, Self::Execute, Self::Update, Self::Connector];
 
-    pub fn of(self, Costed { step, cost_us, .. }: &Costed) -> u64 {
+    pub fn of(self, CostedStep { step, cost_us, .. }: &CostedStep) -> u64 {
         match self {
             Self::Step => step.step_us,
             Self::Schedule => step.schedule_us,

@@ -1,4 +1,4 @@
-//! Steps that took many times as long as their like: a kernel's compilation, a pause of the host.
+//! Stalls: steps that took far longer than similar ones, as when a kernel is compiled.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -6,24 +6,23 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Serialize;
 
 use super::Batch;
-use super::cost::Costed;
+use super::cost::CostedStep;
 use crate::report::stats::median;
 
 /// A stall costs at least this much, and this many times what is usual.
 const MIN_STALL_US: u64 = 100_000;
 const STALL_FACTOR: f64 = 10.0;
 
-/// What is usual is the median of this many of the latest steps of a size. So it follows a slow
-/// change, such as the chunks of a long prompt, which get dearer one by one.
+/// The usual cost is the median of this many of the latest steps of a size. So it follows a slow
+/// change, such as the chunks of a long prompt, each of which is slower than the last.
 const WINDOW: usize = 9;
 
-/// With fewer steps than this, a size says nothing of what is usual.
+/// A size with fewer steps than this has no usual cost.
 const MIN_STEPS: usize = 3;
 
 /// How many stalls are named. The rest are counted.
 const MAX_NAMED: usize = 10;
 
-/// One engine's stalls.
 #[derive(Default, Serialize)]
 pub struct Stalls {
     pub count: u64,
@@ -32,7 +31,6 @@ pub struct Stalls {
     pub longest: Vec<Stall>,
 }
 
-/// One stall.
 #[derive(Serialize)]
 pub struct Stall {
     pub step: Option<u64>,
@@ -45,26 +43,25 @@ pub struct Stall {
     pub scheduled_tokens: u64,
 }
 
-/// Tells stalls from other steps.
 #[derive(Default)]
-pub struct Judge {
+pub struct StallDetector {
     sizes: BTreeMap<Size, Recent>,
     stalls: Stalls,
 }
 
-/// Whether a step prefills, and the doubling that its tokens are in.
+/// Whether a step prefills, and the base-2 logarithm of its tokens.
 type Size = (bool, u32);
 
 #[derive(Default)]
 struct Recent {
     costs_us: VecDeque<u64>,
-    /// Slow steps that came before the window was full, and wait for their verdict.
-    waiting: Vec<Costed>,
+    /// Slow steps that cannot be classified until the window is full.
+    waiting: Vec<CostedStep>,
 }
 
-impl Judge {
-    /// Takes a step, and calls `verdict` with each step that can now be told: true for a stall.
-    pub fn push(&mut self, costed: Costed, mut verdict: impl FnMut(&Costed, bool)) {
+impl StallDetector {
+    /// Takes a step, and calls `classified` with each step that is now known to be a stall or not.
+    pub fn push(&mut self, costed: CostedStep, mut classified: impl FnMut(&CostedStep, bool)) {
         let size = (costed.step.prefill_tokens > 0, tokens(&costed).max(1).ilog2());
         let recent = self.sizes.entry(size).or_default();
         if recent.costs_us.len() == WINDOW {
@@ -72,28 +69,29 @@ impl Judge {
         }
         recent.costs_us.push_back(costed.cost_us);
         if costed.cost_us < MIN_STALL_US {
-            verdict(&costed, false);
+            classified(&costed, false);
         } else {
             recent.waiting.push(costed);
         }
         if !recent.waiting.is_empty() && recent.costs_us.len() == WINDOW {
             let usual_us = recent.usual_us();
             for slow in recent.waiting.drain(..) {
-                verdict(&slow, self.stalls.consider(&slow, usual_us));
+                classified(&slow, self.stalls.count_if_stall(&slow, usual_us));
             }
         }
     }
 
-    /// Tells the steps of sizes that stayed rare. Most of those may be stalls, so every size bounds
-    /// what they should cost: a larger one as it is, and a smaller one in proportion.
-    pub fn finish(mut self, mut verdict: impl FnMut(&Costed, bool)) -> Stalls {
+    /// Classifies the steps of sizes that never filled their window. Most steps of such a size may
+    /// be stalls, so the other sizes limit its usual cost too: a larger size by its own usual cost,
+    /// and a smaller one by that cost scaled up to this size.
+    pub fn finish(mut self, mut classified: impl FnMut(&CostedStep, bool)) -> Stalls {
         for (&(_, size), recent) in &self.sizes {
             let bounds = self.sizes.iter().filter_map(|(&(_, other_size), other)| {
                 Some(other.usual_us()? * f64::from(size.saturating_sub(other_size)).exp2())
             });
             let usual_us = bounds.reduce(f64::min);
             for slow in &recent.waiting {
-                verdict(slow, self.stalls.consider(slow, usual_us));
+                classified(slow, self.stalls.count_if_stall(slow, usual_us));
             }
         }
         self.stalls
@@ -111,7 +109,7 @@ impl Recent {
 
 impl Stalls {
     /// Counts `slow` if it is a stall, and says whether it is.
-    fn consider(&mut self, slow: &Costed, usual_us: Option<f64>) -> bool {
+    fn count_if_stall(&mut self, slow: &CostedStep, usual_us: Option<f64>) -> bool {
         let Some(usual_us) = usual_us.filter(|usual| slow.cost_us as f64 >= STALL_FACTOR * usual)
         else {
             return false;
@@ -132,6 +130,6 @@ impl Stalls {
     }
 }
 
-fn tokens(costed: &Costed) -> u64 {
+fn tokens(costed: &CostedStep) -> u64 {
     costed.step.prefill_tokens.saturating_add(costed.step.decode_tokens)
 }

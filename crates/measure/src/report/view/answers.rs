@@ -3,7 +3,7 @@
 use itertools::chain;
 
 use super::{Block, Section, card, cell};
-use crate::report::cache::{Cause, Explanation, Server, Summary};
+use crate::report::cache::{CacheSummary, Cause, Explanation, ServerSummary};
 use crate::report::series::Series;
 use crate::report::stats::share;
 use common::table::{NONE, Table, count, counted, duration, percent};
@@ -15,20 +15,20 @@ const PREFIX_NOTE: &str = "Requests share the first tokens, and differ within th
     them. Nearly as many ways as requests means that something there changes each time. \
     `report --request EXAMPLE` explains one.";
 
-fn with_clients(servers: &[Server]) -> impl Iterator<Item = &Server> {
+fn with_clients(servers: &[ServerSummary]) -> impl Iterator<Item = &ServerSummary> {
     servers.iter().filter(|server| server.prompt_tokens > 0)
 }
 
 /// Each server's hit rate, the causes of its misses, and the change that would help most.
-pub fn cards(out: &mut Section, servers: &[Server]) {
+pub fn cards(out: &mut Section, servers: &[ServerSummary]) {
     for server in with_clients(servers) {
         out.blocks.push(Block::Card { text: card::text(server), html: card::html(server) });
     }
 }
 
 /// Each server's misses in numbers, and what every cause implies.
-pub fn misses(out: &mut Section, servers: &[Server]) {
-    for server @ &Server { ref label, prompt_tokens: all, .. } in with_clients(servers) {
+pub fn misses(out: &mut Section, servers: &[ServerSummary]) {
+    for server @ &ServerSummary { ref label, prompt_tokens: all, .. } in with_clients(servers) {
         let missed = all - server.cached_tokens;
         out.text(format!("{label}: {} of {} prompt tokens missed.", count(missed), count(all)));
         let mut table = Table::new(&["cause"], &["tokens", "of the misses", "of prompt tokens"]);
@@ -48,7 +48,7 @@ pub fn misses(out: &mut Section, servers: &[Server]) {
 }
 
 /// The shared prefixes that matter most.
-pub fn prefixes(out: &mut Section, caches: &[Series<Summary>]) {
+pub fn prefixes(out: &mut Section, caches: &[Series<CacheSummary>]) {
     let columns = ["shared tokens", "part within", "requests", "ways", "uncached after", "example"];
     let mut table = Table::new(&["trace"], &columns);
     for Series { name, data: cache } in caches {
@@ -72,7 +72,7 @@ pub fn prefixes(out: &mut Section, caches: &[Series<Summary>]) {
 }
 
 /// What each row of one request hit, and why it got no more.
-pub fn request(out: &mut Section, rows: &[Explanation], servers: &[Server]) {
+pub fn request(out: &mut Section, rows: &[Explanation], servers: &[ServerSummary]) {
     for row in rows {
         let heading = format!("Request {} of {}", count(row.ordinal), row.cache);
         if !row.admitted {
@@ -87,7 +87,7 @@ pub fn request(out: &mut Section, rows: &[Explanation], servers: &[Server]) {
         out.table(spans(row));
         out.text(closest(row));
     }
-    let met = |server: &&Server| rows.iter().any(|row| server.caches.contains(&row.cache));
+    let met = |server: &&ServerSummary| rows.iter().any(|row| server.caches.contains(&row.cache));
     let caveats = servers.iter().filter(met).flat_map(|server| &server.caveats);
     caveats.for_each(|caveat| out.text(caveat));
 }
@@ -115,13 +115,13 @@ fn closest(row: &Explanation) -> String {
         };
     };
     let (shared, size) = (u64::from(other.shared_tokens), u64::from(row.block_size));
-    let parting = if shared + size > row.prompt_tokens.into() {
+    let divergence = if shared + size > row.prompt_tokens.into() {
         "That is every whole block of the prompt".to_owned()
     } else {
         format!("They part within tokens {} to {}", count(shared), count(shared + size - 1))
     };
     format!(
-        "It shared most with request {} of {}{}{}, admitted {} before it: {} tokens. {parting}.",
+        "It shared most with request {} of {}{}{}, admitted {} before it: {} tokens. {divergence}.",
         count(other.ordinal),
         other.cache,
         other.request_id_sha256.map(|id| format!(" ({id})")).unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! From a value to its place on a plot.
+//! Maps values to pixels.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ impl Axis {
         start + (end - start) * value.max(0.0) / (self.step * f64::from(self.steps))
     }
 
-    /// The place and name of each step. Large numbers are shortened, so that names never touch.
+    /// The pixel and label of each tick. Large numbers are shortened, so that labels never touch.
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let (unit, suffix) = match self.step {
             5e5.. => (1e6, "M"),

@@ -4,13 +4,13 @@ use itertools::chain;
 
 use super::plot::{Mark, Plot};
 use super::{Section, cell, time_cells};
-use crate::report::cache::{HIT_SHARES, Summary};
-use crate::report::series::{Name, Series};
+use crate::report::cache::{CacheSummary, HIT_SHARES};
+use crate::report::series::{Series, SeriesName};
 use crate::report::stats::share;
 use common::table::{Table, count, percent};
 
 /// Hit rates, and TTFT by how much of the prompt hit.
-pub fn hits(out: &mut Section, caches: &[Series<Summary>]) {
+pub fn hits(out: &mut Section, caches: &[Series<CacheSummary>]) {
     let columns =
         ["requests", "prompt tokens", "cached", "hit rate", "evicted blocks", "preemptions"];
     let mut totals = Table::new(&["trace"], &columns);
@@ -19,7 +19,7 @@ pub fn hits(out: &mut Section, caches: &[Series<Summary>]) {
     let plot =
         Plot::new("Median TTFT by cached share", "share of the prompt that was cached", "ms");
     let mut plot = plot.with_categories(HIT_SHARES);
-    let traffics = caches.iter().flat_map(|Series { name: Name { label, .. }, data }| {
+    let traffics = caches.iter().flat_map(|Series { name: SeriesName { label, .. }, data }| {
         [(label.clone(), &data.live), (format!("{label} (replayed)"), &data.replayed)]
     });
     for (index, (name, traffic)) in traffics.filter(|(_, each)| each.requests > 0).enumerate() {
@@ -50,9 +50,9 @@ pub fn hits(out: &mut Section, caches: &[Series<Summary>]) {
 }
 
 /// What other sizes of cache would have given.
-pub fn capacity(out: &mut Section, caches: &[Series<Summary>]) {
+pub fn capacity(out: &mut Section, caches: &[Series<CacheSummary>]) {
     out.plots(None, [capacity_plot(caches)]);
-    for Series { name: Name { label, .. }, data: cache } in caches {
+    for Series { name: SeriesName { label, .. }, data: cache } in caches {
         let Some(curve) = &cache.capacity_curve else {
             let reason = cache.no_curve_because.unwrap_or_default();
             out.text(format!("{label}: no curve, because {reason}."));
@@ -82,12 +82,12 @@ pub fn capacity(out: &mut Section, caches: &[Series<Summary>]) {
     }
 }
 
-fn capacity_plot(caches: &[Series<Summary>]) -> Plot {
+fn capacity_plot(caches: &[Series<CacheSummary>]) -> Plot {
     let title = "Hit rate against cache capacity";
     let mut plot = Plot::new(title, "cache capacity in tokens", "prompt tokens cached, %");
     plot.explain("predicted", Mark::Line);
     plot.explain("measured", Mark::Ring);
-    for (index, Series { name: Name { label, .. }, data: cache }) in caches.iter().enumerate() {
+    for (index, Series { name, data: cache }) in caches.iter().enumerate() {
         let Some(curve) = &cache.capacity_curve else { continue };
         let traced = u64::from(cache.capacity_blocks);
         // Past the first capacity that evicts nothing the line is flat, and would squeeze the rest.
@@ -96,12 +96,12 @@ fn capacity_plot(caches: &[Series<Summary>]) -> Plot {
         let place = |blocks, rate: f64| (tokens(cache, blocks) as f64, rate * 100.0);
         let shown = curve.points.iter().filter(|point| point.capacity_blocks <= end);
         let line = shown.map(|point| place(point.capacity_blocks, point.hit_rate));
-        plot.draw((index, label), Mark::Line, line);
-        plot.draw((index, label), Mark::Ring, [place(traced, curve.measured_hit_rate)]);
+        plot.draw((index, &name.label), Mark::Line, line);
+        plot.draw((index, &name.label), Mark::Ring, [place(traced, curve.measured_hit_rate)]);
     }
     plot
 }
 
-fn tokens(cache: &Summary, blocks: u64) -> u64 {
+fn tokens(cache: &CacheSummary, blocks: u64) -> u64 {
     blocks.saturating_mul(cache.block_size.into())
 }

@@ -3,13 +3,13 @@
 use itertools::{Itertools, chain};
 
 use super::escaped;
-use crate::report::cache::{Cause, Server};
+use crate::report::cache::{Cause, ServerSummary};
 use common::console::printable;
 use common::table::{count, counted, percent};
 
 const CACHED_COLOUR: &str = "#009e73";
 
-pub fn text(server: &Server) -> String {
+pub fn text(server: &ServerSummary) -> String {
     let (label, rate) = (&server.label, percent(server.hit_rate));
     let headline = format!("{label}: hit rate {rate}, which is {}.", totals(server));
     let change = format!("What would help most: {}", best_change(server));
@@ -18,7 +18,7 @@ pub fn text(server: &Server) -> String {
 }
 
 /// The picture is one bar of all prompt tokens, so that two servers' bars can be compared.
-pub fn html(server: &Server) -> String {
+pub fn html(server: &ServerSummary) -> String {
     let share = |cause| server.misses[cause] as f64 / server.prompt_tokens as f64;
     let causes = Cause::ALL.into_iter().filter(|&cause| server.misses[cause] > 0);
     let causes = causes.sorted_by(|&a, &b| share(b).total_cmp(&share(a)));
@@ -44,12 +44,12 @@ pub fn html(server: &Server) -> String {
     )
 }
 
-fn totals(server: &Server) -> String {
+fn totals(server: &ServerSummary) -> String {
     let (cached, all) = (count(server.cached_tokens), count(server.prompt_tokens));
     format!("{cached} of {all} prompt tokens, in {}", counted(server.requests, "request"))
 }
 
-fn best_change(server: &Server) -> &str {
+fn best_change(server: &ServerSummary) -> &str {
     let best = server.advice.iter().find(|advice| Some(advice.cause) == server.best_advice);
     let nothing = "The trace shows no change that would add a point to the hit rate.";
     best.map_or(nothing, |advice| &advice.text)

@@ -4,7 +4,7 @@ mod answers;
 mod axis;
 mod cache;
 mod card;
-mod drivers;
+mod experiments;
 mod page;
 mod plot;
 mod terminal;
@@ -14,7 +14,7 @@ mod workers;
 pub use self::page::{PAGE_START, page};
 use self::plot::Plot;
 pub use self::terminal::terminal;
-use super::cache::Findings;
+use super::cache::TraceReport;
 use super::stats::Quantiles;
 use super::tally::Report;
 use common::console::printable;
@@ -43,7 +43,7 @@ enum Block {
 /// The sections that this report has rows for.
 pub fn sections(report: &Report) -> Vec<Section> {
     let Report { engines, workers, probes, ledgers, sweeps, .. } = report;
-    let Findings { caches, servers, requests } = &report.traces;
+    let TraceReport { caches, servers, requests } = &report.traces;
     let all = [
         Section::new("Request", |out| answers::request(out, requests, servers)),
         Section::new("Answers", |out| answers::cards(out, servers)),
@@ -53,9 +53,9 @@ pub fn sections(report: &Report) -> Vec<Section> {
         Section::new("Hit rate against cache capacity", |out| cache::capacity(out, caches)),
         Section::new("Step time against cache size", |out| timing::engines(out, engines)),
         Section::new("Workers", |out| workers::workers(out, workers)),
-        Section::new("Probe: what a hit saves", |out| drivers::probes(out, probes)),
-        Section::new("Probe ledger", |out| drivers::ledgers(out, ledgers)),
-        Section::new("Sweep", |out| drivers::sweeps(out, sweeps)),
+        Section::new("Probe: what a hit saves", |out| experiments::probes(out, probes)),
+        Section::new("Probe ledger", |out| experiments::ledgers(out, ledgers)),
+        Section::new("Sweep", |out| experiments::sweeps(out, sweeps)),
     ];
     all.into_iter().filter(|section| !section.blocks.is_empty()).collect()
 }

@@ -4,10 +4,10 @@ use itertools::{Itertools, chain};
 
 use super::plot::Plot;
 use super::{Block, Section, escaped};
-use crate::report::read::Scan;
+use crate::report::read::FileScan;
 use common::table::{Table, count, counted};
 
-/// How every page begins, by which an earlier one is recognised.
+/// How every page begins. `--html` recognises an earlier page by it.
 pub const PAGE_START: &str = "<!doctype html>\n<!-- vllm-patch report -->\n";
 
 const HEAD: &str = r#"<html lang="en">
@@ -17,7 +17,7 @@ const HEAD: &str = r#"<html lang="en">
 <title>vLLM cache and step report</title>"#;
 
 /// The page ends with `files`, so that its readers see what was wrong with them too.
-pub fn page(sections: &[Section], files: &[Scan]) -> String {
+pub fn page(sections: &[Section], files: &[FileScan]) -> String {
     let file_section = Section::new("Files", |out| list_files(out, files));
     let numbered = || chain!(sections, [&file_section]).enumerate();
     let mut lines = vec![
@@ -42,7 +42,7 @@ pub fn page(sections: &[Section], files: &[Scan]) -> String {
 }
 
 /// Every file's counts, and every row that was left out. The terminal has these on standard error.
-fn list_files(out: &mut Section, files: &[Scan]) {
+fn list_files(out: &mut Section, files: &[FileScan]) {
     let mut table = Table::new(&["file"], &["rows", "repeated", "bad", "dropped", "other lines"]);
     for scan in files.iter().filter(|scan| scan.skipped.is_none()) {
         let counts =

@@ -21,7 +21,7 @@ const WIDEST_BAR: f64 = 44.0;
 const LEGEND_TOP: f64 = BOTTOM + 58.0;
 const LEGEND_LINE: f64 = 18.0;
 
-/// A p90 or p99 is a spike above this many times the median of its own line.
+/// A p90 or p99 counts as a spike if it is over this many times the median of its own line.
 const SPIKE: f64 = 2.0;
 
 /// A generous mean width of a character, since SVG cannot measure or wrap text.
@@ -49,11 +49,11 @@ pub struct Plot {
     x_label: &'static str,
     y_label: &'static str,
     categories: Vec<String>,
-    series: Vec<Series>,
+    point_sets: Vec<PointSet>,
     legend: Vec<(String, &'static str, Mark)>,
 }
 
-struct Series {
+struct PointSet {
     colour: &'static str,
     mark: Mark,
     points: Vec<Xy>,
@@ -77,7 +77,7 @@ impl Plot {
 
     /// Draws points in the colour of `subject`, which the legend then names.
     ///
-    /// Subjects past the last colour are left out, as they could not be told apart.
+    /// Subjects past the last colour are left out, as they could not be distinguished.
     pub fn draw(&mut self, subject: Subject, mark: Mark, points: impl IntoIterator<Item = Xy>) {
         let ((index, name), points) = (subject, Vec::from_iter(points));
         let Some(&colour) = COLOURS.get(index) else {
@@ -88,7 +88,7 @@ impl Plot {
                 let entry = (shortened(name, NAME_CHARS), colour, Mark::Bar);
                 self.legend.insert(self.subjects(), entry);
             }
-            self.series.push(Series { colour, mark, points });
+            self.point_sets.push(PointSet { colour, mark, points });
         }
     }
 
@@ -119,13 +119,13 @@ impl Plot {
     }
 
     fn points(&self) -> impl Iterator<Item = Xy> {
-        self.series.iter().flat_map(|series| series.points.iter().copied())
+        self.point_sets.iter().flat_map(|point_sets| point_sets.points.iter().copied())
     }
 
-    /// The heights that the y axis must hold. A tail's spike may run off the top: a server's first
-    /// steps would otherwise press the median flat.
+    /// The heights that the y axis must cover. A spike in p90 or p99 may run off the top, as a
+    /// server's slow first steps would otherwise flatten the median's line.
     fn heights(&self) -> impl Iterator<Item = f64> {
-        self.series.iter().flat_map(|Series { mark, points, .. }| {
+        self.point_sets.iter().flat_map(|PointSet { mark, points, .. }| {
             let heights = points.iter().map(|&(_, y)| y);
             let usual = median(heights.clone()).filter(|&usual| usual > 0.0);
             let most = match (mark, usual) {
@@ -164,7 +164,7 @@ impl Plot {
         };
         let y_axis = Axis::covering(self.heights(), 1e-6, BOTTOM..TOP);
         self.add_axes(&mut svg, &x_axis, &y_axis);
-        self.add_series(&mut svg, &x_axis, &y_axis);
+        self.add_points(&mut svg, &x_axis, &y_axis);
         // The title is drawn on a white band, which covers whatever ran off the top.
         let (right, bottom) = (WIDTH - MARGIN, TOP - 8.0);
         svg.push(format!(
@@ -199,11 +199,11 @@ impl Plot {
         svg.push(format!("<g transform=\"translate(14 {y}) rotate(-90)\">\n{label}\n</g>"));
     }
 
-    fn add_series(&self, svg: &mut Vec<String>, x_axis: &Axis, y_axis: &Axis) {
+    fn add_points(&self, svg: &mut Vec<String>, x_axis: &Axis, y_axis: &Axis) {
         // A category's bars share up to four fifths of its width.
-        let bars = self.series.len() as f64;
+        let bars = self.point_sets.len() as f64;
         let bar_share = (0.8 / bars).min(WIDEST_BAR / (x_axis.place(1.0) - LEFT));
-        for (index, Series { colour, mark, points }) in self.series.iter().enumerate() {
+        for (index, PointSet { colour, mark, points }) in self.point_sets.iter().enumerate() {
             if *mark == Mark::Bar {
                 for &(category, value) in points {
                     let start = category + 0.5 + bar_share * (index as f64 - bars / 2.0);

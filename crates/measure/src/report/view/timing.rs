@@ -45,8 +45,9 @@ pub fn engines(out: &mut Section, engines: &[Series<steps::Summary>]) {
     }
 }
 
-/// Each batch and its steps, the commonest first. But steps at one cache size make a single dot, so
-/// of those with a quarter as many or more, the one with the most at other sizes leads.
+/// Each batch and its number of steps, the commonest first. But steps at one cache size plot as a
+/// single dot. So the very first is the batch with the most steps outside its fullest bin, among
+/// those with at least a quarter of the commonest one's steps.
 fn batches_to_plot(engines: &[Series<steps::Summary>]) -> impl Iterator<Item = (Batch, u64)> {
     let mut counts = BTreeMap::<Batch, (u64, u64)>::new();
     for summary in engines.iter().flat_map(|engine| &engine.data.batches) {
@@ -62,7 +63,7 @@ fn batches_to_plot(engines: &[Series<steps::Summary>]) -> impl Iterator<Item = (
     batches.sorted_by_key(|&(batch, steps)| (Some(batch) != leader, Reverse(steps)))
 }
 
-/// What people call a phase. To them a step's time is its cost.
+/// A phase's name in tables and plots, where a step's cost is called its time.
 fn name(phase: Phase) -> &'static str {
     match phase {
         Phase::Step | Phase::Cost => "step",

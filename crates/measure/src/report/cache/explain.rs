@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::causes::{Cause, Span};
 use super::servers::Engine;
-use crate::report::read::{HexId, Trace};
+use crate::report::read::{HexId, TraceRow};
 use common::Sha256;
 
 /// The most rows of one id that an engine explains. Each sample and each prompt of a batch has one.
 pub const MAX_EXPLAINED: usize = 128;
 
-/// What the user calls a request.
+/// The value of `--request`.
 #[derive(Clone)]
 pub struct RequestId {
     pub text: String,
@@ -29,34 +29,34 @@ impl From<&str> for RequestId {
 }
 
 impl RequestId {
-    pub fn names(&self, row: &Trace) -> bool {
+    pub fn matches(&self, row: &TraceRow) -> bool {
         row.request_id_sha256.iter().chain(&row.trace_request).any(|id| self.digests.contains(id))
     }
 }
 
-/// One row of the request.
+/// What one of the request's trace rows hit and missed.
 #[derive(Serialize)]
 pub struct Explanation {
-    /// The label of the cache that it met.
+    /// The label of the cache that served it.
     pub cache: String,
     pub request_id_sha256: Option<HexId>,
     pub ordinal: u64,
-    /// If not, it ended in the queue, and has no misses.
+    /// False if it ended in the queue. It then has no misses.
     pub admitted: bool,
     pub prompt_tokens: u32,
     pub cached_tokens: u32,
     pub block_size: u32,
     /// Its uncached tokens, in order.
     pub misses: Vec<Span>,
-    pub closest: Option<Closest>,
-    /// Its place in the workload, unless it was not stored.
+    pub closest: Option<ClosestRequest>,
+    /// Its index in the workload, unless it was not stored.
     #[serde(skip)]
     pub stored: Option<usize>,
 }
 
-/// The earlier request that shared most with one. Of several, the latest on the same engine.
+/// The earlier request with the longest shared prefix. Ties go to the same engine, then the latest.
 #[derive(Serialize)]
-pub struct Closest {
+pub struct ClosestRequest {
     pub cache: String,
     pub request_id_sha256: Option<HexId>,
     pub ordinal: u64,
@@ -68,7 +68,7 @@ pub struct Closest {
 }
 
 impl Explanation {
-    pub fn new(row: &Trace, spans: [Span; 3], stored: Option<usize>) -> Self {
+    pub fn new(row: &TraceRow, spans: [Span; 3], stored: Option<usize>) -> Self {
         let admitted = row.admitted_unix_ns.is_some();
         Self {
             cache: String::new(),
@@ -84,7 +84,7 @@ impl Explanation {
         }
     }
 
-    /// Puts `spans` in the place of its unexplained tokens.
+    /// Replaces its unexplained tokens with `spans`.
     pub fn explain(&mut self, spans: &[Span]) {
         self.misses.retain(|span| span.cause != Cause::Unexplained);
         self.misses.extend(spans);
@@ -92,23 +92,24 @@ impl Explanation {
     }
 }
 
-impl Closest {
+impl ClosestRequest {
     /// Looks through all of a server's `engines`, for the request at `index` of `own`.
     pub fn find(engines: &[Engine], own: &Engine, index: usize) -> Option<Self> {
         let request = &own.workload.requests[index];
+        let order = request.admission_order();
         let candidates = engines.iter().flat_map(|engine @ Engine { workload, .. }| {
             let prompt = own.workload.prompt_of(request).iter();
             let prompt: Vec<_> = prompt
                 .map_while(|&content| workload.contents.translate(&own.workload.contents, content))
                 .collect();
-            let earlier = workload.requests.iter().filter(|other| other.turn() < request.turn());
+            let earlier = workload.requests.iter().filter(|other| other.admission_order() < order);
             earlier.map(move |other| {
                 let pairs = prompt.iter().zip(workload.blocks_of(other));
                 (pairs.take_while(|(ours, theirs)| ours == theirs).count(), engine, other)
             })
         });
         let (blocks @ 1.., engine, other) = candidates.max_by_key(|&(blocks, engine, other)| {
-            (blocks, std::ptr::eq(engine, own), other.turn())
+            (blocks, std::ptr::eq(engine, own), other.admission_order())
         })?
         else {
             return None;

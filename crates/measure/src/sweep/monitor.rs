@@ -1,10 +1,10 @@
-//! What a sweep says about its requests as they end, and when it gives up.
+//! Warnings about a sweep's requests as they end, and when the sweep gives up.
 
 use std::collections::HashSet;
 
-use super::arrivals::Finished;
+use super::arrivals::Ended;
 use super::rows::DROPPED;
-use crate::remarks;
+use crate::findings;
 use crate::server::Failure;
 use common::console::Progress;
 use common::{Error, Result};
@@ -17,27 +17,26 @@ const LENGTH_SLACK: u64 = 50;
 
 /// Warns once about each kind of trouble, so that a run that is going wrong can be stopped early.
 #[derive(Default)]
-pub struct Watch {
-    /// A hit of up to this many tokens is the chat template's own opening.
+pub struct Monitor {
+    /// A cache hit of up to this many tokens is only the start of the chat template.
     template_tokens: u64,
     /// The kinds of trouble that the user has been warned about.
     warned: HashSet<String>,
     failed_connections: u32,
 }
 
-impl Watch {
-    /// Starts a run whose chat template has about `template_tokens`.
+impl Monitor {
     pub fn new(template_tokens: u64) -> Self {
         Self { template_tokens, ..Self::default() }
     }
 
     /// Takes a request that has ended, and fails if the server has gone.
-    pub fn check(&mut self, ended: &Finished, progress: &Progress) -> Result<()> {
-        let Finished { row, failure } = ended;
+    pub fn check(&mut self, ended: &Ended, progress: &Progress) -> Result<()> {
+        let Ended { row, failure } = ended;
         let (id, input, output) = (row.req_id, row.input_tokens_target, row.output_tokens_target);
         let mut warn_once = |code: &str, detail: &str, message: String| {
             if self.warned.insert(format!("{code}{detail}")) {
-                progress.aside(|| remarks::warning(code, format!("request {id} {message}")));
+                progress.aside(|| findings::warning(code, format!("request {id} {message}")));
             }
         };
         if let Some(error) = &row.error {
@@ -82,16 +81,16 @@ impl Watch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sweep::rows::Request;
+    use crate::sweep::rows::SweepRow;
 
     #[test]
     fn a_hit_on_an_opening_that_tokenize_left_out_is_not_a_repeated_seed() {
         let warns = |prompt_tokens| {
-            let mut row = Request { input_tokens_target: 200, ..Request::default() };
+            let mut row = SweepRow { input_tokens_target: 200, ..SweepRow::default() };
             (row.prompt_tokens, row.cached_tokens) = (Some(prompt_tokens), Some(64));
-            let mut watch = Watch::new(8);
-            watch.check(&Finished { row, failure: None }, &Progress::new("sweep", 1)).unwrap();
-            watch.warned.contains("repeated-seed")
+            let mut monitor = Monitor::new(8);
+            monitor.check(&Ended { row, failure: None }, &Progress::new("sweep", 1)).unwrap();
+            monitor.warned.contains("repeated-seed")
         };
         assert_eq!([261, 200].map(warns), [false, true]);
     }

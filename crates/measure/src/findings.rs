@@ -5,21 +5,21 @@ use std::sync::{Mutex, PoisonError};
 
 use common::{Finding, console};
 
-static SAID: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
+static REPORTED: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
 
 pub fn warning(code: &str, message: impl Display) {
-    say(Finding::warning(code, message));
+    report(Finding::warning(code, message));
 }
 
 pub fn note(code: &str, message: impl Display) {
-    say(Finding::note(code, message));
+    report(Finding::note(code, message));
 }
 
-fn say(finding: Finding) {
+fn report(finding: Finding) {
     console::finding(&finding);
-    SAID.lock().unwrap_or_else(PoisonError::into_inner).push(finding);
+    REPORTED.lock().unwrap_or_else(PoisonError::into_inner).push(finding);
 }
 
 pub fn all() -> Vec<Finding> {
-    SAID.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    REPORTED.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }

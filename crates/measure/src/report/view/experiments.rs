@@ -7,14 +7,14 @@ use itertools::{Itertools, chain};
 use super::plot::{Mark, Plot};
 use super::{Section, cell, time_cells};
 use crate::probe::rows::Kind;
-use crate::report::series::{Name, Series};
+use crate::report::series::{Series, SeriesName};
 use crate::report::stats::Histogram;
 use crate::report::{probes, sweeps};
 use common::table::{Table, count, duration, figure};
 
 /// Each probe's cold, full and partial medians.
 pub fn probes(out: &mut Section, probes: &[Series<probes::Summary>]) {
-    for Series { name: Name { label, .. }, data: probe } in probes {
+    for Series { name: SeriesName { label, .. }, data: probe } in probes {
         out.text(match &probe.model {
             Some(model) => format!(
                 "{label}: {model}, {} of {} planned requests. Figures are medians.",
@@ -41,9 +41,9 @@ pub fn probes(out: &mut Section, probes: &[Series<probes::Summary>]) {
     out.plots(None, probes.iter().map(probe_plot));
 }
 
-fn probe_plot(Series { name: Name { label, .. }, data: probe }: &Series<probes::Summary>) -> Plot {
+fn probe_plot(Series { name, data: probe }: &Series<probes::Summary>) -> Plot {
     let contexts: BTreeSet<u64> = probe.cases.iter().map(|case| case.context_tokens).collect();
-    let mut plot = Plot::new(format!("Median TTFT ({label})"), "context in tokens", "s")
+    let mut plot = Plot::new(format!("Median TTFT ({})", name.label), "context in tokens", "s")
         .with_categories(contexts.iter().copied().map(count));
     for (index, kind) in [Kind::Cold, Kind::Partial, Kind::Full].into_iter().enumerate() {
         let cases = probe.cases.iter().filter(|case| case.kind == kind);
@@ -58,7 +58,7 @@ fn probe_plot(Series { name: Name { label, .. }, data: probe }: &Series<probes::
 /// The events in each ledger.
 pub fn ledgers(out: &mut Section, ledgers: &[Series<probes::Ledger>]) {
     let mut table = Table::new(&["ledger"], &["sent", "opened", "completed", "failed"]);
-    for Series { name: Name { label, .. }, data } in ledgers {
+    for Series { name: SeriesName { label, .. }, data } in ledgers {
         let events = [data.sent, data.opened, data.completed, data.failed].map(count);
         table.push(chain!([label.clone()], events));
     }
@@ -71,7 +71,7 @@ pub fn sweeps(out: &mut Section, sweeps: &[Series<sweeps::Summary>]) {
         ["requests", "most in flight", "TTFT p50", "p90", "p99", "per token p50", "sent late p99"];
     let mut table = Table::new(&["sweep"], &columns);
     let mut errors = Table::new(&["sweep", "error"], &["requests"]);
-    for Series { name: Name { label, .. }, data: sweep } in sweeps {
+    for Series { name: SeriesName { label, .. }, data: sweep } in sweeps {
         let cells = [label.clone(), count(sweep.requests), count(sweep.inflight_max)];
         let [per_token, ..] = time_cells(sweep.all.time_per_token_us.quantiles());
         let [.., lateness] = time_cells(sweep.send_lateness_us.quantiles());
