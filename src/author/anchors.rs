@@ -1,11 +1,11 @@
-//! Finds the edits that make a change and match nowhere else.
+//! Finds anchors for a change: edits that make it, and match nowhere else in the file.
 
 use std::ops::Range;
 
 use crate::edit::{Alternative, Document, InsertedLines, Pick, Side, Splice, TextOp};
 
-/// Up to this many lines of context, every way to share them out above and below is tried. Past
-/// it, the context doubles.
+/// Up to this many lines of context, every split between lines above and lines below is tried.
+/// Beyond it, the context doubles each time.
 const EXHAUSTIVE: usize = 12;
 
 /// An edit to a text, and the class or def that it looks in.
@@ -18,41 +18,40 @@ pub struct AnchoredEdit {
 /// Edits with whole-line anchors that make exactly `splice`, shortest first. Of one length, those
 /// that need no `within` come first.
 pub fn anchorings(document: &Document, splice: &Splice) -> impl Iterator<Item = AnchoredEdit> {
-    let (lines, wanted) =
-        (document.holding(&splice.range), Splice::render(document.text(), [splice]));
-    reaches(document.count())
-        .flat_map(move |reaches| {
-            let (mut plain, mut scoped) = (Vec::new(), Vec::new());
-            for (above, below) in reaches {
-                let anchor = document.span(&(lines.start.saturating_sub(above)..lines.end + below));
-                let scope = document.scope_of(&anchor);
-                for op in ops(document.text(), anchor, splice) {
-                    scoped.extend(
-                        scope
-                            .map(|name| AnchoredEdit { op: op.clone(), within: Some(name.into()) }),
-                    );
-                    plain.push(AnchoredEdit { op, within: None });
+    let lines = document.holding(&splice.range);
+    let wanted = Splice::render(document.text(), [splice]);
+    let candidates = contexts(document.count()).flat_map(move |same_size| {
+        let (mut plain, mut scoped) = (Vec::new(), Vec::new());
+        for (above, below) in same_size {
+            let anchor = document.span(&(lines.start.saturating_sub(above)..lines.end + below));
+            let scope = document.scope_of(&anchor);
+            for op in ops(document.text(), anchor, splice) {
+                if let Some(name) = scope {
+                    scoped.push(AnchoredEdit { op: op.clone(), within: Some(name.into()) });
                 }
+                plain.push(AnchoredEdit { op, within: None });
             }
-            plain.into_iter().chain(scoped)
-        })
-        .filter(move |AnchoredEdit { op, within }| {
-            let fit = op.fit(document, within.as_slice(), &InsertedLines::of([op]));
-            fit.is_ok_and(|fit| Splice::render(document.text(), &fit.splices) == wanted)
-        })
+        }
+        plain.into_iter().chain(scoped)
+    });
+    candidates.filter(move |AnchoredEdit { op, within }| {
+        let fit = op.fit(document, within.as_slice(), &InsertedLines::of([op]));
+        fit.is_ok_and(|fit| Splice::render(document.text(), &fit.splices) == wanted)
+    })
 }
 
-/// Lines of context above and below, in groups of one length, for a text of `count` lines.
-fn reaches(count: usize) -> impl Iterator<Item = Vec<(usize, usize)>> {
+/// The numbers of context lines above and below to try, grouped by their sum, for a text of `count`
+/// lines.
+fn contexts(count: usize) -> impl Iterator<Item = Vec<(usize, usize)>> {
     let short = (0..=EXHAUSTIVE).map(|all| (0..=all).map(|below| (all - below, below)).collect());
     let long = std::iter::successors(Some(EXHAUSTIVE), move |&n| (n < count).then_some(n * 2));
     short.chain(long.map(|reach| vec![(reach, reach)]))
 }
 
-/// The ways to write a splice that lies in `anchor`.
+/// The edits that express a splice, with the text at `anchor` as their anchor.
 fn ops(text: &str, anchor: Range<usize>, splice: &Splice) -> Vec<TextOp> {
     let (old, changed, new) = (&text[anchor.clone()], &splice.range, splice.text.as_str());
-    // A lone bracket or blank line that is unique today is so by chance.
+    // A lone bracket or blank line is only ever unique by chance.
     if !old.contains(char::is_alphanumeric) {
         return Vec::new();
     }

@@ -1,4 +1,4 @@
-//! The user's own files while they are revised. They keep their comments, layout and line ends.
+//! Revises the user's patch files, keeping their comments, layout and line ends.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use toml_edit::DocumentMut;
 
 use crate::base::{Error, RelPath, Result, limits, read_bytes, read_text, write_all};
-use crate::diff::{self, FileDiff, FileSide, SavedDiff};
+use crate::diff::{self, ChangeSet, FileDiff, FileSide, SavedDiff};
 use crate::edit::Document;
 use crate::patch::{Edit, Patch, Unsaved};
-use crate::plan::{Step, section_paths};
+use crate::plan::section_paths;
 use crate::tree::Tree;
 
-/// A manifest, and the source files of it that have changed.
+/// A manifest that is being revised, and those of its source files that have changed.
 #[derive(Clone)]
 pub struct ManifestEditor<'a> {
     pub patch: &'a Patch,
@@ -20,32 +20,28 @@ pub struct ManifestEditor<'a> {
     pub manifest: DocumentMut,
     pub sources: Unsaved,
     saved: Document,
-    /// What the TOML library makes of it when nothing has changed.
-    tidied: String,
+    /// The unchanged manifest as `toml_edit` prints it, which may differ from the saved text.
+    unchanged: String,
 }
 
 impl<'a> ManifestEditor<'a> {
     pub fn open(patch: &'a Patch, path: &'a Path) -> Result<Self> {
         let saved = Document::new(read_text(path, limits::MANIFEST)?);
         let manifest: DocumentMut = saved.text().parse().map_err(Error::invalid)?;
-        Ok(Self {
-            patch,
-            path,
-            tidied: manifest.to_string(),
-            manifest,
-            sources: Unsaved::new(),
-            saved,
-        })
+        let (unchanged, sources) = (manifest.to_string(), Unsaved::new());
+        Ok(Self { patch, path, manifest, sources, saved, unchanged })
     }
 
-    /// The files that differ from the user's.
+    /// The files that differ from those on disk.
     pub fn unsaved(&self) -> Unsaved {
-        let text = Some(self.manifest.to_string()).filter(|text| *text != self.tidied);
-        let own = text.map(|text| (self.path.to_owned(), self.saved.raw_with(&text).into_bytes()));
-        self.sources.clone().into_iter().chain(own).collect()
+        let (mut files, text) = (self.sources.clone(), self.manifest.to_string());
+        if text != self.unchanged {
+            files.insert(self.path.to_owned(), self.saved.raw_with(&text).into_bytes());
+        }
+        files
     }
 
-    /// The patch that it gives now.
+    /// Loads the patch as it is now.
     pub fn read(&self) -> Result<Patch> {
         self.patch.reread(&self.unsaved())
     }
@@ -58,35 +54,30 @@ impl<'a> ManifestEditor<'a> {
     }
 }
 
-/// The `bytes` of an edit's diff, which fits `tree`, so changed that it makes `step`. Only the
-/// sections of `stale` files are written anew.
+/// Rewrites the `bytes` of an edit's diff, which fits `tree`, so that it makes the `wanted` changes.
+/// Only the sections of `stale` files are replaced.
 pub fn rediff(
     bytes: &[u8],
     edit: &Edit,
     tree: &dyn Tree,
     stale: BTreeSet<RelPath>,
-    step: &Step,
+    wanted: &ChangeSet,
 ) -> Result<Vec<u8>> {
     let diff = edit.diff().ok_or_else(|| Error::invalid("this edit is no diff"))?;
     let paths = section_paths(edit, diff, tree)?;
-    Ok(SavedDiff { bytes, diff, package: tree.package(), paths }.rewritten(stale, step))
+    Ok(SavedDiff { bytes, diff, package: tree.package(), paths }.rewritten(stale, wanted))
 }
 
-/// What writing these would do to the user's files, as a diff.
+/// The diff from the user's files on disk to their `unsaved` contents.
 pub fn changes_to(unsaved: &Unsaved) -> Result<Vec<u8>> {
-    let saved = unsaved
-        .keys()
-        .map(|path| read_bytes(path, limits::ALL_INPUT))
-        .collect::<Result<Vec<_>>>()?;
-    Ok(diff::write(unsaved.iter().zip(&saved).map(|((path, new), old)| {
-        let [before, after] =
-            [old, new].map(|bytes| Some(FileSide { bytes: bytes.into(), executable: false }));
-        FileDiff {
-            path: path.display().to_string().trim_start_matches('/').to_owned(),
-            before,
-            after,
-        }
-    })))
+    let side = |bytes| Some(FileSide { bytes, executable: false });
+    let mut files = Vec::new();
+    for (path, new) in unsaved {
+        let old = read_bytes(path, limits::ALL_INPUT)?;
+        let path = path.display().to_string().trim_start_matches('/').to_owned();
+        files.push(FileDiff { path, before: side(old.into()), after: side(new.into()) });
+    }
+    Ok(diff::write(files))
 }
 
 pub fn save(files: &Unsaved) -> Result<()> {

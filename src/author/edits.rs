@@ -1,20 +1,23 @@
-//! The edits that make one file. In the file that they came from, each is seen to be present.
+//! Writes the edits that turn a file into its edited version. Each edit must also be recognised as
+//! already present in that edited version.
 
 use toml_edit::{Table, value};
 
 use super::anchors::{AnchoredEdit, anchorings};
 use super::tables::{table, text_edit};
 use crate::base::{RelPath, git_blob_id};
+use crate::diff::FileChange;
 use crate::edit::{Document, InsertedLines, Splice};
-use crate::plan::{Draft, Sides};
+use crate::plan::Draft;
 use crate::tree::Tree;
 
-/// Anchors to try for a change that no guard can show, such as a deletion at the end of a file.
-const MOST_ANCHORS: usize = 12;
+/// The most anchors to try for a change that no guard can prove, such as a deletion at a file's end.
+const MAX_ANCHORS: usize = 12;
 /// The most lines on each side of a change that its guard quotes.
-const MOST_QUOTED: usize = 12;
+const MAX_QUOTED: usize = 12;
 
-pub fn of(path: &RelPath, [original, edited]: &Sides, install: &dyn Tree) -> Vec<Table> {
+pub fn of(path: &RelPath, change: &FileChange, install: &dyn Tree) -> Vec<Table> {
+    let FileChange { before: original, after: edited } = change;
     let [old, new] = [original, edited].map(|file| Draft::new(file.clone()));
     let (file, text) = (("file", path.as_str()), ("text", new.text().unwrap_or_default()));
     let Some(original) = original else { return vec![table([("op", "add-file"), file, text])] };
@@ -24,7 +27,7 @@ pub fn of(path: &RelPath, [original, edited]: &Sides, install: &dyn Tree) -> Vec
         (_, None) if install.was_installed(path) => {
             vec![table([("op", "delete-file"), file, sha256])]
         }
-        // With no RECORD to show that the file was there, only a diff takes its absence for done.
+        // With no RECORD to show that the file was there, only a diff counts its absence as applied.
         (_, None) => {
             let (name, id) = (install.name_of(path), git_blob_id(&original.bytes));
             let diff = format!(
@@ -53,15 +56,16 @@ fn anchored(path: &RelPath, old: &Document, new: &Document) -> Option<Vec<Table>
             }
             Some(table)
         };
-        edits.push(anchorings(&document, &splice).take(MOST_ANCHORS).find_map(with_proof)?);
+        edits.push(anchorings(&document, &splice).take(MAX_ANCHORS).find_map(with_proof)?);
         growth += splice.growth();
         document.splice(&[&splice]);
     }
-    Some(edits).filter(|edits| !edits.is_empty())
+    (!edits.is_empty()).then_some(edits)
 }
 
-/// The result of `splice` in the `edited` file, with enough lines around it to tell it from the text
-/// `before`. A bare result may stand in another release for any reason, so there is always context.
+/// A text for `already-contains`: the result of `splice` in the `edited` file, with enough lines
+/// around it not to occur `before`. There is always some context, since the result alone could
+/// occur in another release by chance.
 fn guard<'a>(
     before: &Document,
     edited: &'a Document,
@@ -69,16 +73,12 @@ fn guard<'a>(
     within: &[String],
 ) -> Option<&'a str> {
     let bytes = splice.range.start..splice.range.start + splice.text.len();
-    let region = edited
-        .regions(within)
-        .ok()?
-        .into_iter()
-        .find(|part| part.start <= bytes.start && bytes.end <= part.end)?;
-    let (own, region) = (edited.holding(&bytes), edited.holding(&region));
-    let mut quotes = (1..=MOST_QUOTED).map(|more| {
-        edited.slice(
-            &(own.start.saturating_sub(more).max(region.start)..(own.end + more).min(region.end)),
-        )
+    let regions = edited.regions(within).ok()?;
+    let region = regions.iter().find(|part| part.start <= bytes.start && bytes.end <= part.end)?;
+    let (own, region) = (edited.holding(&bytes), edited.holding(region));
+    let mut quotes = (1..=MAX_QUOTED).map(|more| {
+        let start = own.start.saturating_sub(more).max(region.start);
+        edited.slice(&(start..(own.end + more).min(region.end)))
     });
-    quotes.find(|quote| quote.trim() != splice.text.trim() && !before.holds(quote, within))
+    quotes.find(|quote| quote.trim() != splice.text.trim() && !before.has_guard(quote, within))
 }

@@ -1,7 +1,7 @@
-//! Writes patches: from an edited install, and from one release to another.
+//! The commands that write patches: `capture`, `refresh` and `rebase`.
 //!
-//! Nothing here is trusted. Each patch is read back and planned like any other before it is
-//! handed over.
+//! Their results are not trusted. Each patch is loaded again and planned like any other before it
+//! is saved.
 
 mod anchors;
 mod capture;
@@ -14,3 +14,6 @@ mod tables;
 pub use capture::Capture;
 pub use rebase::{Conflict, EditOutcome, PatchOutcome, RebaseJob, Rebased, RebasedPatch, Workdir};
 pub use refresh::{Refresh, Refreshed};
+
+/// The usual reason why no patch can reproduce a file to the byte.
+const LINE_ENDS: &str = "a patched file keeps its own line ends, and an added one gets LF";

@@ -1,6 +1,6 @@
-//! Edits as the TOML tables that a person would write.
+//! Writes edits as the TOML tables that a person would write.
 
-use toml_edit::{Table, Value, value};
+use toml_edit::{Item, Table, Value, value};
 
 use super::anchors::AnchoredEdit;
 use crate::base::RelPath;
@@ -25,6 +25,12 @@ pub fn text_edit(file: &RelPath, AnchoredEdit { op, within }: &AnchoredEdit) -> 
     let keys = within.iter().map(|name| ("within", name)).chain(keys);
     let keys = keys.map(|(key, text)| (key, text.as_str()));
     table([("op", name), ("file", file.as_str())].into_iter().chain(keys))
+}
+
+/// Sets the text of a key that `table` already has, and keeps the comment after it.
+pub fn set_text(table: &mut Item, key: &str, text: &str) -> Option<()> {
+    replace(table.as_table_like_mut()?.get_mut(key)?.as_value_mut()?, text.into());
+    Some(())
 }
 
 /// Sets a value, and keeps the comment after it.

@@ -1,7 +1,7 @@
 //! Works out which of a diff's paths are in the package, and where.
 //!
-//! A path may be read from each of its parts that names a package, or as relative to ours. The
-//! reading that the disk confirms furthest is taken, and the diff's other paths follow it.
+//! A path may be split at any component that names a package, or be relative to our package. The
+//! split that best matches the files on disk wins, and the diff's other paths are split likewise.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,8 +10,8 @@ use super::{Diff, Origin, SectionKind};
 use crate::base::{Error, RelPath, Result, package_name};
 use crate::tree::Tree;
 
-/// Top-level names of a repository that are not in its package, and whose absence does no harm.
-const INERT: &[&str] = &[
+/// Top-level names of a repository that are not in its package, and are safe to skip.
+const SKIPPABLE: &[&str] = &[
     "tests",
     "test",
     "docs",
@@ -28,8 +28,8 @@ const NATIVE_EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cu", "cuh", "h", "hpp", 
 const PROJECT_FILES: &[&str] =
     &["setup.py", "pyproject.toml", "README.md", "Dockerfile", "MANIFEST.in"];
 
-/// The most folders that are looked at for a package's name.
-const DEEPEST_ROOT: usize = 64;
+/// How many leading components of a path are searched for a package's name.
+const MAX_ROOT_DEPTH: usize = 64;
 
 /// What one of a diff's paths means.
 #[derive(Clone, PartialEq, Eq)]
@@ -37,9 +37,9 @@ pub enum DiffPath {
     Inside(RelPath),
     /// Elsewhere in the repository, with the path from its top.
     Outside(String),
-    /// It seems to be in the package, by another path level than the diff's other files have.
+    /// It seems to be in the package, but needs another `-p` level than the diff's other files.
     OtherLevel(String),
-    /// With the name of the package.
+    /// The path, and the name of the package that it is in.
     OtherPackage(String, String),
 }
 
@@ -47,34 +47,33 @@ pub enum DiffPath {
 pub fn is_native(path: &str) -> bool {
     let top = path.split('/').next().unwrap_or(path);
     let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
-    NATIVE.contains(&top) || (NATIVE_EXTENSIONS.contains(&extension) && !INERT.contains(&top))
+    NATIVE.contains(&top) || (NATIVE_EXTENSIONS.contains(&extension) && !SKIPPABLE.contains(&top))
 }
 
 fn is_repository_part(path: &str) -> bool {
     let top = path.split('/').next().unwrap_or(path);
-    [INERT, NATIVE, PROJECT_FILES].iter().any(|names| names.contains(&top))
+    [SKIPPABLE, NATIVE, PROJECT_FILES].iter().any(|names| names.contains(&top))
         || (top.starts_with('.') && top.len() > 2)
 }
 
-/// Whose a path would be.
+/// Which package a path is taken to be in.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner<'a> {
-    /// Ours, below a part with the package's name.
+    /// Ours, because a component has the package's name.
     Named,
-    /// Ours, from its start.
+    /// Ours, with the whole path relative to the package.
     Implied,
     Other(&'a str),
 }
 
-/// One way to read a path.
+/// One way to split a path into a package's folder and a path inside it.
 #[derive(Clone, Copy)]
 struct Reading<'a> {
     owner: Owner<'a>,
-    /// What comes before the path inside the package, and that path.
     root: &'a str,
     rest: &'a str,
     is_file: bool,
-    /// The folders on its way that exist. A package that it names is one.
+    /// How many of the path's folders exist, including the package's own if the path names it.
     folders: usize,
 }
 
@@ -90,7 +89,7 @@ pub struct Layout<'a> {
     sides: HashSet<&'a str>,
     /// Whether paths with no root are relative to the package, and not to its repository.
     in_package: bool,
-    /// Whether the level needs no evidence: the user gave it, or an earlier run took it.
+    /// Whether the level needs no evidence: the user gave it, or an earlier run accepted it.
     is_given: bool,
 }
 
@@ -105,7 +104,7 @@ impl<'a> Layout<'a> {
             in_package: false,
             is_given: diff.options.strip.is_some() || diff.origin == Origin::SavedState,
         };
-        // Each name, with the other side's if that is of the same file, and whether it must exist.
+        // Each name, the other side's name if it is the same file, and whether the file must exist.
         let mut names = Vec::new();
         for section in &diff.sections {
             let is_one_file = !matches!(section.kind, SectionKind::Rename | SectionKind::Copy);
@@ -130,10 +129,8 @@ impl<'a> Layout<'a> {
             [reading.root].into_iter().chain(twin.filter(|twin| twin.ends_with('/')))
         });
         layout.roots = roots.collect();
-        let tops = layout
-            .roots
-            .iter()
-            .filter_map(|root| root.strip_suffix('/')?.strip_suffix(tree.package()));
+        let roots = layout.roots.iter();
+        let tops = roots.filter_map(|root| root.strip_suffix('/')?.strip_suffix(tree.package()));
         layout.checkouts = tops.filter(|top| top.ends_with('/')).collect();
         layout.roots.retain(|root| !layout.checkouts.contains(root));
         layout.in_package = layout.roots.is_empty()
@@ -145,8 +142,8 @@ impl<'a> Layout<'a> {
         layout
     }
 
-    /// Whether this reading shows where the package is. `vllm/tests/a.py` does not, since a clone
-    /// has that name too.
+    /// Whether this split shows where the package is. `vllm/tests/a.py` does not, since a clone of
+    /// the repository is also called `vllm`.
     fn shows_a_root(&self, reading: &Reading) -> bool {
         let Reading { owner, root, rest, is_file, folders } = *reading;
         let above = root.trim_end_matches('/').rsplit_once('/').map(|(above, _)| above);
@@ -188,7 +185,7 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// The name without what `-p` drops, or else without its side.
+    /// The name without the components that `-p` drops, or by default without `a/` or `b/`.
     pub fn stripped<'n>(&self, name: &'n str) -> &'n str {
         match (self.strip, name.split_once('/')) {
             (Some(count), _) => name.splitn(count.saturating_add(1), '/').nth(count).unwrap_or(""),
@@ -197,14 +194,14 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The reading of `name` that the disk confirms furthest. Of equals, a path that names a package
-    /// is not relative to one, and the first such name counts.
+    /// The split of `name` that best matches the disk. In a tie, one that names a package beats a
+    /// relative one, and then the shortest root wins.
     fn best<'n>(&self, name: &'n str) -> Reading<'n> {
         let (stripped, package) = (self.stripped(name), self.tree.package());
         let mut readings =
             vec![self.reading(Owner::Implied, &name[..name.len() - stripped.len()], stripped)];
         let (mut start, mut in_repository) = (0, false);
-        for (index, (end, _)) in name.match_indices('/').enumerate().take(DEEPEST_ROOT) {
+        for (index, (end, _)) in name.match_indices('/').enumerate().take(MAX_ROOT_DEPTH) {
             let (part, root, rest) = (&name[start..end], &name[..=end], &name[end + 1..]);
             let is_first = name.len() - start == stripped.len();
             // `tests/vllm/…` is not the package, but `/home/me/tests/site-packages/vllm/…` is.
@@ -222,19 +219,13 @@ impl<'a> Layout<'a> {
             }
             (start, in_repository) = (end + 1, in_repository || is_repository_part(part));
         }
-        let rank = |r: &Reading| {
-            (
-                r.is_file,
-                r.folders,
-                r.owner != Owner::Implied,
-                holds_a_package(r.root),
-                Reverse(r.root.len()),
-            )
+        let rank = |&Reading { owner, root, is_file, folders, .. }: &Reading| {
+            (is_file, folders, owner != Owner::Implied, holds_a_package(root), Reverse(root.len()))
         };
         readings.into_iter().max_by_key(rank).expect("there is the first")
     }
 
-    /// A plugin is known by its name too, since it may be installed elsewhere, or there be no install.
+    /// A plugin such as `vllm_ascend` is recognised by name, since it may not be installed here.
     fn is_another_package(&self, name: &str) -> bool {
         let is_plugin =
             name.strip_prefix(self.tree.package()).is_some_and(|end| end.starts_with('_'));
@@ -246,24 +237,15 @@ impl<'a> Layout<'a> {
             RelPath::parse(rest).map_or(0, |path| path.folders().take_while(has).count())
         };
         let (is_file, folders) = match (owner, RelPath::parse(rest)) {
-            (Owner::Other(name), path) => {
-                self.tree.other_package(name).map_or((false, 0), |folder| {
-                    (
-                        path.is_ok_and(|path| folder.join(path).is_file()),
-                        count(&|path| folder.join(path).is_dir()),
-                    )
-                })
+            (Owner::Other(name), Ok(path)) if let Some(top) = self.tree.other_package(name) => {
+                (top.join(path).is_file(), count(&|path| top.join(path).is_dir()))
             }
+            (Owner::Other(_), _) => (false, 0),
             (_, Ok(path)) if self.tree.has(&path) => (true, path.folders().count()),
             _ => (false, count(&|path| self.tree.has_folder(path))),
         };
-        Reading {
-            owner,
-            root,
-            rest,
-            is_file,
-            folders: folders + usize::from(owner != Owner::Implied),
-        }
+        let folders = folders + usize::from(owner != Owner::Implied);
+        Reading { owner, root, rest, is_file, folders }
     }
 }
 

@@ -12,9 +12,9 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{DiffPath, Layout, is_native};
-pub use parse::parse;
+pub use parse::{CUT_SHORT_ADVICE, parse};
 pub use rewrite::SavedDiff;
-pub use write::{FileDiff, FileSide, write};
+pub use write::{ChangeSet, File, FileChange, FileDiff, FileSide, write};
 
 use crate::base::{Location, git_blob_id, is_default};
 use crate::edit::Hunk;
@@ -26,8 +26,8 @@ pub struct Diff {
     #[serde(flatten)]
     pub options: DiffOptions,
     pub sections: Vec<Section>,
-    /// Files that it names and gives no change for, as in `Only in …`. A diff that was applied had
-    /// none that mattered, so they are not saved.
+    /// Files that it names without giving their change, as in `Only in …`. They are not saved,
+    /// since a diff is only applied if none of them matters.
     #[serde(skip)]
     pub mentions: Vec<Section>,
     #[serde(skip)]
@@ -45,23 +45,20 @@ pub enum Origin {
 }
 
 impl Diff {
-    /// An option as the user would give it for this diff: a flag, or a key of its edit.
-    pub fn spell(&self, flag: &str, key: &str) -> String {
+    /// Names an option in a message: as a flag, or as a manifest's key if the diff came from one.
+    pub fn option_name(&self, flag: &str, key: &str) -> String {
         if self.origin == Origin::Manifest { format!("`{key}`") } else { flag.to_owned() }
     }
 
-    /// Whether one is plausibly a revision of the other: of the files and the old lines that the
-    /// smaller rests on, half are the other's too.
+    /// Whether one diff is plausibly a revision of the other: they share at least half of the
+    /// smaller one's context and removed lines, compared by file name.
     pub fn resembles(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|diff| {
             let mut lines = HashSet::new();
             for section in &diff.sections {
                 let file = section.name().rsplit('/').next();
-                let old = section
-                    .hunks
-                    .iter()
-                    .flat_map(|hunk| &hunk.lines)
-                    .filter(|l| !l.starts_with('+'));
+                let all = section.hunks.iter().flat_map(|hunk| &hunk.lines);
+                let old = all.filter(|line| !line.starts_with('+'));
                 let mut old =
                     old.map(|line| line[1..].trim()).filter(|line| !line.is_empty()).peekable();
                 let whole_file = old.peek().is_none().then_some("");
@@ -76,19 +73,16 @@ impl Diff {
 /// The line that adds or removes `code`, as `sign` says, in the first hunk from `start` on.
 pub fn line_below(start: &Location, sign: char, code: &str) -> Option<Location> {
     let is_hunk = |line: &Location| line.text().starts_with("@@ ");
-    let mut body = start
-        .downwards()
-        .skip_while(|line| !is_hunk(line))
-        .skip(1)
-        .take_while(|line| !is_hunk(line));
+    let header = start.downwards().find(is_hunk)?;
+    let mut body = header.downwards().skip(1).take_while(|line| !is_hunk(line));
     body.find(|line| line.text().strip_prefix(sign) == Some(code.trim_end()))
 }
 
-/// How to take a diff.
+/// How to apply a diff.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DiffOptions {
     /// Leading path components to drop; worked out if `None`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strip: Option<usize>,
     /// Context lines at each end of a hunk that may be ignored.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -109,8 +103,8 @@ pub struct Section {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub executable: Option<bool>,
     pub hunks: Vec<Hunk>,
-    /// From git's `index` line. They are evidence and no part of the change, so they are saved
-    /// apart, and the revision does not depend on them.
+    /// From git's `index` line. The hashes only help to place hunks, so they are saved separately,
+    /// and the revision does not depend on them.
     #[serde(skip)]
     pub blobs: Option<Blobs>,
     #[serde(skip)]
@@ -120,7 +114,7 @@ pub struct Section {
     pub lines: std::ops::Range<usize>,
 }
 
-/// The start of git's hash of a file, before and after.
+/// Prefixes of git's hashes of a file, before and after.
 pub type Blobs = [String; 2];
 
 impl Section {
@@ -130,13 +124,12 @@ impl Section {
 
     /// Whether it may add its file. Without git's headers or `/dev/null`, only the hunk tells.
     pub fn may_create(&self) -> bool {
-        let from_nothing =
-            matches!(&self.hunks[..], [only] if only.start.0 == 0 && only.old_text().is_empty());
+        let from_nothing = matches!(&self.hunks[..], [only] if only.starts_from_nothing());
         self.from.is_none() || (from_nothing && self.to.is_some() && self.blobs.is_none())
     }
 
-    /// Whether these bytes are the file that it was made from, and whether they are its result.
-    pub fn identifies(&self, bytes: &[u8]) -> [bool; 2] {
+    /// Whether these bytes have the hash of its old file, and whether they have that of its new one.
+    pub fn matches_blobs(&self, bytes: &[u8]) -> [bool; 2] {
         let Some(blobs) = &self.blobs else { return [false; 2] };
         let id = git_blob_id(bytes);
         blobs.each_ref().map(|start| id.starts_with(start))
@@ -151,8 +144,8 @@ pub enum SectionKind {
     Text,
     Rename,
     Copy,
-    /// Refused, unless it is left out.
+    /// Refused, unless it is excluded or outside the package.
     Binary,
-    /// A symbolic link or a submodule. Refused, unless it is left out.
+    /// A symbolic link or a submodule. Refused likewise.
     Link,
 }

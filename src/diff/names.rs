@@ -2,8 +2,8 @@
 
 const DAYS: [&str; 7] = ["Mon ", "Tue ", "Wed ", "Thu ", "Fri ", "Sat ", "Sun "];
 
-/// The two names of a `diff --git` line. They may have spaces, so the split is the one that gives
-/// both the same ending, or the one after `moved`, the file that a rename or a copy names.
+/// The two names of a `diff --git` line. Names may contain spaces, so the line is split where both
+/// halves name the same file, or else after `moved`, the source of a rename or a copy.
 pub fn git_names(names: &str, moved: Option<&str>) -> Option<[String; 2]> {
     let tail = |name: &'_ str| name.split_once('/').map(|(_, tail)| tail.to_owned());
     let splits =
@@ -36,7 +36,7 @@ fn is_time(text: &str) -> bool {
         || (DAYS.iter().any(|day| text.starts_with(day)) && shape.ends_with("0 00:00"))
 }
 
-/// Whether it is the time 0 in some zone, which `diff -N` gives a file that is not there.
+/// Whether it is the Unix epoch in some time zone, which `diff -N` gives to a missing file.
 pub fn is_epoch(time: &str) -> bool {
     let days = [
         ["1970-01-01 ", ""],

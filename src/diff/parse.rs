@@ -1,5 +1,5 @@
-//! Parses unified diffs: plain, from git, and series of mails. Prose around them is passed over,
-//! and nothing else is.
+//! Parses unified diffs: plain, from git, and series of mails. Prose around them is skipped, but a
+//! line that looks like part of a change never is.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,7 +10,9 @@ use crate::base::{Error, InputFile, Result, limits};
 use crate::edit::Hunk;
 
 /// The most blank lines of context that an editor may have trimmed off a hunk's end.
-const MOST_TRIMMED: usize = 3;
+const MAX_TRIMMED: usize = 3;
+
+pub const CUT_SHORT_ADVICE: &str = "the diff was cut short or edited by hand; make it again";
 
 pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Result<Diff> {
     let lines: Vec<_> = file.text().split_inclusive('\n').take(limits::DIFF_LINES + 1).collect();
@@ -43,25 +45,19 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
                 "this hunk follows no file names, or the hunk before it is longer than it says",
             ));
         } else if prose::starts_another_format(line, parser.peek(1).unwrap_or_default()) {
-            return Err(parser
-                .error("this is not a unified diff")
-                .advise("make it with `diff -u`"));
+            let error = parser.error("this is not a unified diff");
+            return Err(error.advise("make it with `diff -u`"));
         } else {
-            if let Some((from, to)) = binary_names(line) {
+            if let Some((from, to)) = prose::differing(line, "Binary files ") {
                 let [from, to] = [from, to].map(|name| name_and_time(name).0);
-                sections.push(Section {
-                    from,
-                    to,
-                    kind: SectionKind::Binary,
-                    lines: start..start + 1,
-                    ..parser.blank_section()
-                });
+                let (kind, lines) = (SectionKind::Binary, start..start + 1);
+                sections.push(Section { from, to, kind, lines, ..parser.blank_section() });
             } else if prose::starts_a_commit(line) {
                 commit_start = sections.len();
             }
-            mentions.extend(
-                prose::mention(line).map(|one| Section { at: parser.blank_section().at, ..one }),
-            );
+            if let Some(mention) = prose::mention(line) {
+                mentions.push(Section { at: parser.blank_section().at, ..mention });
+            }
             parser.next += 1;
         }
     }
@@ -69,7 +65,7 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
         let error = Error::invalid(format!("{} holds no unified diff", file.name));
         return Err(error.advise("make it with `git diff` or `diff -ruN`, without colour"));
     }
-    // A sentence may start with "Only in" too, but not go on with a folder that was compared.
+    // Prose may start with "Only in" too, so a mention must name a folder that the diff compares.
     let top = |name: &str| name.split('/').next().map(str::to_owned);
     let names = sections.iter().flat_map(|section| [&section.from, &section.to]).flatten();
     let tops: HashSet<_> = names.map(|name| top(name)).collect();
@@ -97,7 +93,7 @@ impl<'a> Parser<'a> {
         self.starts(ahead, "--- ") && self.starts(ahead + 1, "+++ ")
     }
 
-    /// Whether the next file's part starts there.
+    /// Whether the next file's section starts there.
     fn at_section(&self, ahead: usize) -> bool {
         self.starts(ahead, "diff ") || self.at_file_names(ahead)
     }
@@ -120,10 +116,9 @@ impl<'a> Parser<'a> {
     }
 
     fn git_section(&mut self, names: &str) -> Result<Section> {
-        let mut headers = (1..6)
-            .map_while(|ahead| self.peek(ahead))
-            .take_while(|line| !line.starts_with("diff "));
+        let headers = (1..6).map_while(|ahead| self.peek(ahead));
         let moved = headers
+            .take_while(|line| !line.starts_with("diff "))
             .find_map(|line| line.strip_prefix("rename from ").or(line.strip_prefix("copy from ")));
         let [from, to] =
             git_names(names, moved).ok_or_else(|| self.error("these are not two file names"))?;
@@ -183,17 +178,15 @@ impl<'a> Parser<'a> {
             self.next += blank;
             section.hunks.push(self.hunk()?);
         }
-        // A file that exists keeps its own line ends, so CRLF throughout says nothing.
+        // An existing file keeps its own line ends, so CRLF on every line is not part of the change.
         let mut lines = section.hunks.iter().flat_map(|hunk| &hunk.lines);
         if section.from.is_some()
             && lines.all(|line| line.ends_with("\r\n") || !line.ends_with('\n'))
         {
             section.hunks = section.hunks.iter().map(Hunk::with_lf).collect();
         }
-        let last = section
-            .hunks
-            .last()
-            .ok_or_else(|| self.error("a hunk should start here, with `@@ -1,2 +1,2 @@`"))?;
+        let no_hunk = || self.error("a hunk should start here, with `@@ -1,2 +1,2 @@`");
+        let last = section.hunks.last().ok_or_else(no_hunk)?;
         let rest = (0..).take_while(|&ahead| !self.at_section(ahead) && !self.starts(ahead, "@@ "));
         if let Some(ahead) = prose::stray_change(last, rest.map_while(|ahead| self.peek(ahead))) {
             self.next += ahead;
@@ -201,9 +194,7 @@ impl<'a> Parser<'a> {
             return Err(error.advise("correct its counts, or if this line is prose, indent it"));
         }
         match (&section.hunks[..], [from_time, to_time].map(is_epoch)) {
-            ([only], [true, _]) if only.start.0 == 0 && only.old_text().is_empty() => {
-                section.from = None
-            }
+            ([only], [true, _]) if only.starts_from_nothing() => section.from = None,
             ([only], [false, true]) if only.start.1 == 0 && only.new_text().is_empty() => {
                 section.to = None
             }
@@ -223,7 +214,7 @@ impl<'a> Parser<'a> {
         let (mut lines, mut padding) = (Vec::<String>::new(), 0);
         self.next += 1;
         while old + new > 0 || self.starts(0, "\\") {
-            if old == new && (1..=MOST_TRIMMED).contains(&old) && self.at_end_of_hunk() {
+            if old == new && (1..=MAX_TRIMMED).contains(&old) && self.at_end_of_hunk() {
                 padding = old;
                 lines.extend(std::iter::repeat_n(" \n".to_owned(), padding));
                 break;
@@ -250,25 +241,16 @@ impl<'a> Parser<'a> {
                     continue;
                 }
                 _ => {
-                    let error = self.error(&format!(
-                        "the hunk of line {} does not have the lines that its `@@` line counts",
-                        at.line
-                    ));
-                    return Err(
-                        error.advise("the diff was cut short or edited by hand; make it again")
-                    );
+                    let fault = "does not have the lines that its `@@` line counts";
+                    let error = self.error(&format!("the hunk of line {} {fault}", at.line));
+                    return Err(error.advise(CUT_SHORT_ADVICE));
                 }
             }
             lines.extend(line.map(|line| format!("{line}\n")));
             self.next += 1;
         }
-        Ok(Hunk {
-            start: (old_start, new_start),
-            heading: heading.to_owned(),
-            lines,
-            at: Some(at),
-            padding,
-        })
+        let (start, heading) = ((old_start, new_start), heading.to_owned());
+        Ok(Hunk { start, heading, lines, at: Some(at), padding })
     }
 }
 
@@ -281,10 +263,6 @@ fn hunk_header(line: &str) -> Option<([(usize, usize); 2], &str)> {
         Some((start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize))
     };
     Some(([range(old)?, range(new)?], heading.trim()))
-}
-
-fn binary_names(line: &str) -> Option<(&str, &str)> {
-    line.strip_prefix("Binary files ")?.strip_suffix(" differ")?.split_once(" and ")
 }
 
 /// Reads `index 1a2b3c4..5d6e7f8`. A shorter hash would match a file by chance.

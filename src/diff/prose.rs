@@ -1,4 +1,4 @@
-//! Tells the prose around a diff from lines that carry a change, which must not be passed over.
+//! Tells the prose around a diff from lines that carry a change, which must not be skipped.
 
 use super::{Section, SectionKind};
 use crate::edit::Hunk;
@@ -10,7 +10,8 @@ pub fn starts_a_commit(line: &str) -> bool {
     line.starts_with("From ") || line.starts_with("From: ") || first_word.is_some_and(is_hash)
 }
 
-/// Of the `lines` that follow `hunk`, up to the next file, the first that reads as a change.
+/// The index of the first line that looks like a change, among those between `hunk` and the next
+/// file.
 pub fn stray_change<'a>(hunk: &Hunk, lines: impl Iterator<Item = &'a str>) -> Option<usize> {
     // `- note` is a bullet, unless this file has lines that start with one space.
     let starts_with_one_space = |line: &str| {
@@ -43,7 +44,7 @@ pub fn stray_change<'a>(hunk: &Hunk, lines: impl Iterator<Item = &'a str>) -> Op
     None
 }
 
-/// Whether a diff in the context format or the normal one starts its changes here.
+/// Whether a hunk of `diff -c`, or of `diff` with no options, starts here.
 pub fn starts_another_format(line: &str, next: &str) -> bool {
     let is_lines = |text: &str| text.split(',').all(|number| number.parse::<u32>().is_ok());
     let is_command =
@@ -52,19 +53,23 @@ pub fn starts_another_format(line: &str, next: &str) -> bool {
         || (is_command && next.starts_with(['<', '>']))
 }
 
-/// The file that a line of `diff -r` names in place of giving its change.
+/// The two names of a line such as `Files a and b differ`, which begins with `start`.
+pub fn differing<'a>(line: &'a str, start: &str) -> Option<(&'a str, &'a str)> {
+    line.strip_prefix(start)?.strip_suffix(" differ")?.split_once(" and ")
+}
+
+/// The file that a line of `diff -r` names instead of giving its change.
 pub fn mention(line: &str) -> Option<Section> {
-    let pair = |start: &str| line.strip_prefix(start)?.strip_suffix(" differ")?.split_once(" and ");
     let (name, kind) = if let Some(place) = line.strip_prefix("Only in ") {
         let (folder, name) = place.split_once(": ")?;
         (format!("{}/{name}", folder.trim_end_matches('/')), SectionKind::Text)
-    } else if let Some((_, name)) = pair("Symbolic links ") {
+    } else if let Some((_, name)) = differing(line, "Symbolic links ") {
         (name.to_owned(), SectionKind::Link)
-    } else {
-        let other_type =
-            || line.strip_prefix("File ")?.split_once(" while file ")?.1.split_once(" is a ");
-        let name = pair("Files ").map(|(_, name)| name).or_else(|| Some(other_type()?.0))?;
+    } else if let Some((_, name)) = differing(line, "Files ") {
         (name.to_owned(), SectionKind::Text)
+    } else {
+        let (_, other) = line.strip_prefix("File ")?.split_once(" while file ")?;
+        (other.split_once(" is a ")?.0.to_owned(), SectionKind::Text)
     };
     Some(Section { to: Some(name), kind, ..Section::default() })
 }

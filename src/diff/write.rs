@@ -1,16 +1,40 @@
 //! Writes changes as a unified diff that `git apply` and `patch -p1` accept.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use similar::{DiffOp, DiffTag};
 
-use crate::base::git_blob_id;
-use crate::edit::compare;
-use crate::tree::Content;
+use crate::base::{RelPath, git_blob_id};
+use crate::edit::{Document, compare};
+use crate::tree::{Content, hash_of, text_of};
 
 const CONTEXT: usize = 3;
+
+/// The content at a path, or `None` if there is no file.
+pub type File = Option<Rc<Content>>;
+
+/// A file before and after a change.
+#[derive(Clone)]
+pub struct FileChange {
+    pub before: File,
+    pub after: File,
+}
+
+/// The files that a patch or an edit changes.
+pub type ChangeSet = BTreeMap<RelPath, FileChange>;
+
+impl FileChange {
+    pub fn texts(&self) -> [Document; 2] {
+        [&self.before, &self.after].map(text_of)
+    }
+
+    pub fn changes_content(&self) -> bool {
+        hash_of(&self.before) != hash_of(&self.after)
+    }
+}
 
 /// A file before its change, or after.
 pub struct FileSide<'a> {
@@ -32,12 +56,12 @@ pub struct FileDiff<'a> {
 }
 
 impl<'a> FileDiff<'a> {
-    pub fn of(path: String, sides: &'a [Option<Rc<Content>>; 2]) -> Self {
-        let [before, after] = sides.each_ref().map(|file| file.as_deref().map(FileSide::of));
+    pub fn of(path: String, FileChange { before, after }: &'a FileChange) -> Self {
+        let [before, after] = [before, after].map(|file| file.as_deref().map(FileSide::of));
         Self { path, before, after }
     }
 
-    /// Whether a plain diff cannot say it: a mode, or a file that comes or goes empty.
+    /// Whether a plain diff cannot express the change: a mode, or an empty file added or deleted.
     fn needs_git_header(&self) -> bool {
         match (&self.before, &self.after) {
             (Some(before), Some(after)) => before.executable != after.executable,
@@ -47,21 +71,22 @@ impl<'a> FileDiff<'a> {
         }
     }
 
-    fn git_header(&self, Style { roots: [from, to], has_evidence, .. }: &Style) -> String {
+    fn git_header(&self, Style { roots: [from, to], has_hints, .. }: &Style) -> String {
+        let sides = [&self.before, &self.after].map(Option::as_ref);
         let mode = |side: &FileSide| if side.executable { "100755" } else { "100644" };
-        let (modes, same_mode) =
-            match (self.before.as_ref().map(mode), self.after.as_ref().map(mode)) {
-                (None, Some(mode)) => (format!("new file mode {mode}\n"), String::new()),
-                (Some(mode), None) => (format!("deleted file mode {mode}\n"), String::new()),
-                (Some(old), Some(new)) if old != new => {
-                    (format!("old mode {old}\nnew mode {new}\n"), String::new())
-                }
-                (mode, _) => (String::new(), format!(" {}", mode.unwrap_or_default())),
-            };
-        let mut header = format!("diff --git {from}{0} {to}{0}\n{modes}", self.path);
-        if *has_evidence {
-            let [old, new] = [&self.before, &self.after]
-                .map(|side| side.as_ref().map_or("0".repeat(40), |side| git_blob_id(&side.bytes)));
+        let mut header = format!("diff --git {from}{0} {to}{0}\n", self.path);
+        let mut same_mode = String::new();
+        match sides.map(|side| side.map(mode)) {
+            [None, Some(mode)] => header += &format!("new file mode {mode}\n"),
+            [Some(mode), None] => header += &format!("deleted file mode {mode}\n"),
+            [Some(old), Some(new)] if old != new => {
+                header += &format!("old mode {old}\nnew mode {new}\n");
+            }
+            [mode, _] => same_mode = format!(" {}", mode.unwrap_or_default()),
+        }
+        if *has_hints {
+            let [old, new] =
+                sides.map(|side| side.map_or("0".repeat(40), |s| git_blob_id(&s.bytes)));
             header.extend((old != new).then(|| format!("index {old:.10}..{new:.10}{same_mode}\n")));
         }
         header
@@ -76,25 +101,23 @@ impl<'a> FileDiff<'a> {
             [before, after].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
         if old != new {
             let end = if path.contains(' ') { "\t" } else { "" };
-            for ((sign, side), root) in
-                [("---", before), ("+++", after)].into_iter().zip(&style.roots)
-            {
-                let name =
-                    side.as_ref().map_or("/dev/null".into(), |_| format!("{root}{path}{end}"));
+            let [from, to] = &style.roots;
+            for (sign, side, root) in [("---", before, from), ("+++", after, to)] {
+                let name = if side.is_some() { &format!("{root}{path}{end}") } else { "/dev/null" };
                 out.extend(format!("{sign} {name}\n").bytes());
             }
-            write_hunks(out, old, new, style.has_evidence);
+            write_hunks(out, old, new, style.has_hints);
         }
     }
 }
 
-/// How a file's diff is spelled.
+/// How a file's diff is formatted.
 pub(super) struct Style {
     /// What comes before the path on each side.
     pub roots: [String; 2],
     pub is_git: bool,
-    /// Hunks get git's headings, and git's header its hashes, which help to place them later.
-    pub has_evidence: bool,
+    /// Whether to write hunk headings and git's `index` line, which help to place the hunks later.
+    pub has_hints: bool,
 }
 
 /// Git's own headers are written only if some file needs them. With them, `git apply` takes paths
@@ -102,7 +125,7 @@ pub(super) struct Style {
 pub fn write<'a>(files: impl IntoIterator<Item = FileDiff<'a>>) -> Vec<u8> {
     let (files, mut out) = (Vec::from_iter(files), Vec::new());
     let is_git = files.iter().any(FileDiff::needs_git_header);
-    let style = Style { roots: ["a/".into(), "b/".into()], is_git, has_evidence: false };
+    let style = Style { roots: ["a/".into(), "b/".into()], is_git, has_hints: false };
     files.iter().for_each(|file| file.write(&style, &mut out));
     out
 }
@@ -123,9 +146,7 @@ fn write_hunks(out: &mut Vec<u8>, old: &[u8], new: &[u8], has_headings: bool) {
             (range(start, old_length), range(start.saturating_add_signed(added), new_length));
         let is_heading = |line: &&&[u8]| line[0].is_ascii_alphabetic() || line[0] == b'_';
         let heading = has_headings.then(|| old[..start].iter().rfind(is_heading)).flatten();
-        let heading = heading
-            .map(|line| format!(" {:.80}", String::from_utf8_lossy(line)))
-            .unwrap_or_default();
+        let heading = format!(" {:.80}", String::from_utf8_lossy(heading.unwrap_or(&&b""[..])));
         out.extend(format!("@@ -{from} +{to} @@{}\n", heading.trim_end()).bytes());
         added += new_length as isize - old_length as isize;
         for op in &hunk {

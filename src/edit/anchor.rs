@@ -1,4 +1,4 @@
-//! Edits that find their place by a text, a pattern or a def's name.
+//! Edits that are located by a text, a regex or the name of a def.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::document::Document;
-use super::splice::{Fit, MOST_MATCHES, Miss, Splice};
+use super::splice::{Fit, MAX_MATCHES, Miss, Splice};
 use super::{decorate, present};
 use crate::base::{limits, whole_lines};
 
@@ -69,8 +69,8 @@ pub enum Side {
     After,
 }
 
-/// The lines that a run's edits insert, by anchor. An insertion that is made already may have
-/// these between itself and its anchor.
+/// The lines that a run's edits insert, by anchor. When several edits share an anchor, these lines
+/// may separate an applied insertion from that anchor.
 #[derive(Default)]
 pub struct InsertedLines<'a>(HashMap<(Side, &'a str), HashSet<&'a str>>);
 
@@ -85,8 +85,8 @@ impl<'a> InsertedLines<'a> {
         all
     }
 
-    /// The run of such lines on one side of `lines`.
-    fn run(&self, text: &str, lines: &Range<usize>, side: Side, anchor: &str) -> Range<usize> {
+    /// The bytes of the consecutive inserted lines on one side of `lines`.
+    fn beside(&self, text: &str, lines: &Range<usize>, side: Side, anchor: &str) -> Range<usize> {
         let known = self.0.get(&(side, anchor.trim()));
         let is_known = |line: &&str| known.is_some_and(|known| known.contains(line));
         match side {
@@ -106,7 +106,7 @@ impl<'a> InsertedLines<'a> {
 struct Match<'a> {
     range: Range<usize>,
     new: Cow<'a, str>,
-    /// The text around the match, if it reads as the replacement already.
+    /// The text around the match, if it already equals the replacement.
     done: Option<Range<usize>>,
 }
 
@@ -134,7 +134,7 @@ impl TextOp {
         match self {
             Self::Replace { one_of, pick } => replace(document, within, one_of, *pick),
             Self::Regex { pattern, new, pick } => {
-                let regex = compile_regex(pattern).map_err(Miss::Unworkable)?;
+                let regex = compile_regex(pattern).map_err(Miss::Unsupported)?;
                 let matches = document.regions(within)?.into_iter().flat_map(|region| {
                     regex.captures_iter(&text[region.clone()]).map(move |groups| {
                         let (found, mut expanded) = (groups.get_match(), String::new());
@@ -156,7 +156,7 @@ impl TextOp {
         }
     }
 
-    /// The texts that it looks for, to search for elsewhere when it does not fit.
+    /// The texts that the edit looks for. If it does not fit, similar text is shown to the user.
     pub fn anchors(&self) -> Vec<Cow<'_, str>> {
         match self {
             Self::Replace { one_of, .. } => one_of.iter().map(|one| (&one.old).into()).collect(),
@@ -184,7 +184,7 @@ pub fn compile_regex(pattern: &str) -> Result<Regex, String> {
     })
 }
 
-/// Matches that overlap make an anchor ambiguous, but cannot both be replaced.
+/// The matches of `anchor`. Overlapping ones make it ambiguous, but cannot both be replaced.
 fn occurrences(
     text: &str,
     regions: Vec<Range<usize>>,
@@ -202,11 +202,12 @@ fn occurrences(
     })
 }
 
+/// Picks among the matches, and turns those that are not applied yet into splices.
 fn choose<'a>(text: &str, found: impl Iterator<Item = Match<'a>>, pick: Pick) -> Result<Fit, Miss> {
     let mut matches: Vec<Match> = Vec::new();
     let mut growth = 0;
     for next in found {
-        // A finished edit may repeat its own anchor, and those repeats are no places of their own.
+        // An applied replacement may repeat its own anchor. Those repeats are not new matches.
         if matches.last().and_then(|m| m.done.as_ref()).is_some_and(|d| next.range.start < d.end) {
             continue;
         }
@@ -218,12 +219,10 @@ fn choose<'a>(text: &str, found: impl Iterator<Item = Match<'a>>, pick: Pick) ->
         if pick == Pick::Occurrence(matches.len() - 1) {
             break;
         } else if matches.len() > limits::EDITS {
-            return Err(Miss::Unworkable(format!(
-                "it matches more than the limit of {} times",
-                limits::EDITS
-            )));
+            let reason = format!("it matches more than the limit of {} times", limits::EDITS);
+            return Err(Miss::Unsupported(reason));
         } else if growth > limits::FILE {
-            return Err(Miss::Unworkable(limits::exceeded("the new text", limits::FILE)));
+            return Err(Miss::Unsupported(limits::exceeded("the new text", limits::FILE)));
         }
     }
     let (found, wanted) = match pick {
@@ -237,19 +236,14 @@ fn choose<'a>(text: &str, found: impl Iterator<Item = Match<'a>>, pick: Pick) ->
     } else if found < wanted {
         return Err(Miss::TooFew { found, wanted });
     } else if found > wanted {
-        return Err(Miss::TooMany {
-            found: matches.iter().map(|m| m.range.start).collect(),
-            wanted,
-        });
+        let found = matches.iter().map(|m| m.range.start).collect();
+        return Err(Miss::TooMany { found, wanted });
     }
     let chosen = &matches[if let Pick::Occurrence(n) = pick { n - 1 } else { 0 }..wanted];
-    // `= 500` reads as `= 5` with a `0` added, and is not the result of adding one.
-    let is_part_of_more = |found: &&Match| {
-        let mut ends = found
-            .done
-            .iter()
-            .flat_map(|done| [(done.start, found.range.start), (done.end, found.range.end)]);
-        ends.any(|(new, old)| new != old && present::splits_a_word(text, new))
+    // `= 500` starts with `= 50`, but is not the result of replacing `= 5` with `= 50`.
+    let is_part_of_more = |Match { range, done, .. }: &&Match| {
+        let splits = |new: usize, old: usize| new != old && present::splits_a_word(text, new);
+        done.iter().any(|done| splits(done.start, range.start) || splits(done.end, range.end))
     };
     if let Some(found) = chosen.iter().find(is_part_of_more) {
         return Err(Miss::Unproved(found.range.start));
@@ -279,21 +273,22 @@ fn replace(
             Err(Miss::NoAnchor) => miss = Some(Miss::NoAnchor),
             result => return result,
         }
-        let found =
-            Vec::from_iter(occurrences(text, regions.clone(), new, pick).take(MOST_MATCHES));
-        if let Some(first) = found.first().filter(|_| !new.trim().is_empty()) {
+        // `old` is not there. If `new` is, the edit may be applied already.
+        let found = Vec::from_iter(occurrences(text, regions.clone(), new, pick).take(MAX_MATCHES));
+        if !new.trim().is_empty()
+            && let Some(first) = found.first()
+        {
             let proves = |at: &Range<usize>| {
                 let except = document.holding(at);
-                let rival = |part| {
-                    present::look_alikes(document, document.holding(part), &except, [old, new])
-                        .next()
-                };
-                present::is_pinned(text, at, old, new) && regions.iter().find_map(rival).is_none()
+                let parts = regions.iter().map(|part| document.holding(part));
+                let mut rivals = parts
+                    .flat_map(|part| present::look_alikes(document, part, &except, [old, new]));
+                present::is_pinned(text, at, old, new) && rivals.next().is_none()
             };
             let is_counted = match pick {
                 Pick::Once => found.len() == 1,
                 Pick::Count(count) => found.len() == count,
-                Pick::Occurrence(_) | Pick::All => found.len() < MOST_MATCHES,
+                Pick::Occurrence(_) | Pick::All => found.len() < MAX_MATCHES,
             };
             let is_placed = present::has_context(old, new) || new == text;
             if is_counted && is_placed && found.iter().all(proves) {
@@ -319,10 +314,10 @@ fn insertion<'a>(
         let parts = if side == Side::Before { [new, anchor] } else { [anchor, new] };
         return Match::new(text, at, parts.concat());
     }
-    // A newline that leads the anchor ends the line before, which is not the anchor's.
+    // A newline at the start of the anchor ends the previous line, which is not the anchor's line.
     let lead = usize::from(side == Side::Before && anchor.starts_with('\n') && anchor.len() > 1);
     let lines = whole_lines(text, &(at.start + lead..at.end));
-    let run = inserted.run(text, &lines, side, anchor);
+    let run = inserted.beside(text, &lines, side, anchor);
     let made =
         text[run.clone()].starts_with(new) || text[run.clone()].contains(&format!("\n{new}"));
     let done = made.then(|| run.start.min(lines.start)..run.end.max(lines.end));

@@ -1,4 +1,4 @@
-//! The edit that puts a decorator above a def, and an import above that.
+//! The `decorate` edit, which adds a decorator to a def and the import that it needs.
 
 use super::document::Document;
 use super::splice::{Fit, Miss, Splice};
@@ -18,10 +18,8 @@ pub fn fit(
         [def] => def,
         [] => return Err(Miss::NoScope(target.to_vec())),
         _ => {
-            return Err(Miss::TooMany {
-                found: defs.iter().map(|d| d.header).collect(),
-                wanted: 1,
-            });
+            let found = defs.iter().map(|def| def.header).collect();
+            return Err(Miss::TooMany { found, wanted: 1 });
         }
     };
     let mut splices =
@@ -32,8 +30,8 @@ pub fn fit(
     Ok(Fit { anchor: whole_lines(text, &(def.header..def.header)), splices })
 }
 
-/// Adds the line `import`, unless the top level has it above `used_at`. It goes before every class
-/// and def, where it serves all the decorators that follow, in whatever order they are added.
+/// Adds the line `import`, unless the top level has it above `used_at`. It goes before the first
+/// class or def, so that it serves every decorator, in whatever order they are added.
 pub fn import_above(document: &Document, used_at: usize, import: &str) -> Option<Splice> {
     let outline = document.outline();
     let mut above = outline.imports.iter().take_while(|&&start| start < used_at);

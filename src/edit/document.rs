@@ -1,4 +1,4 @@
-//! A text file to edit. It is matched with `\n` line ends, and keeps its own.
+//! A text file to edit. Matching sees `\n` line ends, and the result keeps the file's own.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -35,13 +35,23 @@ impl Document {
         Self { crlf, ..Self::exact(text) }
     }
 
-    /// One in which a carriage return is text like any other.
+    /// A document that treats a carriage return as ordinary text.
     pub fn exact(text: impl Into<String>) -> Self {
         Self { lines: Lines::of(text.into()), crlf: Vec::new(), outline: OnceCell::new() }
     }
 
     pub fn outline(&self) -> &Outline {
         self.outline.get_or_init(|| Outline::of(self.text()))
+    }
+
+    /// The byte offset at which a line starts.
+    pub fn start_of(&self, line: usize) -> usize {
+        self.span(&(line..line)).start
+    }
+
+    /// Whether a class or def has this full name.
+    pub fn defines(&self, name: &str) -> bool {
+        self.outline().named(name).next().is_some()
     }
 
     /// The full name of the innermost class or def around these bytes.
@@ -60,19 +70,17 @@ impl Document {
         if regions.is_empty() { Err(Miss::NoScope(within.to_vec())) } else { Ok(regions) }
     }
 
-    /// Whether `guard` stands where `within` looks. A number at its end is not part of a longer one.
-    pub fn holds(&self, guard: &str, within: &[String]) -> bool {
-        let (text, is_number) = (self.text(), guard.ends_with(|c: char| c.is_ascii_digit()));
+    /// Whether the scopes `within` contain `guard`. A guard that ends in a digit does not match the
+    /// start of a longer number.
+    pub fn has_guard(&self, guard: &str, within: &[String]) -> bool {
+        let (text, is_digit) = (self.text(), |c: char| c.is_ascii_digit());
+        let cuts_a_number = |end: usize| {
+            guard.ends_with(is_digit)
+                && text[end..].trim_start_matches(['.', '_']).starts_with(is_digit)
+        };
         self.regions(within).into_iter().flatten().any(|part| {
-            let mut ends = text[part.clone()]
-                .match_indices(guard)
-                .map(|(at, _)| part.start + at + guard.len());
-            ends.any(|end| {
-                !is_number
-                    || !text[end..]
-                        .trim_start_matches(['.', '_'])
-                        .starts_with(|c: char| c.is_ascii_digit())
-            })
+            let mut matches = text[part.clone()].match_indices(guard);
+            matches.any(|(at, _)| !cuts_a_number(part.start + at + guard.len()))
         })
     }
 
@@ -89,7 +97,7 @@ impl Document {
         Cow::Owned(raw)
     }
 
-    /// The bytes of this file once its text is `text`.
+    /// `text` with this file's line ends.
     pub fn raw_with(&self, text: &str) -> String {
         if self.crlf.is_empty() {
             return text.to_owned();
@@ -99,7 +107,7 @@ impl Document {
         edited.raw().into_owned()
     }
 
-    /// Makes the splices, which are in order and apart. New lines end like the line they land on.
+    /// Applies sorted, disjoint splices. New lines get the line end of the line that they land on.
     pub fn splice(&mut self, splices: &[&Splice]) {
         if !self.crlf.is_empty() {
             self.crlf = self.line_ends_after(splices);

@@ -19,18 +19,23 @@ pub struct Hunk {
     pub lines: Vec<String>,
     #[serde(skip)]
     pub at: Option<Location>,
-    /// Blank lines of context at its end that the diff lacked, and that were taken for trimmed.
+    /// How many blank context lines the parser added at the end, assuming an editor trimmed them.
     #[serde(skip)]
     pub padding: usize,
 }
 
 impl Hunk {
     pub fn old_text(&self) -> String {
-        image(&self.lines, '+')
+        side_text(&self.lines, '+')
     }
 
     pub fn new_text(&self) -> String {
-        image(&self.lines, '-')
+        side_text(&self.lines, '-')
+    }
+
+    /// Whether its old side is an empty file.
+    pub fn starts_from_nothing(&self) -> bool {
+        self.start.0 == 0 && self.old_text().is_empty()
     }
 
     pub fn has_crlf(&self) -> bool {
@@ -41,7 +46,7 @@ impl Hunk {
         Self { lines: self.lines.iter().cloned().map(unix_lines).collect(), ..self.clone() }
     }
 
-    /// The hunk for a file whose last line has no newline, from one that lacks the marker for that.
+    /// This hunk as it would be if the diff had not lost its `\ No newline at end of file` marker.
     pub fn with_missing_marker(&self) -> Option<Self> {
         let mut lines = self.lines.clone();
         let last = lines.iter().rposition(|line| !line.starts_with('+'))?;
@@ -54,20 +59,15 @@ impl Hunk {
         Some(Self { lines, ..self.clone() })
     }
 
-    /// The hunk that undoes this one.
-    fn reversed(&self) -> Self {
+    /// The splices that undo it, in a text where its result starts at the byte `at`.
+    pub fn undoing(&self, at: usize) -> Vec<Splice> {
         let flip = |line: &String| match line.split_at_checked(1) {
             Some(("+", rest)) => format!("-{rest}"),
             Some(("-", rest)) => format!("+{rest}"),
             _ => line.clone(),
         };
-        let lines = self.lines.iter().map(flip).collect();
-        Self { start: (self.start.1, self.start.0), lines, ..self.clone() }
-    }
-
-    /// What undoes it in a text where its result starts at the byte `at`.
-    pub fn undoing(&self, at: usize) -> Vec<Splice> {
-        self.reversed().splices(0..self.lines.len(), at)
+        let reversed = Self { lines: self.lines.iter().map(flip).collect(), ..self.clone() };
+        reversed.splices(0..self.lines.len(), at)
     }
 
     /// Lines of context before the first change, and after the last.
@@ -77,7 +77,7 @@ impl Hunk {
         (leading, self.lines[leading..].iter().rev().take_while(is_context).count())
     }
 
-    /// What its `kept` lines do to a text in which they start at the byte `at`.
+    /// The splices for its `kept` lines, in a text where they start at the byte `at`.
     pub(super) fn splices(&self, kept: Range<usize>, mut at: usize) -> Vec<Splice> {
         let mut splices = Vec::new();
         for line in &self.lines[kept] {
@@ -96,7 +96,7 @@ fn body(line: &str) -> &str {
     line.get(1..).unwrap_or("")
 }
 
-/// The text of a hunk's lines on one side.
-pub(super) fn image(lines: &[String], without: char) -> String {
+/// One side of a hunk: the old text `without` the `+` lines, or the new text without the `-` lines.
+pub(super) fn side_text(lines: &[String], without: char) -> String {
     lines.iter().filter(|line| !line.starts_with(without)).map(|line| body(line)).collect()
 }

@@ -1,8 +1,8 @@
-//! The text most like an anchor that is missing.
+//! Finds the text that is most similar to a missing anchor.
 //!
-//! A window of the anchor's height slides down the file, and counts the three-byte runs that it
-//! shares with the anchor. That is one pass whatever the anchor's size; an edit distance for each
-//! window would make a run with many failures take minutes.
+//! A window of the anchor's height slides down the file, and counts the trigrams that it shares
+//! with the anchor. That is one pass whatever the anchor's size; an edit distance for each window
+//! would make a run with many failures take minutes.
 
 use std::ops::Range;
 
@@ -12,38 +12,37 @@ use super::splice::compare;
 use crate::base::Lines;
 
 const BUCKETS: usize = 1 << 12;
-/// Lines on each side of the best window that may be the anchor's too.
+/// How many lines on each side of the best window may also belong to the match.
 const SLACK: usize = 8;
 /// Below this score, the best window is noise.
-const LIKENESS: f32 = 0.3;
-/// What a run that the anchor lacks costs. It is low because an anchor may be part of a line.
+const MIN_SCORE: f32 = 0.3;
+/// The cost of a trigram that the anchor lacks. It is low because an anchor may be part of a line.
 const EXCESS_WEIGHT: f32 = 0.15;
 
-/// The whole lines of `text` that are most like `anchor`, if any are alike at all, after their
-/// likeness, which is at most 1.
+/// A score of at most 1, and the whole lines of `text` that are most similar to `anchor`.
 pub fn nearest(text: &str, anchor: &str) -> Option<(f32, Range<usize>)> {
     let height = anchor.trim_end_matches('\n').split('\n').count();
-    // For each kind of run, how many more the anchor has than the window.
+    // For each bucket, how many more trigrams the anchor has than the window.
     let mut lacking = [0_i32; BUCKETS];
-    anchor.lines().flat_map(runs).for_each(|run| lacking[run] += 1);
+    anchor.lines().flat_map(trigrams).for_each(|bucket| lacking[bucket] += 1);
     let wanted = lacking.iter().sum::<i32>() as f32;
 
     let mut leaving = text.split_inclusive('\n');
     let (mut window, mut shared, mut total) = (0..0, 0, 0);
-    let mut best = (LIKENESS, None);
+    let mut best = (MIN_SCORE, None);
     for (index, line) in text.split_inclusive('\n').enumerate() {
         window.end += line.len();
-        for run in runs(line) {
-            shared += i32::from(lacking[run] > 0);
-            lacking[run] -= 1;
+        for bucket in trigrams(line) {
+            shared += i32::from(lacking[bucket] > 0);
+            lacking[bucket] -= 1;
             total += 1;
         }
         if index >= height {
             let line = leaving.next()?;
             window.start += line.len();
-            for run in runs(line) {
-                lacking[run] += 1;
-                shared -= i32::from(lacking[run] > 0);
+            for bucket in trigrams(line) {
+                lacking[bucket] += 1;
+                shared -= i32::from(lacking[bucket] > 0);
                 total -= 1;
             }
         }
@@ -70,8 +69,8 @@ fn aligned(text: &Lines, window: Range<usize>, anchor: &str) -> Range<usize> {
     text.span(&(start..around.start + last.new_range().end + ours.len() - last.old_range().end))
 }
 
-/// The bucket of each three-byte run of a line. White space is left out, since it drifts most.
-fn runs(line: &str) -> impl Iterator<Item = usize> {
+/// The hash bucket of each trigram of a line. White space is left out, since it changes most often.
+fn trigrams(line: &str) -> impl Iterator<Item = usize> {
     let bytes = line.trim_ascii_start().bytes().filter(|byte| !byte.is_ascii_whitespace());
     bytes.scan(0_u32, |run, byte| {
         *run = (*run << 8 | u32::from(byte)) & 0xff_ffff;

@@ -1,20 +1,22 @@
 //! Places the hunks of a unified diff.
 //!
-//! A hunk goes where its context stands. If that is in several places, evidence must single one
-//! out; the nearest is never taken for being near. Places where the hunk's *result* stands compete
-//! on equal terms, so a diff that is made already does not move on to a look-alike. The place that
-//! is left must still stand up to [`doubt`].
+//! A hunk goes where its context matches. If that is in several places, other evidence must pick
+//! one: being the nearest is not enough. Places that match the hunk's *result* compete on equal
+//! terms, so a diff that is already applied does not move on to similar code. The place that is
+//! left must still pass the checks in [`doubt`].
 
 mod doubt;
 mod finder;
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::document::Document;
-use super::hunk::{Hunk, image};
-use super::splice::{Fit, MOST_MATCHES, Miss};
+use super::hunk::{Hunk, side_text};
+use super::only;
+use super::splice::{Fit, MAX_MATCHES, Miss};
 use crate::python::defined_name;
 use doubt::Names;
 use finder::{Finder, Headings};
@@ -23,27 +25,27 @@ use finder::{Finder, Headings};
 #[derive(Debug)]
 pub struct Placement {
     pub fit: Fit,
-    /// Lines from where it said it would be.
+    /// How many lines it is from the line that its header states.
     pub offset: isize,
     /// Context lines that were ignored at each end.
     pub fuzz: usize,
 }
 
-/// A place where a hunk, or its result, stands.
+/// A place that matches the hunk's old side or its new side.
 #[derive(Clone, Copy)]
 struct Candidate {
     line: usize,
-    /// It is the hunk's result that stands here.
+    /// The new side matches, so the hunk is already applied here.
     done: bool,
     offset: isize,
 }
 
-/// Where one side of a hunk stands.
+/// Where one side of a hunk matches.
 struct Matches {
-    /// The first line of each, in order. Hunks that read alike share the list.
+    /// The first line of each match, in order. Hunks with the same text share the list.
     lines: Rc<[usize]>,
     height: usize,
-    /// The first line, by the hunk's own word.
+    /// The first line according to the hunk's header.
     stated: usize,
 }
 
@@ -53,18 +55,18 @@ impl Matches {
         &from[..from.partition_point(|&line| line < window.end)]
     }
 
-    /// Whether one of them has these lines in it.
-    fn hold(&self, line: usize, height: usize) -> bool {
+    /// Whether one of the matches covers all of these lines.
+    fn cover(&self, line: usize, height: usize) -> bool {
         self.within(&(0..line + 1)).last().is_some_and(|first| line + height <= first + self.height)
     }
 }
 
-/// Where a hunk and its result stand, with the least fuzz that gives either a place.
+/// The matches of both sides of a hunk, with the least fuzz that gives either side a match.
 struct Search {
     old: Matches,
     new: Matches,
     fuzz: usize,
-    /// The hunk's lines that fuzz has left.
+    /// The hunk's lines, without the context that fuzz ignores.
     kept: Range<usize>,
 }
 
@@ -79,16 +81,16 @@ impl Search {
             let has_context = lines.iter().any(|line| line.starts_with(' '));
             let total = finder.lines.count();
             let [old, new] = [('+', hunk.start.0), ('-', hunk.start.1)].map(|(without, start)| {
-                let (image, stated) = (image(lines, without), start.max(1) - 1 + kept.start);
-                let height = image.split_inclusive('\n').count();
+                let (text, stated) = (side_text(lines, without), start.max(1) - 1 + kept.start);
+                let height = text.split_inclusive('\n').count();
                 let lines = match (fuzz, leading, trailing) {
-                    // With no context left, a result shows nothing unless it is at its stated line.
+                    // With no context, the new side only counts as a match at its stated line.
                     _ if without == '-' && !has_context && total == 0 && start > 0 => Rc::default(),
-                    _ if without == '-' && !has_context => finder.at(&image, stated),
+                    _ if without == '-' && !has_context => finder.at(&text, stated),
                     // Context is cut short only by an end of the file, so the hunk belongs there.
-                    (0, 0, 1..) if hunk.start.0 <= 1 => finder.at(&image, 0),
-                    (0, 1.., 0) => finder.at(&image, total.saturating_sub(height)),
-                    _ => finder.anywhere(image),
+                    (0, 0, 1..) if hunk.start.0 <= 1 => finder.at(&text, 0),
+                    (0, 1.., 0) => finder.at(&text, total.saturating_sub(height)),
+                    _ => finder.anywhere(text),
                 };
                 Matches { lines, height, stated }
             });
@@ -96,23 +98,20 @@ impl Search {
         })
     }
 
-    /// The candidates that start in `window`. A match inside one of the other side is part of that.
+    /// The candidates that start in `window`. A match inside a match of the other side is ignored.
     fn within(&self, window: Range<usize>) -> impl Iterator<Item = Candidate> {
         let (old, new) = (&self.old, &self.new);
-        let to_do = old.within(&window).iter().filter(|&&line| !new.hold(line, old.height));
+        let to_do = old.within(&window).iter().filter(|&&line| !new.cover(line, old.height));
         let done = new.within(&window).iter();
-        let done = done.filter(|&&line| new.height >= old.height || !old.hold(line, new.height));
-        let candidate = |line: usize, done: bool| {
-            let stated = if done { new.stated } else { old.stated };
-            Candidate { line, done, offset: line as isize - stated as isize }
+        let done = done.filter(|&&line| new.height >= old.height || !old.cover(line, new.height));
+        let candidate = |done: bool, stated: usize| {
+            move |&line: &usize| Candidate { line, done, offset: line as isize - stated as isize }
         };
-        to_do
-            .map(move |&line| candidate(line, false))
-            .chain(done.map(move |&line| candidate(line, true)))
+        to_do.map(candidate(false, old.stated)).chain(done.map(candidate(true, new.stated)))
     }
 
-    /// Weighs the evidence, strongest first: the order of hunks, the heading, the line number.
-    /// `headed` are the stretches of lines that would have got the hunk's heading.
+    /// Picks one of several candidates. The strongest evidence is the order of the hunks, then the
+    /// heading, then the line number. `headed` are the lines where a hunk would get this heading.
     fn settle(
         &self,
         [previous, next]: [Option<Candidate>; 2],
@@ -127,23 +126,17 @@ impl Search {
         };
         let has_heading = under_heading(window.clone()).next().is_some();
         let left = |window: Range<usize>| -> Vec<_> {
-            if has_heading {
-                under_heading(window).take(2).collect()
-            } else {
-                self.within(window).take(2).collect()
+            match has_heading {
+                true => under_heading(window).take(2).collect(),
+                false => self.within(window).take(2).collect(),
             }
         };
         only(left(window.clone())).or_else(|| {
             // The top of the file is a neighbour that has not moved.
             let offsets = [Some(previous.map_or(0, |p| p.offset)), next.map(|n| n.offset)];
-            let mut lines: Vec<_> = (offsets.iter().flatten())
-                .flat_map(|&by| {
-                    [&self.old, &self.new].map(|side| side.stated.checked_add_signed(by))
-                })
-                .filter_map(|line| line.filter(|line| window.contains(line)))
-                .collect();
-            lines.sort();
-            lines.dedup();
+            let moved = |&by| [self.old.stated, self.new.stated].map(|n| n.checked_add_signed(by));
+            let lines = offsets.iter().flatten().flat_map(moved).flatten();
+            let lines = BTreeSet::from_iter(lines.filter(|line| window.contains(line)));
             let there = lines.into_iter().flat_map(|line| left(line..line + 1));
             only(there.filter(|place| offsets.contains(&Some(place.offset))))
         })
@@ -163,13 +156,8 @@ fn between([previous, next]: [Option<Candidate>; 2]) -> Range<usize> {
     previous.map_or(0, |p| p.line + 1)..next.map_or(usize::MAX, |n| n.line)
 }
 
-fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut items = items.into_iter();
-    items.next().filter(|_| items.next().is_none())
-}
-
-/// Places each hunk at its stated line, in a document that is known to be the diff's old file, or if
-/// `done` its new one. `None` if a hunk is not there all the same, as after an edit by hand.
+/// Places each hunk at its stated line, in a document that is known to be the diff's old file, or
+/// if `done` its new one. `None` if a hunk is not there after all, as in a diff edited by hand.
 pub fn place_exactly(document: &Document, hunks: &[Hunk], done: bool) -> Option<Vec<Placement>> {
     let place = |hunk: &Hunk| {
         let (text, start) =
@@ -195,14 +183,15 @@ pub fn place_hunks(
     let searches: Vec<_> = hunks.iter().map(|hunk| Search::new(hunk, &mut finder, fuzz)).collect();
     let (headings, names) =
         (LazyCell::new(|| Headings::of(document)), LazyCell::new(|| Names::of(document, hunks)));
-    let astray = |index: usize, place: Candidate| {
+    // The def that the hunk's heading names, if `place` is in another one.
+    let wrong_scope = |index: usize, place: Candidate| {
         let (hunk, search) = (&hunks[index], searches[index].as_ref()?);
         let meant = defined_name(&hunk.heading)?;
-        names.is_astray(meant, &hunk.lines[search.kept.clone()], place).then_some(meant)
+        names.is_wrong_scope(meant, &hunk.lines[search.kept.clone()], place).then_some(meant)
     };
     let only_place = |index: usize| {
         let places = searches[index].as_ref()?.within(ANYWHERE);
-        only(places).filter(|&place| astray(index, place).is_none())
+        only(places).filter(|&place| wrong_scope(index, place).is_none())
     };
     let mut settled: Vec<_> = (0..hunks.len()).map(only_place).collect();
     // A hunk that is settled is evidence for its neighbours: downwards first, and then upwards.
@@ -219,33 +208,34 @@ pub fn place_hunks(
             if let (None, Some(search)) = (settled[index], &searches[index]) {
                 let place =
                     search.settle(neighbours[index], &headings.under(&hunks[index].heading));
-                settled[index] = place.filter(|&place| astray(index, place).is_none());
+                settled[index] = place.filter(|&place| wrong_scope(index, place).is_none());
             }
             behind = settled[index].or(behind);
         }
     }
     let result = |(index, hunk): (usize, &Hunk)| {
         let Some(search) = &searches[index] else {
-            let no_context =
+            let advice =
                 "the hunk has no context to confirm its place; make the diff with context lines";
-            return Err(if hunk.old_text().is_empty() {
-                Miss::Unworkable(no_context.into())
-            } else {
+            let has_old_text = !hunk.old_text().is_empty();
+            return Err(if has_old_text {
                 Miss::NoAnchor
+            } else {
+                Miss::Unsupported(advice.into())
             });
         };
         if let Some(place) = settled[index] {
-            let is_headed = |line| astray(index, Candidate { line, ..place }).is_none();
+            let is_headed = |line| wrong_scope(index, Candidate { line, ..place }).is_none();
             let doubt =
                 search.doubt(hunk, &mut finder, document, place, neighbours[index], is_headed);
             return doubt.map_or_else(|| Ok(search.placement(hunk, document, place)), Err);
         }
-        let places = Vec::from_iter(search.within(ANYWHERE).take(MOST_MATCHES + 1));
-        let mut found =
-            Vec::from_iter(places.iter().map(|p| document.span(&(p.line..p.line)).start));
+        let places = Vec::from_iter(search.within(ANYWHERE).take(MAX_MATCHES + 1));
+        let mut found = Vec::from_iter(places.iter().map(|place| document.start_of(place.line)));
         found.sort();
-        Err(match places.iter().map(|&place| astray(index, place)).collect::<Option<Vec<_>>>() {
-            Some(meant) => Miss::Astray { at: found[0], meant: meant[0].to_owned() },
+        let meant: Option<Vec<_>> = places.iter().map(|&place| wrong_scope(index, place)).collect();
+        Err(match meant {
+            Some(meant) => Miss::WrongScope { at: found[0], meant: meant[0].to_owned() },
             None => Miss::TooMany { found, wanted: 1 },
         })
     };

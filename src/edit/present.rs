@@ -1,7 +1,7 @@
-//! The one rule for "already present", for a manifest's edit and for a hunk alike.
+//! Decides whether an edit or a hunk is already applied.
 //!
-//! An edit's result proves that the edit was made if it is [pinned](is_pinned) to its place, and
-//! nothing else in its scope is a [look-alike](look_alikes) of the text that the edit was made for.
+//! Finding its new text proves that if the text [has clear ends](is_pinned), and nothing else in
+//! its scope [resembles](look_alikes) the old text.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -11,15 +11,15 @@ use super::splice::{Splice, common_lines};
 use crate::base::whole_lines;
 use crate::python::defined_name;
 
-/// Whether `old` and `new` share a line at either end that says anything.
+/// Whether `old` and `new` start or end with the same non-blank line.
 pub fn has_context(old: &str, new: &str) -> bool {
     let (head, tail) = common_lines(old, new);
     [&old[..head], &old[old.len() - tail..]].iter().any(|lines| !lines.trim().is_empty())
 }
 
-/// Whether `new`, which stands `at` these bytes, shows where `old` began and ended. An end with no
-/// context must be the end of a line, or `= 5` would pass in `= 500`. If lines were deleted there,
-/// it must be the end of the file, or they may still follow.
+/// Whether `new`, found `at` these bytes, shows where `old` began and ended. An end with no context
+/// must be the end of a line, or `= 5` would match in `= 500`. If the edit deletes lines there, it
+/// must be the end of the file, or those lines may still follow.
 pub fn is_pinned(text: &str, at: &Range<usize>, old: &str, new: &str) -> bool {
     let ((head, tail), changes) = (common_lines(old, new), Splice::between(old, new));
     let lines = whole_lines(text, at);
@@ -41,13 +41,13 @@ pub fn splits_a_word(text: &str, offset: usize) -> bool {
     is_fraction || (before.ends_with(is_word) && after.starts_with(is_word))
 }
 
-/// The lines that say anything, less their indentation.
+/// The lines that have a letter or a digit, without their indentation.
 pub fn code(text: &str) -> HashSet<&str> {
     text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect()
 }
 
-/// Those of the lines `among`, outside `except`, at which the text reads much like `old` and
-/// lacks the change. Each may be the place that the edit was meant for, since reworded.
+/// The lines in `among`, and outside `except`, that start code which resembles `old` and lacks the
+/// change. Each may be the place that the edit was meant for, which upstream has since reworded.
 pub fn look_alikes(
     document: &Document,
     among: Range<usize>,

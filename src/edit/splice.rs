@@ -7,8 +7,8 @@ use similar::{Algorithm, DiffOp, DiffTag};
 
 use crate::base::{Lines, line_end, whole_lines};
 
-/// Matches to list for an edit that is ambiguous. More would help nobody.
-pub const MOST_MATCHES: usize = 200;
+/// The most matches that are listed for an ambiguous edit.
+pub const MAX_MATCHES: usize = 200;
 
 /// Whole lines to replace. The range is empty where lines are only inserted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,24 +22,24 @@ pub struct Splice {
 pub struct Fit {
     /// The text that it matched, or the first of several.
     pub anchor: Range<usize>,
-    /// In order and apart. Empty if the text has the edit already.
+    /// Sorted and disjoint. Empty if the edit is already applied.
     pub splices: Vec<Splice>,
 }
 
-/// Why an edit has no place in a text.
+/// Why an edit does not fit a text.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Miss {
     /// There is no class or def by any of these names.
     NoScope(Vec<String>),
     NoAnchor,
-    /// The edit's result stands at this offset, which does not prove that the edit was made.
+    /// The new text is at this offset, but that does not prove that the edit was applied.
     Unproved(usize),
-    /// A hunk stands only at this offset, outside the class or def that its heading names.
-    Astray {
+    /// A hunk matches only at this offset, outside the class or def that its heading names.
+    WrongScope {
         at: usize,
         meant: String,
     },
-    /// A hunk stands at one offset, and nearly at another that is closer to its stated line.
+    /// A hunk matches at one offset, and nearly matches at another, closer to its stated line.
     LookAlike {
         at: usize,
         other: usize,
@@ -48,13 +48,13 @@ pub enum Miss {
         found: usize,
         wanted: usize,
     },
-    /// The offset of every match, or of more than [`MOST_MATCHES`].
+    /// The offset of every match, or of more than [`MAX_MATCHES`].
     TooMany {
         found: Vec<usize>,
         wanted: usize,
     },
-    /// A limit or a pattern is at fault.
-    Unworkable(String),
+    /// The edit exceeds a limit, has a bad pattern, or cannot be placed at all.
+    Unsupported(String),
 }
 
 impl Splice {
@@ -62,21 +62,19 @@ impl Splice {
         Self { range: at..at, text }
     }
 
-    /// The splices that make `old` into `new`, in order and apart.
+    /// The sorted, disjoint splices that turn `old` into `new`.
     pub fn between(old: &str, new: &str) -> Vec<Self> {
-        let [old, new] = [old, new].map(Lines::of);
-        let (mut splices, mut line) = (Vec::new(), 0);
-        for op in compare(&Vec::from_iter(old.iter()), &Vec::from_iter(new.iter())) {
-            let lines = line..line + op.old_range().len();
-            if op.tag() != DiffTag::Equal {
-                Self::append(&mut splices, old.span(&lines), new.slice(&op.new_range()));
+        let ([old, new], mut splices) = ([old, new].map(Lines::of), Vec::new());
+        let [old_lines, new_lines] = [&old, &new].map(|text| Vec::from_iter(text.iter()));
+        for (is_equal, from, to) in compare_ranges(&old_lines, &new_lines) {
+            if !is_equal {
+                Self::append(&mut splices, old.span(&from), new.slice(&to));
             }
-            line = lines.end;
         }
         splices
     }
 
-    /// Adds a splice to those above it, or makes it part of the last if the two touch.
+    /// Adds a splice at the end of the list, or extends the last one if the two touch.
     pub fn append(splices: &mut Vec<Self>, range: Range<usize>, text: &str) {
         match splices.last_mut().filter(|last| last.range.end == range.start) {
             Some(last) => {
@@ -98,30 +96,32 @@ impl Splice {
         self.text.len() as isize - self.range.len() as isize
     }
 
-    /// Whether `later`, which starts no earlier, has no place of its own.
+    /// Whether `later`, which starts no earlier, starts inside this one or at the same place.
     pub fn overlaps(&self, later: &Self) -> bool {
         later.range.start < self.range.end || later.range.start == self.range.start
     }
 
-    /// Puts splices in order. `None` if they are not apart.
+    /// Sorts splices. `None` if two overlap.
     pub fn in_order(mut splices: Vec<Self>) -> Option<Vec<Self>> {
         splices.sort_by_key(|splice| splice.range.start);
         splices.windows(2).all(|pair| !pair[0].overlaps(&pair[1])).then_some(splices)
     }
 
-    /// The same, for splices that may touch, which then become one. Equals keep their order.
+    /// Sorts splices, and joins those that touch. Insertions at one place keep their order.
     pub fn joined(mut splices: Vec<Self>) -> Option<Vec<Self>> {
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
         let mut joined = Vec::<Self>::new();
         for Self { range, text } in splices {
-            joined.last().is_none_or(|last| last.range.end <= range.start).then_some(())?;
+            if joined.last().is_some_and(|last| range.start < last.range.end) {
+                return None;
+            }
             Self::append(&mut joined, range, &text);
         }
         Some(joined)
     }
 
-    /// Restates replacements, which are in order and apart, as the lines that really change. Two
-    /// patches conflict by those, so context that an anchor merely quotes must not count.
+    /// Turns sorted, disjoint replacements into splices of only the lines that change. Conflicts
+    /// between patches are judged by splices, so context that an anchor quotes must not count.
     pub fn of_lines<'a>(
         text: &str,
         replacements: impl IntoIterator<Item = (Range<usize>, &'a str)>,
@@ -145,7 +145,7 @@ impl Splice {
         splices
     }
 
-    /// `text` with `splices` made, which are in order and apart.
+    /// `text` with `splices` applied. They must be sorted and disjoint.
     pub fn render<'a>(text: &str, splices: impl IntoIterator<Item = &'a Self>) -> String {
         let (mut result, mut done) = (String::with_capacity(text.len()), 0);
         for splice in splices {
@@ -165,23 +165,35 @@ impl Splice {
     }
 }
 
-/// Compares lines. After two seconds it settles for a longer script that is still right.
+/// Diffs two lists. After two seconds it settles for a result that is correct but not the shortest.
 pub fn compare<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     let deadline = Instant::now() + Duration::from_secs(2);
     similar::capture_diff_slices_deadline(Algorithm::Patience, old, new, Some(deadline))
 }
 
-/// For each line of `new`, the line of `old` that it is, unless it is new.
-pub fn kept_lines(old: &Lines, new: &Lines) -> Vec<Option<usize>> {
-    let ops = compare(&Vec::from_iter(old.iter()), &Vec::from_iter(new.iter()));
-    let lines = |op: DiffOp| {
-        (0..op.new_range().len())
-            .map(move |n| (op.tag() == DiffTag::Equal).then(|| op.old_range().start + n))
-    };
-    ops.into_iter().flat_map(lines).collect()
+/// Like [`compare`]: each stretch of `old` and of `new` in turn, and whether the two are equal.
+pub fn compare_ranges<T: Ord + std::hash::Hash>(
+    old: &[T],
+    new: &[T],
+) -> impl Iterator<Item = (bool, Range<usize>, Range<usize>)> + use<T> {
+    // The positions are counted here, since those of an op's empty side are not reliable.
+    compare(old, new).into_iter().scan((0, 0), |at, op| {
+        let (old, new) = (at.0..at.0 + op.old_range().len(), at.1..at.1 + op.new_range().len());
+        *at = (old.end, new.end);
+        Some((op.tag() == DiffTag::Equal, old, new))
+    })
 }
 
-/// The bytes of the whole lines that two texts share at their start, and then at their end.
+/// For each line of `new`, its index in `old`, or `None` if it was added.
+pub fn kept_lines(old: &Lines, new: &Lines) -> Vec<Option<usize>> {
+    compare_ranges(&Vec::from_iter(old.iter()), &Vec::from_iter(new.iter()))
+        .flat_map(|(is_equal, old, new)| {
+            (0..new.len()).map(move |line| is_equal.then_some(old.start + line))
+        })
+        .collect()
+}
+
+/// The lengths in bytes of the whole lines that two texts share at their start, and at their end.
 pub fn common_lines(old: &str, new: &str) -> (usize, usize) {
     fn shared<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> usize {
         pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len()).sum()

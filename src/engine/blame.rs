@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::{Access, Environment};
 use crate::base::{EditName, Error, RelPath, Result};
-use crate::diff::{self, FileDiff};
+use crate::diff::{self, ChangeSet, FileDiff};
 use crate::edit::kept_lines;
-use crate::plan::{PatchReport, Plan, Step};
+use crate::plan::{PatchReport, Plan};
 use crate::store::Package;
 use crate::tree::{Content, Tree, text_of};
 
@@ -24,12 +24,16 @@ pub enum LineOrigin {
 }
 
 /// The origin of each line of a file, once `steps` have made it from `original`.
-pub fn origins(original: &Option<Rc<Content>>, path: &RelPath, steps: &[Step]) -> Vec<LineOrigin> {
+pub fn origins(
+    original: &Option<Rc<Content>>,
+    path: &RelPath,
+    steps: &[ChangeSet],
+) -> Vec<LineOrigin> {
     let mut origins = Vec::from_iter((0..text_of(original).count()).map(LineOrigin::Original));
     for (index, sides) in
         steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.get(path)?)))
     {
-        let [before, after] = sides.each_ref().map(text_of);
+        let [before, after] = sides.texts();
         let origin =
             |kept: Option<usize>| kept.map_or(LineOrigin::Step(index), |line| origins[line]);
         origins = kept_lines(&before, &after).into_iter().map(origin).collect();
@@ -66,7 +70,7 @@ impl Environment {
         let (package, path) = find_file(&opened.packages, file)?;
         let patches = package.taken_patches()?;
         let (plan, steps) =
-            Plan::stepwise(package, &Vec::from_iter(&patches), |other| *other == path)?;
+            Plan::with_change_sets(package, &Vec::from_iter(&patches), |other| *other == path)?;
         let original = package.read(&path)?;
         let planned = plan.files.get(&path).map_or(original.clone(), |draft| draft.content());
         let disk = package.on_disk(&path)?.and_then(|file| file.document());
@@ -108,8 +112,9 @@ impl Environment {
                 .advise("`status` lists those that are"));
         };
         let (patches, files) = (package.taken_patches()?, BTreeSet::from_iter(applied.files()));
-        let (_, steps) =
-            Plan::stepwise(package, &Vec::from_iter(&patches), |path| files.contains(path))?;
+        let (_, steps) = Plan::with_change_sets(package, &Vec::from_iter(&patches), |path| {
+            files.contains(path)
+        })?;
         let own = patches
             .iter()
             .zip(&steps)

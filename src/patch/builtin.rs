@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::keys::{Reader, SourceFiles};
+use super::keys::{Decoder, SourceFiles};
 use crate::base::{Error, InputFile, Result, unix_lines};
 
 /// Each file's path in the project, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
-/// Those that a command takes where no patch is named.
+/// The built-ins that a command uses when no patch is named.
 pub const DEFAULT_BUILTINS: &[&str] = &["cache-trace", "precache-gate", "step-timing"];
 
 fn name_of(path: &str) -> Option<&str> {
@@ -36,7 +36,7 @@ pub fn manifest(name: &Path) -> Option<Arc<InputFile>> {
 pub struct CompiledIn;
 
 impl SourceFiles for CompiledIn {
-    fn read(&mut self, relative: &str, _: Reader) -> Result<(String, String)> {
+    fn read(&mut self, relative: &str, _: Decoder) -> Result<(String, String)> {
         let found = FILES.iter().find(|(path, _)| relative.strip_prefix("../") == Some(path));
         let (path, text) =
             found.ok_or_else(|| Error::invalid(format!("{relative} is not built in")))?;

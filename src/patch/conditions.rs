@@ -1,4 +1,4 @@
-//! The keys that decide whether a patch is taken at all.
+//! The keys that decide whether a patch is applied at all: `obsolete-if` and `when-env`.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,10 +6,10 @@ use super::format;
 use super::keys::Keys;
 use crate::base::{RelPath, Result, unix_lines};
 
-/// Text whose presence upstream retires a patch.
+/// Text that makes a patch obsolete once upstream has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
-    /// Any of these may have it.
+    /// The text may be in any of these.
     pub file: Vec<RelPath>,
     pub contains: String,
 }
@@ -30,7 +30,7 @@ pub fn evidence(written: Option<format::Evidences>, keys: &Keys) -> Result<Vec<E
     written.into_iter().map(one).collect()
 }
 
-/// Whether a variable is on now. A value that is neither on nor off is more likely a slip than either.
+/// Whether an environment variable is on. Any unknown value is refused, as it is probably a typo.
 pub fn is_on(name: &str) -> Result<bool, String> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return Err(format!("`{name}` is not the name of a variable, such as `WITH_TRACING`"));

@@ -8,37 +8,34 @@ use walkdir::WalkDir;
 use super::select::Kind;
 use crate::base::{Error, Result};
 
-/// The files of a folder of patches and of its subfolders. Those are only looked at for a note, so
-/// the look is shallow, and one that cannot be read is no error.
+/// The files in a folder of patches and in its subfolders. Subfolders are only listed for a note,
+/// so the walk is shallow, and one that cannot be read is not an error.
 pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in visible(WalkDir::new(folder).max_depth(3), folder) {
         match path {
             Ok(path) => files.push(path),
-            Err(error)
-                if error.depth() == 0
-                    || (error.depth() == 1 && error.path().and_then(Kind::of).is_some()) =>
-            {
-                return Err(Error::invalid(error));
+            Err(error) => {
+                let is_patch = error.depth() == 1 && error.path().and_then(Kind::of).is_some();
+                if error.depth() == 0 || is_patch {
+                    return Err(Error::invalid(error));
+                }
             }
-            Err(_) => {}
         }
     }
     Ok(files)
 }
 
-/// Each file of a walk, relative to `folder`. Editors, macOS and Python leave hidden twins of a file
-/// and bytecode, which are left out.
+/// Each file of a walk, relative to `folder`. Hidden files and bytecode are left out, since editors,
+/// macOS and Python leave them behind.
 pub fn visible(
     walk: WalkDir,
     folder: &Path,
 ) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
     let is_hidden =
         |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__pycache__";
-    let entries = walk
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
+    let entries = walk.follow_links(true).into_iter();
+    let entries = entries.filter_entry(move |e| e.depth() == 0 || !is_hidden(e.file_name()));
     // A link that leads nowhere is an error before the filter sees its name.
     let entries = entries.filter(move |entry| match entry {
         Ok(entry) => !entry.file_type().is_dir(),

@@ -7,6 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 /// A vllm-patch manifest: named edits to one installed Python package.
+#[serde_with::apply(Texts => #[serde(default)])]
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Manifest {
@@ -24,10 +25,8 @@ pub struct Manifest {
     /// The releases that it was tested on. Others are patched with a note.
     pub(super) tested: Option<String>,
     /// Patches that must be applied, and come before this one.
-    #[serde(default)]
     pub(super) requires: Texts,
     /// Patches that must not be applied with this one.
-    #[serde(default)]
     pub(super) conflicts: Texts,
     /// A variable. Unless it is on when the command runs, the patch is skipped.
     pub(super) when_env: Option<String>,
@@ -36,7 +35,6 @@ pub struct Manifest {
     /// If upstream has this text in this file (of a list, any), the patch is retired.
     pub(super) obsolete_if: Option<Evidences>,
     /// The codes of the checks whose findings in this patch are let pass, such as `import`.
-    #[serde(default)]
     pub(super) allow: Texts,
     /// A link to the pull request or the issue, for reports to show.
     pub(super) upstream: Option<String>,
@@ -63,6 +61,7 @@ pub(super) enum Evidences {
 }
 
 /// One change to the package.
+#[serde_with::apply(Texts => #[serde(default)])]
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Edit {
@@ -71,20 +70,16 @@ pub(super) struct Edit {
     /// A name for this edit in reports.
     pub id: Option<String>,
     /// The file, relative to the package. Of a list, the first that exists.
-    #[serde(default)]
     pub file: Texts,
     /// The class, def or `Class.def` to look in. Of a list, the first that exists.
-    #[serde(default)]
     pub within: Texts,
     /// The releases that this edit is for. On others it is skipped.
     pub versions: Option<String>,
     /// With `false`, an edit that does not fit is reported and skipped.
     pub required: Option<bool>,
     /// If this text is there (of a list, any), the edit is already present.
-    #[serde(default)]
     pub already_contains: Texts,
     /// Text that the file must hold (of a list, all).
-    #[serde(default)]
     pub must_contain: Texts,
     /// The text to replace.
     pub old: Option<String>,
@@ -111,21 +106,18 @@ pub(super) struct Edit {
     /// The file or folder to install, or the diff to apply, relative to the manifest.
     pub source: Option<String>,
     /// The def to decorate, such as `Scheduler.schedule`. Of a list, the first that exists.
-    #[serde(default)]
     pub target: Texts,
     /// The decorator: one line, put directly above the def.
     pub decorator: Option<String>,
     /// The import that the decorator needs: one line, put once in the file, above its defs.
     pub import: Option<String>,
     /// The SHA-256 of the file that is expected (of a list, any).
-    #[serde(default)]
     pub sha256: Texts,
     /// Leading components to drop from a diff's paths, as `-p`. The default is to work it out.
     pub strip: Option<usize>,
     /// Context lines at each end of a hunk that may differ. The default is 0.
     pub fuzz: Option<usize>,
     /// Globs for the paths of a diff to leave out, such as `csrc/**`.
-    #[serde(default)]
     pub exclude: Texts,
 }
 
@@ -174,7 +166,7 @@ impl Op {
     pub const COMMON_KEYS: &[&str] =
         &["op", "id", "file", "versions", "required", "already-contains", "must-contain"];
 
-    /// The other keys that this kind may have. The one that reports point at comes first.
+    /// The other keys that this `op` may have. Reports point at the line of the first.
     pub fn keys(self) -> &'static [&'static str] {
         match self {
             Self::ReplaceOnce => &["old", "old-file", "new", "new-file", "within", "occurrence"],

@@ -1,4 +1,4 @@
-//! The keys of a manifest's tables: takes their values in, and blames their lines.
+//! Checks the values of a manifest's keys, with errors that point at the key's line.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,34 +8,16 @@ use toml::de::DeTable;
 use super::format::Texts;
 use crate::base::{Error, InputFile, Location, Result, as_text, unix_lines};
 
-/// `as_text` or `as_diff`.
-pub type Reader = fn(&Path, Vec<u8>) -> Result<String>;
+/// Turns a file's bytes into text: `as_text` or `as_diff`.
+pub type Decoder = fn(&Path, Vec<u8>) -> Result<String>;
 
 /// The files that a manifest names, by their paths relative to it.
 pub trait SourceFiles {
-    /// The name to show, and the text.
-    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)>;
+    /// The file's name for messages, and its text.
+    fn read(&mut self, relative: &str, decode: Decoder) -> Result<(String, String)>;
 
     /// If it is a folder, the path of each file below it.
     fn list(&self, relative: &str) -> Result<Option<Vec<String>>>;
-}
-
-/// Source files that keep each one that is read, so that messages can quote it.
-pub struct Remembered<'a> {
-    pub files: &'a mut dyn SourceFiles,
-    pub read: Vec<Arc<InputFile>>,
-}
-
-impl SourceFiles for Remembered<'_> {
-    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)> {
-        let (name, text) = self.files.read(relative, reader)?;
-        self.read.push(InputFile::new(&name, text.clone()));
-        Ok((name, text))
-    }
-
-    fn list(&self, relative: &str) -> Result<Option<Vec<String>>> {
-        self.files.list(relative)
-    }
 }
 
 /// Where the keys of one table are written.
@@ -64,20 +46,29 @@ impl<'a> Keys<'a> {
         self.file.at(self.keys.iter().find(|(name, _)| name == key).map_or(self.start, |k| k.1))
     }
 
-    pub fn blame(&self, key: &str, message: impl std::fmt::Display) -> Error {
+    pub fn error(&self, key: &str, message: impl std::fmt::Display) -> Error {
         Error::invalid(message).at(self.at(key))
     }
 
     pub fn check<T>(&self, key: &str, result: Result<T, String>) -> Result<T> {
-        result.map_err(|message| self.blame(key, message))
+        result.map_err(|message| self.error(key, message))
+    }
+
+    /// Parses a value that may be left out.
+    pub fn optional<T: TryFrom<String, Error = String>>(
+        &self,
+        key: &str,
+        text: Option<String>,
+    ) -> Result<Option<T>> {
+        self.check(key, text.map(T::try_from).transpose())
     }
 
     pub fn need<T>(&self, key: &str, value: Option<T>) -> Result<T> {
-        value.ok_or_else(|| self.blame(key, format!("this edit needs `{key}`")))
+        value.ok_or_else(|| self.error(key, format!("this edit needs `{key}`")))
     }
 
     pub fn not_empty(&self, key: &str, text: String) -> Result<String> {
-        if text.is_empty() { Err(self.blame(key, format!("`{key}` is empty"))) } else { Ok(text) }
+        if text.is_empty() { Err(self.error(key, format!("`{key}` is empty"))) } else { Ok(text) }
     }
 
     /// A list that may be left out, but not left empty.
@@ -88,51 +79,65 @@ impl<'a> Keys<'a> {
         parse: impl Fn(String) -> Result<T, String>,
     ) -> Result<Vec<T>> {
         if self.has(key) && texts.0.is_empty() {
-            return Err(self.blame(key, format!("`{key}` is empty")));
+            return Err(self.error(key, format!("`{key}` is empty")));
         }
         texts.0.into_iter().map(|text| self.check(key, parse(self.not_empty(key, text)?))).collect()
     }
 
-    pub fn needed_list<T>(
-        &self,
-        key: &str,
-        texts: Texts,
-        parse: impl Fn(String) -> Result<T, String>,
-    ) -> Result<Vec<T>> {
-        self.need(key, self.has(key).then_some(()))?;
-        self.list(key, texts, parse)
+    /// Fails unless the table has this key.
+    pub fn require(&self, key: &str) -> Result<&Self> {
+        self.need(key, self.has(key).then_some(self))
+    }
+}
+
+/// Reads the texts of one edit, which are written inline or in source files.
+pub struct EditTexts<'a> {
+    pub keys: &'a Keys<'a>,
+    pub files: &'a mut dyn SourceFiles,
+    /// The source files that were read, kept so that messages can quote them.
+    pub read: Vec<Arc<InputFile>>,
+}
+
+impl EditTexts<'_> {
+    /// Reads the source file at `path`, which `key` names.
+    pub fn file(&mut self, key: &str, path: &str, decode: Decoder) -> Result<Arc<InputFile>> {
+        let (name, text) = self.files.read(path, decode).map_err(|e| e.at(self.keys.at(key)))?;
+        let file = InputFile::new(name, text);
+        self.read.push(Arc::clone(&file));
+        Ok(file)
     }
 
-    /// A text that is written in place, or in a file that one of `files` names. It comes with the
-    /// name of the place, and with its own line ends.
-    pub fn raw_text(
-        &self,
+    /// The text of `key` with its own line ends: either `inline`, or the file that one of the keys
+    /// in `files` names.
+    pub fn raw(
+        &mut self,
         key: &str,
         inline: Option<String>,
         files: &[(&str, &Option<String>)],
-        sources: &mut dyn SourceFiles,
-        reader: Reader,
-    ) -> Result<(String, String)> {
+        decode: Decoder,
+    ) -> Result<Arc<InputFile>> {
+        let keys = self.keys;
         let mut files = files.iter().filter_map(|(key, path)| Some((*key, path.as_ref()?)));
         match (inline, files.next(), files.next()) {
-            (Some(text), None, _) => Ok((format!("{} ({key})", self.at(key)), text)),
-            (None, Some((key, path)), None) => {
-                sources.read(path, reader).map_err(|error| error.at(self.at(key)))
-            }
-            (None, None, _) => self.need(key, None),
-            (_, Some((other, _)), _) => Err(self.blame(other, format!("`{key}` is given twice"))),
+            (Some(text), None, _) => Ok(InputFile::new(format!("{} ({key})", keys.at(key)), text)),
+            (None, Some((key, path)), None) => self.file(key, path, decode),
+            (None, None, _) => keys.need(key, None),
+            (_, Some((other, _)), _) => Err(keys.error(other, format!("`{key}` is given twice"))),
         }
     }
 
+    /// The text of `key` or of `key-file`, with `\n` line ends.
     pub fn text(
-        &self,
+        &mut self,
         key: &str,
         inline: Option<String>,
-        file: &Option<String>,
-        sources: &mut dyn SourceFiles,
+        file: Option<String>,
     ) -> Result<String> {
-        Ok(unix_lines(
-            self.raw_text(key, inline, &[(&format!("{key}-file"), file)], sources, as_text)?.1,
-        ))
+        let file = self.raw(key, inline, &[(&format!("{key}-file"), &file)], as_text)?;
+        Ok(unix_text(&file))
     }
+}
+
+pub fn unix_text(file: &InputFile) -> String {
+    unix_lines(file.text().to_owned())
 }

@@ -1,4 +1,4 @@
-//! Checks a written manifest, and takes in the files that it names.
+//! Validates a manifest, and reads the files that it names.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
-use super::keys::{Keys, Remembered, SourceFiles};
+use super::keys::{EditTexts, Keys, SourceFiles, unix_text};
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
 use crate::base::{
     Error, Globs, InputFile, RelPath, Result, as_diff, as_text, limits, package_name, toml_error,
@@ -29,7 +29,7 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
     if let Some(schema) = schema.filter(|schema| schema.as_str() != "1") {
         let message =
             format!("this is a schema {schema} manifest, and this vllm-patch reads schema 1");
-        return Err(top.blame("schema", message).advise("upgrade vllm-patch"));
+        return Err(top.error("schema", message).advise("upgrade vllm-patch"));
     }
     let edits = table.get_ref().get("edit").and_then(|value| value.get_ref().as_array());
     let edit_keys: Vec<_> = (edits.into_iter().flatten())
@@ -38,21 +38,19 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
     let written =
         Manifest::deserialize(Deserializer::from(table)).map_err(|e| toml_error(file, &e))?;
     if written.edit.is_empty() || written.edit.len() != edit_keys.len() {
-        return Err(top.blame("edit", "a manifest needs one [[edit]] table or more"));
+        return Err(top.error("edit", "a manifest needs one [[edit]] table or more"));
     }
     let edits = written.edit.into_iter().zip(&edit_keys).map(|(e, keys)| edit(e, keys, sources));
+    let package = written.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
+    let is_on = written.when_env.as_deref().map_or(Ok(true), conditions::is_on);
     Ok(Patch {
         name: top.check("name", patch_name(written.name))?,
-        package: top.check(
-            "package",
-            package_name(written.package.as_deref().unwrap_or(DEFAULT_PACKAGE)),
-        )?,
-        versions: top.check("versions", written.versions.map(TryInto::try_into).transpose())?,
-        tested: top.check("tested", written.tested.map(TryInto::try_into).transpose())?,
+        package: top.check("package", package_name(package))?,
+        versions: top.optional("versions", written.versions)?,
+        tested: top.optional("tested", written.tested)?,
         requires: written.requires.0,
         conflicts: written.conflicts.0,
-        is_off: !top
-            .check("when-env", written.when_env.as_deref().map_or(Ok(true), conditions::is_on))?,
+        is_off: !top.check("when-env", is_on)?,
         when_env: written.when_env,
         optional: written.optional == Some(true),
         obsolete_if: conditions::evidence(written.obsolete_if, &top)?,
@@ -70,48 +68,43 @@ pub fn too_many_edits() -> Error {
     Error::invalid(format!("there are more edits than the limit of {}", limits::EDITS))
 }
 
-/// A name is given back as an argument, and must not be taken for a path or a flag.
+/// Checks a patch's name. Users pass it as an argument, so it must not look like a path or a flag.
 pub fn patch_name(name: String) -> Result<String, String> {
-    if name.starts_with(char::is_alphanumeric)
-        && !name.contains(|c: char| c == '/' || c.is_control())
-    {
+    let is_forbidden = |c: char| c == '/' || c.is_control();
+    if name.starts_with(char::is_alphanumeric) && !name.contains(is_forbidden) {
         Ok(name)
     } else {
         Err("a name starts with a letter or a digit, and has no `/` or control character".into())
     }
 }
 
-fn alternative(
-    keys: &Keys,
-    key: &str,
-    old: String,
-    new: String,
-    within: Texts,
-) -> Result<Alternative> {
+fn alternative(keys: &Keys, key: &str, written: format::Alternative) -> Result<Alternative> {
+    let format::Alternative { old, new, within } = written;
     if old.is_empty() || old == new {
         let fault = if old.is_empty() { "`old` is empty" } else { "`old` and `new` are the same" };
-        return Err(keys.blame(key, fault));
+        return Err(keys.error(key, fault));
     }
     let within = within.0.into_iter().map(|name| keys.check(key, scope_name(name)));
     Ok(Alternative { old, new, within: within.collect::<Result<_>>()? })
 }
 
-fn edit(mut written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Edit> {
-    let (allowed, sources) =
-        (written.op.keys(), &mut Remembered { files: sources, read: Vec::new() });
+fn edit(mut written: format::Edit, keys: &Keys, files: &mut dyn SourceFiles) -> Result<Edit> {
+    let (allowed, mut texts) = (written.op.keys(), EditTexts { keys, files, read: Vec::new() });
     let is_allowed = |key: &str| allowed.contains(&key) || Kind::COMMON_KEYS.contains(&key);
     if let Some(key) = keys.names().find(|key| !is_allowed(key)) {
-        let error = keys.blame(key, format!("`{key}` has no meaning for this `op`"));
+        let error = keys.error(key, format!("`{key}` has no meaning for this `op`"));
         return Err(error.advise(format!("it takes {}", allowed.join(", "))));
     }
     if written.op != Kind::Diff {
-        keys.need("file", keys.has("file").then_some(()))?;
+        keys.require("file")?;
     }
-    let source = written.source.as_deref().filter(|_| written.op == Kind::AddFile);
-    let folder = source.map(|source| folder(source, keys, sources)).transpose()?.flatten();
+    let folder = match &written.source {
+        Some(source) if written.op == Kind::AddFile => folder(source, &mut texts)?,
+        _ => None,
+    };
     if folder.is_some() {
         if written.file.0.len() > 1 {
-            return Err(keys.blame("file", "a folder is added in one place, not in a list of them"));
+            return Err(keys.error("file", "a folder is added in one place, not in a list of them"));
         }
         written.file.0.iter_mut().for_each(|path| path.truncate(path.trim_end_matches('/').len()));
     }
@@ -120,40 +113,40 @@ fn edit(mut written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -
         id: written.id.take(),
         file: keys.list("file", take(&mut written.file), RelPath::try_from)?,
         within: keys.list("within", take(&mut written.within), scope_name)?,
-        versions: keys
-            .check("versions", written.versions.take().map(TryInto::try_into).transpose())?,
+        versions: keys.optional("versions", written.versions.take())?,
         optional: written.required == Some(false),
         already_contains: keys.list("already-contains", take(&mut written.already_contains), Ok)?,
         must_contain: keys.list("must-contain", take(&mut written.must_contain), Ok)?,
-        op: folder.map_or_else(|| op(written, keys, sources), Ok)?,
+        op: folder.map_or_else(|| op(written, &mut texts), Ok)?,
         at: Some(keys.at(allowed[0])),
-        sources: std::mem::take(&mut sources.read),
+        sources: texts.read,
     })
 }
 
 /// The edit that adds `source`, if that is a folder.
-fn folder(source: &str, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Option<Op>> {
-    let blame = |error: Error| error.at(keys.at("source"));
-    let Some(names) = sources.list(source).map_err(blame)? else { return Ok(None) };
+fn folder(source: &str, texts: &mut EditTexts) -> Result<Option<Op>> {
+    let keys = texts.keys;
+    let names = texts.files.list(source).map_err(|error| error.at(keys.at("source")))?;
+    let Some(names) = names else { return Ok(None) };
     let of_one_file = ["text", "text-file", "already-contains", "must-contain"];
     if let Some(key) = of_one_file.into_iter().find(|key| keys.has(key)) {
-        return Err(keys.blame(key, format!("`{key}` has no meaning where `source` is a folder")));
+        return Err(keys.error(key, format!("`{key}` has no meaning where `source` is a folder")));
     } else if names.is_empty() {
-        return Err(keys.blame("source", format!("{source} holds no file")));
+        return Err(keys.error("source", format!("{source} holds no file")));
     }
     let files = names.iter().map(|name| {
-        let (_, text) = sources
-            .read(&format!("{}/{name}", source.trim_end_matches('/')), as_text)
-            .map_err(blame)?;
-        Ok((keys.check("source", RelPath::parse(name))?, unix_lines(text)))
+        let file =
+            texts.file("source", &format!("{}/{name}", source.trim_end_matches('/')), as_text)?;
+        Ok((keys.check("source", RelPath::parse(name))?, unix_text(&file)))
     });
     Ok(Some(Op::AddFolder(files.collect::<Result<_>>()?)))
 }
 
-fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Result<Op> {
+fn op(written: format::Edit, texts: &mut EditTexts) -> Result<Op> {
+    let keys = texts.keys;
     let pick = match (written.occurrence, written.count) {
         (Some(_), Some(_)) => {
-            return Err(keys.blame("count", "give `count` or `occurrence`, not both"));
+            return Err(keys.error("count", "give `count` or `occurrence`, not both"));
         }
         (Some(nth), None) => Pick::Occurrence(nth.get()),
         (None, Some(count)) => Pick::Count(count.get()),
@@ -161,23 +154,25 @@ fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Resu
         (None, None) => Pick::Once,
     };
     let files = [("source", &written.source), ("text-file", &written.text_file)];
+    let sha256 = || keys.require("sha256")?.list("sha256", written.sha256, TryInto::try_into);
     Ok(match written.op {
         Kind::ReplaceOnce | Kind::ReplaceAll => {
-            let old = keys.text("old", written.old, &written.old_file, sources)?;
-            let new = keys.text("new", written.new, &written.new_file, sources)?;
-            let one_of = vec![alternative(keys, "old", old, new, Texts::default())?];
-            Op::Text(TextOp::Replace { one_of, pick })
+            let old = texts.text("old", written.old, written.old_file)?;
+            let new = texts.text("new", written.new, written.new_file)?;
+            let only = format::Alternative { old, new, within: Texts::default() };
+            Op::Text(TextOp::Replace { one_of: vec![alternative(keys, "old", only)?], pick })
         }
         Kind::ReplaceOneOf => {
             let list = keys.need("one-of", written.one_of.filter(|list| !list.is_empty()))?;
-            let one_of = list.into_iter().map(|one| {
-                alternative(keys, "one-of", unix_lines(one.old), unix_lines(one.new), one.within)
+            let one_of = list.into_iter().map(|mut one| {
+                (one.old, one.new) = (unix_lines(one.old), unix_lines(one.new));
+                alternative(keys, "one-of", one)
             });
             Op::Text(TextOp::Replace { one_of: one_of.collect::<Result<_>>()?, pick })
         }
         Kind::ReplaceRegex => {
             let pattern = keys.not_empty("pattern", keys.need("pattern", written.pattern)?)?;
-            let new = keys.text("new", written.new, &written.new_file, sources)?;
+            let new = texts.text("new", written.new, written.new_file)?;
             let regex = keys.check("pattern", compile_regex(&pattern))?;
             keys.check("new", check_groups(&regex, &new))?;
             Op::Text(TextOp::Regex { pattern, new, pick })
@@ -185,32 +180,29 @@ fn op(written: format::Edit, keys: &Keys, sources: &mut dyn SourceFiles) -> Resu
         Kind::InsertBefore | Kind::InsertAfter => Op::Text(TextOp::Insert {
             side: if written.op == Kind::InsertBefore { Side::Before } else { Side::After },
             anchor: keys.not_empty("anchor", keys.need("anchor", written.anchor)?)?,
-            text: keys
-                .not_empty("text", keys.text("text", written.text, &written.text_file, sources)?)?,
+            text: keys.not_empty("text", texts.text("text", written.text, written.text_file)?)?,
             pick,
         }),
         Kind::Decorate => Op::Text(TextOp::Decorate {
-            target: keys.needed_list("target", written.target, scope_name)?,
+            target: keys.require("target")?.list("target", written.target, scope_name)?,
             decorator: keys
                 .check("decorator", decorator(&keys.need("decorator", written.decorator)?))?,
             import: keys.check("import", written.import.as_deref().map(import).transpose())?,
         }),
-        Kind::AddFile => Op::AddFile {
-            text: unix_lines(keys.raw_text("text", written.text, &files, sources, as_text)?.1),
-        },
+        Kind::AddFile => {
+            Op::AddFile { text: unix_text(&*texts.raw("text", written.text, &files, as_text)?) }
+        }
         Kind::ReplaceFile => Op::ReplaceFile {
-            sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
-            text: unix_lines(keys.raw_text("source", written.text, &files, sources, as_text)?.1),
+            sha256: sha256()?,
+            text: unix_text(&*texts.raw("source", written.text, &files, as_text)?),
         },
-        Kind::DeleteFile => Op::DeleteFile {
-            sha256: keys.needed_list("sha256", written.sha256, TryInto::try_into)?,
-        },
+        Kind::DeleteFile => Op::DeleteFile { sha256: sha256()? },
         Kind::Diff => {
-            let (name, text) = keys.raw_text("source", written.text, &files, sources, as_diff)?;
+            let file = texts.raw("source", written.text, &files, as_diff)?;
             let exclude = keys.list("exclude", written.exclude, Globs::check)?;
             let options =
                 DiffOptions { strip: written.strip, fuzz: written.fuzz.unwrap_or(0), exclude };
-            Op::Diff(diff::parse(&InputFile::new(name, text), options, Origin::Manifest)?)
+            Op::Diff(diff::parse(&file, options, Origin::Manifest)?)
         }
     })
 }
@@ -252,18 +244,14 @@ fn check_groups(regex: &regex::Regex, new: &str) -> Result<(), String> {
         Err(_) => regex.capture_names().any(|name| name == Some(group)),
     };
     for reference in references.captures_iter(new) {
-        let Some(group) = reference.iter().skip(1).flatten().next().map(|m| m.as_str()) else {
-            continue;
-        };
-        let written = &reference[0];
+        let Some(group) = reference.iter().skip(1).flatten().next() else { continue };
+        let (written, group) = (&reference[0], group.as_str());
         if written.starts_with('$') && !exists(group) {
-            return Err(format!(
-                "`{written}` is no group of the pattern; write `${{1}}` for a group and `$$` for `$`"
-            ));
+            let advice = "write `${1}` for a group and `$$` for `$`";
+            return Err(format!("`{written}` is no group of the pattern; {advice}"));
         } else if written.starts_with('\\') && exists(group) && !new.contains('$') {
-            return Err(format!(
-                "`{written}` is Python's way to name a group; write `${{{group}}}`"
-            ));
+            let advice = format!("write `${{{group}}}`");
+            return Err(format!("`{written}` is Python's way to name a group; {advice}"));
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! A patch once it is read: self-contained, with every source file taken in.
+//! Loads patches. A loaded [`Patch`] is self-contained: it holds the text of every source file.
 
 mod builtin;
 mod conditions;
@@ -44,7 +44,7 @@ pub struct Patch {
     pub(crate) edits: Vec<Edit>,
     /// Its `when_env` was off when it was named.
     pub(crate) is_off: bool,
-    /// The checks whose findings in it are let pass.
+    /// The checks whose findings do not fail this patch.
     pub(crate) allow: BTreeSet<Check>,
     pub(crate) upstream: Option<String>,
     /// Its manifest or diff, if that is a file.
@@ -52,7 +52,7 @@ pub struct Patch {
     pub(crate) description: Option<String>,
     pub(crate) tested: Option<Versions>,
     pub(crate) at: Option<Location>,
-    /// Set if it was not named itself, but is in a folder or a series that was.
+    /// The folder or series that it came from, unless it was named directly.
     pub(crate) found_in: Option<Arc<Folder>>,
 }
 
@@ -60,12 +60,12 @@ pub struct Patch {
 #[derive(Debug)]
 pub struct Folder {
     pub name: String,
-    /// What else in it looks like part of the set, and is not read.
+    /// Notes on files in it that look like patches but are not loaded.
     pub notes: Vec<String>,
 }
 
 impl Patch {
-    /// A patch for every release, with no tie to any other.
+    /// A patch for every release, with no conditions or requirements.
     pub(crate) fn new(name: &str, package: &str, edits: Vec<Edit>) -> Self {
         Self { name: name.to_owned(), package: package.to_owned(), edits, ..Self::default() }
     }
@@ -75,7 +75,7 @@ impl Patch {
         &self.name
     }
 
-    /// Whether a run may go without it, as where its package is not installed.
+    /// Whether a run may skip it, for example when its package is not installed.
     pub(crate) fn is_dispensable(&self) -> bool {
         self.optional || self.is_off
     }
@@ -100,7 +100,7 @@ impl Patch {
         added
     }
 
-    /// The diff and its file's folder, if the patch has no other name than that file's.
+    /// The diff and its file's folder, if the patch is a bare diff file with no manifest.
     pub(crate) fn as_plain_diff(&self) -> Option<(&Diff, PathBuf)> {
         let diff = self.edits.first()?.diff().filter(|diff| diff.origin == Origin::Argument)?;
         let folder = self.at.as_ref()?.file().parent()?.components();
@@ -109,19 +109,22 @@ impl Patch {
 
     /// The user's files that it was read from.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        let sources =
-            self.edits.iter().flat_map(|edit| &edit.sources).filter(|_| self.path.is_some());
-        self.path.as_deref().into_iter().chain(sources.map(|source| Path::new(&source.name)))
+        let sources = self.edits.iter().flat_map(|edit| &edit.sources);
+        let all = self
+            .path
+            .as_deref()
+            .map(|own| std::iter::once(own).chain(sources.map(|source| Path::new(&source.name))));
+        all.into_iter().flatten()
     }
 
-    /// What is worth saying about the folders that `patches` came from.
+    /// The notes of the folders that `patches` came from.
     pub(crate) fn folder_notes<'a>(patches: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
         let folders = patches.into_iter().filter_map(|patch| patch.found_in.as_ref());
         let notes: BTreeSet<_> = folders.flat_map(|folder| &folder.notes).collect();
         notes.into_iter().cloned().collect()
     }
 
-    /// Edits, with each hunk of a diff and each file of a folder counted as one.
+    /// The number of edits, with each hunk of a diff and each file of a folder counted as one.
     pub(crate) fn size(&self) -> usize {
         let size = |edit: &Edit| match &edit.op {
             Op::Diff(diff) => diff.sections.iter().map(|s| s.hunks.len().max(1)).sum(),
@@ -133,22 +136,20 @@ impl Patch {
 }
 
 /// One `[[edit]]`. It is part of a [stored](stored) patch.
+#[serde_with::apply(
+    Option => #[serde(skip_serializing_if = "Option::is_none")],
+    Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")],
+)]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// The first that exists is edited. For a diff, also where the guards look.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The first that exists is edited. For a diff, it is also where the guards look.
     pub file: Vec<RelPath>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub within: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub versions: Option<Versions>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub already_contains: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub must_contain: Vec<String>,
     pub op: Op,
     #[serde(skip)]
@@ -159,17 +160,16 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// The line of the manifest or of a source file that has `code`, which is at `line` of `file`.
-    pub fn quoting(&self, file: &RelPath, line: usize, code: &str) -> Option<Location> {
-        let code = Some(code.trim()).filter(|code| !code.is_empty())?;
-        // Of a folder's files, the one whose path shares most with the added one's.
+    /// Finds the line of the manifest or of a source file that put `code` at `line` of `file`.
+    pub fn source_line(&self, file: &RelPath, line: usize, code: &str) -> Option<Location> {
+        let code = code.trim();
+        if code.is_empty() {
+            return None;
+        }
+        // Among a folder's files, the one whose path ends most like `file` is preferred.
         let shared = |source: &&Arc<InputFile>| {
-            source
-                .name
-                .rsplit('/')
-                .zip(file.as_str().rsplit('/'))
-                .take_while(|(a, b)| a == b)
-                .count()
+            let parts = source.name.rsplit('/').zip(file.as_str().rsplit('/'));
+            parts.take_while(|(a, b)| a == b).count()
         };
         let copies =
             self.sources.iter().filter(|source| source.at_line(line).text().trim() == code);
@@ -178,9 +178,8 @@ impl Edit {
         }
         let starts_edit = |line: &Location| line.text().replace(' ', "").starts_with("[[edit]]");
         let header = self.at.as_ref()?.upwards().find(starts_edit);
-        let own = header
-            .iter()
-            .flat_map(|header| header.downwards().skip(1).take_while(|line| !starts_edit(line)));
+        let below = header.iter().flat_map(|header| header.downwards().skip(1));
+        let own = below.take_while(|line| !starts_edit(line));
         let tops = Vec::from_iter(self.sources.iter().map(|source| source.at_line(1)));
         let mut lines = own.chain(tops.iter().flat_map(Location::downwards));
         lines.find(|line| {
@@ -190,6 +189,10 @@ impl Edit {
 
     pub fn diff(&self) -> Option<&Diff> {
         if let Op::Diff(diff) = &self.op { Some(diff) } else { None }
+    }
+
+    pub fn text_op(&self) -> Option<&TextOp> {
+        if let Op::Text(op) = &self.op { Some(op) } else { None }
     }
 
     pub fn has_guards(&self) -> bool {

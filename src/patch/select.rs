@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use super::builtin::{self, CompiledIn, builtin_names};
 use super::folder::{files_below, visible};
-use super::keys::{Reader, SourceFiles};
+use super::keys::{Decoder, SourceFiles};
 use super::series::{self, Entry, SERIES, is_series};
 use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, manifest};
 use crate::base::{
@@ -17,7 +17,7 @@ use crate::base::{
 };
 use crate::diff::{self, DiffOptions, Origin};
 
-/// New contents for some of the user's files, to be tried before they are written.
+/// New contents for some of the user's files, to be tested before they are written.
 pub type Unsaved = BTreeMap<PathBuf, Vec<u8>>;
 
 impl Patch {
@@ -27,16 +27,14 @@ impl Patch {
         Loader::default().load(names)
     }
 
-    /// This patch as its files would give it, were `unsaved` written. It must come from a file.
+    /// Loads this patch again, as if `unsaved` had been written. It must have come from a file.
     pub(crate) fn reread(&self, unsaved: &Unsaved) -> Result<Self> {
         let diff = self.as_plain_diff().map(|(diff, _)| diff.options.clone());
         let kind = if diff.is_some() { Kind::Diff } else { Kind::Manifest };
-        let loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
-        let own = |(path, _): &(&PathBuf, _)| self.files().any(|own| own == *path);
-        let unsaved =
-            unsaved.iter().filter(own).map(|(path, bytes)| (path.clone(), bytes.clone())).collect();
-        let patch = Loader { unsaved, ..loader }
-            .file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
+        let mut loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
+        let own = self.files().filter_map(|path| Some((path.into(), unsaved.get(path)?.clone())));
+        loader.unsaved = own.collect();
+        let patch = loader.file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
         Ok(Self { is_off: self.is_off, allow: self.allow.clone(), ..patch })
     }
 
@@ -49,7 +47,7 @@ impl Patch {
 /// What some PATCH arguments stand for.
 pub struct Selection {
     pub patches: Vec<Patch>,
-    /// The arguments that are no built-in and no path, and so can only name an applied patch.
+    /// The arguments that are neither built-ins nor paths, and so can only name applied patches.
     pub names: Vec<String>,
     /// Each line of a series, and the path that it names.
     pub listed: Vec<(Location, PathBuf)>,
@@ -58,7 +56,7 @@ pub struct Selection {
 /// Reads the patches of one run, within that run's limits.
 #[derive(Default)]
 pub struct Loader {
-    /// For diffs that are named directly, with no manifest to say how to take them.
+    /// For diffs that are named directly, with no manifest to give their options.
     pub diff_options: DiffOptions,
     pub diff_package: Option<String>,
     /// The name of the diff on standard input.
@@ -66,7 +64,7 @@ pub struct Loader {
     pub unsaved: Unsaved,
     bytes: usize,
     edits: usize,
-    /// Files that manifests took in, which a folder must not give again as patches of their own.
+    /// The source files of manifests, which a folder must not load again as patches of their own.
     sources: HashSet<PathBuf>,
     /// The series that are being read, outermost first.
     nesting: Vec<PathBuf>,
@@ -97,13 +95,13 @@ impl Loader {
             }
         }
         if self.input_name.is_some() {
-            return Err(Error::invalid("--name is for a diff on standard input")
-                .advise("give `-` as a PATCH"));
+            let error = Error::invalid("--name is for a diff on standard input");
+            return Err(error.advise("give `-` as a PATCH"));
         }
         Ok(Selection { patches: without_repeats(patches)?, names, listed: self.listed })
     }
 
-    /// What `name` stands for, which as a file is `path`.
+    /// Loads the built-in `name`, or else what is at `path`. `None` if it is not a kind of patch.
     fn named(&mut self, name: &Path, path: &Path) -> Result<Option<Vec<Patch>>> {
         Ok(Some(if let Some(file) = builtin::manifest(name) {
             vec![self.counted(manifest::read(&file, &mut CompiledIn)?)?]
@@ -127,7 +125,7 @@ impl Loader {
         })?;
         let shown = Path::new("<standard input>");
         let bytes = read_stream(std::io::stdin(), 0, shown, limits::ALL_INPUT)?;
-        let file = InputFile::new(shown.display(), self.weighed(as_diff(shown, bytes)?)?);
+        let file = InputFile::new(shown.display(), self.count_bytes(as_diff(shown, bytes)?)?);
         self.diff(&name, &file, Origin::StandardInput)
     }
 
@@ -137,10 +135,8 @@ impl Loader {
         if self.nesting.contains(&real) {
             return Err(Error::invalid(format!("{} names itself", path.display())));
         } else if self.nesting.len() == limits::SERIES_DEPTH {
-            return Err(Error::invalid(format!(
-                "series are nested deeper than the limit of {}",
-                limits::SERIES_DEPTH
-            )));
+            let message = "series are nested deeper than the limit of";
+            return Err(Error::invalid(format!("{message} {}", limits::SERIES_DEPTH)));
         }
         self.nesting.push(real);
         let (defaults, mut patches) = (self.diff_options.clone(), Vec::new());
@@ -156,18 +152,16 @@ impl Loader {
                     Error::invalid(format!("these options are for a diff, and `{name}` is none"));
                 return Err(error.at(at).advise("a manifest gives them in its own edits"));
             }
-            // An empty one would otherwise cost nothing, however often it is named.
-            self.count(1)?;
+            // The line itself counts, or an empty series could be named without limit.
+            self.count_edits(1)?;
             self.listed.push((at, own));
-            patches.extend(
-                found.into_iter().map(|patch| Patch { allow: &patch.allow | &allow, ..patch }),
-            );
+            for patch in found {
+                patches.push(Patch { allow: &patch.allow | &allow, ..patch });
+            }
         }
         self.diff_options = defaults;
         self.nesting.pop();
-        let notes = Patch::folder_notes(&patches);
-        let found_in = Some(Arc::new(Folder { name: path.display().to_string(), notes }));
-        Ok(patches.into_iter().map(|patch| Patch { found_in: found_in.clone(), ..patch }).collect())
+        Ok(found_in(path, Patch::folder_notes(&patches), patches))
     }
 
     /// Like [`select`](Self::select), for a command that needs each patch itself.
@@ -179,62 +173,49 @@ impl Loader {
     /// Reads a manifest's text, whose source files are relative to `path`.
     pub fn manifest(&mut self, path: &Path, text: String) -> Result<Patch> {
         let file = InputFile::new(path.display(), unix_lines(text));
-        let patch = manifest::read(&file, &mut Beside { manifest: path, loader: self })?;
+        let patch = manifest::read(&file, &mut OnDisk { manifest: path, loader: self })?;
         self.counted(Patch { path: Some(path.to_owned()), ..patch })
     }
 
-    /// Each is counted as it is read, so that a flood is refused before it fills the memory.
+    /// Counts each patch as it is read, so that too many are refused before they fill the memory.
     fn counted(&mut self, patch: Patch) -> Result<Patch> {
-        self.count(patch.size()).map(|()| patch)
+        self.count_edits(patch.size()).map(|()| patch)
     }
 
-    fn count(&mut self, edits: usize) -> Result<()> {
+    fn count_edits(&mut self, edits: usize) -> Result<()> {
         self.edits += edits;
         if self.edits > limits::EDITS { Err(manifest::too_many_edits()) } else { Ok(()) }
     }
 
     fn folder(&mut self, folder: &Path) -> Result<Vec<Patch>> {
-        let (files, mut patches) = (files_below(folder)?, Vec::new());
-        let mut own: Vec<_> = files
-            .iter()
-            .filter(|path| path.parent() == Some(Path::new("")))
-            .filter_map(|path| Some((Kind::of(path)?, path)))
-            .collect();
-        // Manifests are read first, to learn which diffs are theirs.
-        own.sort();
+        let is_top_level = |path: &PathBuf| path.parent() == Some(Path::new(""));
+        let (top, nested): (Vec<_>, _) = files_below(folder)?.into_iter().partition(is_top_level);
+        // Manifests are read first, to learn which diffs are their sources.
+        let own = BTreeSet::from_iter(top.iter().filter_map(|path| Some((Kind::of(path)?, path))));
+        let mut patches = BTreeMap::new();
         for (kind, path) in own {
             if kind == Kind::Manifest || !self.is_a_source(&folder.join(path)) {
-                patches.push((path, self.file(&folder.join(path), kind)?));
+                patches.insert(path, self.file(&folder.join(path), kind)?);
             }
         }
+        let name = folder.display();
         if patches.is_empty() {
-            let message = format!("{} holds no .toml, .patch or .diff file", folder.display());
-            return Err(Error::invalid(message));
+            return Err(Error::invalid(format!("{name} holds no .toml, .patch or .diff file")));
         }
-        patches.sort_by_key(|(path, _)| *path);
-        let unread = files
-            .iter()
-            .filter(|path| path.parent() != Some(Path::new("")) && Kind::of(path).is_some());
-        let unread = unread.filter(|path| !self.is_a_source(&folder.join(path)));
-        let subfolders: BTreeSet<_> =
-            unread.filter_map(|path| Some(folder.join(path.parent()?))).collect();
-        let notes = subfolders.iter().map(|path| {
-            format!(
-                "the patches in the subfolder {} are not taken unless it is named",
-                path.display()
-            )
-        });
-        let sets =
-            files.iter().filter(|path| path.parent() == Some(Path::new("")) && is_series(path));
-        let notes = notes.chain(sets.take(1).map(|path| {
-            format!("{} has no `series`, so all its patches are taken; for a set such as {}, name that file", folder.display(), path.display())
-        }));
-        let found_in =
-            Some(Arc::new(Folder { name: folder.display().to_string(), notes: notes.collect() }));
-        Ok(patches
-            .into_iter()
-            .map(|(_, patch)| Patch { found_in: found_in.clone(), ..patch })
-            .collect())
+        let nested = nested.iter().map(|path| folder.join(path));
+        let unread = nested.filter(|path| Kind::of(path).is_some() && !self.is_a_source(path));
+        let subfolders = BTreeSet::from_iter(unread.map(|path| path.parent().map(Path::to_owned)));
+        let mut notes = Vec::new();
+        for path in subfolders.iter().flatten().map(|path| path.display()) {
+            notes.push(format!(
+                "the patches in the subfolder {path} are not taken unless it is named"
+            ));
+        }
+        if let Some(set) = top.iter().find(|path| is_series(path)) {
+            let advice = format!("for a set such as {}, name that file", set.display());
+            notes.push(format!("{name} has no `series`, so all its patches are taken; {advice}"));
+        }
+        Ok(found_in(folder, notes, patches.into_values().collect()))
     }
 
     fn is_a_source(&self, path: &Path) -> bool {
@@ -260,29 +241,35 @@ impl Loader {
         self.counted(Patch { at, ..Patch::new(name, package, vec![edit]) })
     }
 
-    fn read(&mut self, path: &Path, limit: usize, reader: Reader) -> Result<String> {
+    fn read(&mut self, path: &Path, limit: usize, decode: Decoder) -> Result<String> {
         let bytes = self.unsaved.get(path).cloned().map_or_else(|| read_bytes(path, limit), Ok)?;
-        self.weighed(reader(path, bytes)?)
+        self.count_bytes(decode(path, bytes)?)
     }
 
-    fn weighed(&mut self, text: String) -> Result<String> {
+    fn count_bytes(&mut self, text: String) -> Result<String> {
         self.bytes += text.len();
         limits::check(self.bytes, limits::ALL_INPUT, Case::Invalid, "the sum of the patches")?;
         Ok(text)
     }
 }
 
+/// Marks `patches` as coming from the folder or series at `path`.
+fn found_in(path: &Path, notes: Vec<String>, patches: Vec<Patch>) -> Vec<Patch> {
+    let found_in = Some(Arc::new(Folder { name: path.display().to_string(), notes }));
+    patches.into_iter().map(|patch| Patch { found_in: found_in.clone(), ..patch }).collect()
+}
+
 /// The source files of a manifest that is on disk.
-struct Beside<'a> {
+struct OnDisk<'a> {
     manifest: &'a Path,
     loader: &'a mut Loader,
 }
 
-impl SourceFiles for Beside<'_> {
-    fn read(&mut self, relative: &str, reader: Reader) -> Result<(String, String)> {
+impl SourceFiles for OnDisk<'_> {
+    fn read(&mut self, relative: &str, decode: Decoder) -> Result<(String, String)> {
         let path = self.manifest.with_file_name(relative);
         self.loader.sources.extend(path.canonicalize());
-        Ok((path.display().to_string(), self.loader.read(&path, limits::ALL_INPUT, reader)?))
+        Ok((path.display().to_string(), self.loader.read(&path, limits::ALL_INPUT, decode)?))
     }
 
     fn list(&self, relative: &str) -> Result<Option<Vec<String>>> {
@@ -331,11 +318,8 @@ fn without_repeats(patches: Vec<Patch>) -> Result<Vec<Patch>> {
             Some(first) if first.revision() == patch.revision() => first.allow.extend(patch.allow),
             Some(first) => {
                 let places = [&first.at, &patch.at].into_iter().flatten().map(ToString::to_string);
-                let places = places.collect::<Vec<_>>().join(" and ");
-                return Err(Error::invalid(format!(
-                    "two patches are named `{}`: {places}",
-                    patch.name
-                )));
+                let (name, places) = (&patch.name, Vec::from_iter(places).join(" and "));
+                return Err(Error::invalid(format!("two patches are named `{name}`: {places}")));
             }
         }
     }

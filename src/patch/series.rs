@@ -7,13 +7,13 @@ use std::sync::Arc;
 use crate::base::{Check, Error, Globs, InputFile, Location, Result};
 use crate::diff::DiffOptions;
 
-/// The name of the one that a folder stands for.
+/// If a folder has a file of this name, naming the folder means that series.
 pub const SERIES: &str = "series";
 
 pub struct Entry {
     /// A built-in, or a path from the series' folder.
     pub name: String,
-    /// `None` if the line gives no option of a diff.
+    /// `None` if the line has no options for a diff.
     pub options: Option<DiffOptions>,
     pub allow: BTreeSet<Check>,
     pub at: Location,
@@ -24,7 +24,7 @@ pub fn is_series(path: &Path) -> bool {
         || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(SERIES))
 }
 
-/// A line's options add to `defaults`.
+/// The options on a line are added to `defaults`.
 pub fn read(file: &Arc<InputFile>, defaults: &DiffOptions) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for at in file.at_line(1).downwards() {

@@ -1,5 +1,5 @@
-//! A patch as saved state holds it: format 1. The hash of this form is its revision, which lock files
-//! pin, so a new field here or in an [`Edit`] must be left out while it has its default.
+//! A patch as saved state holds it: format 1. The hash of this form is its revision, which lock
+//! files pin, so a new field here or in an [`Edit`] must be left out while it has its default.
 
 use std::borrow::Cow;
 
@@ -9,20 +9,18 @@ use super::conditions::Evidence;
 use super::{Edit, Patch};
 use crate::base::{Sha256, Versions, is_default};
 
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 struct StoredPatch<'a> {
     name: String,
     package: String,
     versions: Option<Versions>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     requires: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     conflicts: Vec<String>,
     when_env: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     optional: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     obsolete_if: Vec<Evidence>,
     edits: Cow<'a, [Edit]>,
 }
@@ -49,18 +47,15 @@ impl Patch {
     }
 
     pub(crate) fn from_stored(json: &str) -> serde_json::Result<Self> {
-        let StoredPatch {
-            name,
-            package,
-            versions,
-            requires,
-            conflicts,
-            when_env,
-            optional,
-            obsolete_if,
-            edits,
-        } = serde_json::from_str(json)?;
-        let patch = Self::new(&name, &package, edits.into_owned());
-        Ok(Self { versions, requires, conflicts, when_env, optional, obsolete_if, ..patch })
+        let stored: StoredPatch = serde_json::from_str(json)?;
+        Ok(Self {
+            versions: stored.versions,
+            requires: stored.requires,
+            conflicts: stored.conflicts,
+            when_env: stored.when_env,
+            optional: stored.optional,
+            obsolete_if: stored.obsolete_if,
+            ..Self::new(&stored.name, &stored.package, stored.edits.into_owned())
+        })
     }
 }

@@ -16,9 +16,9 @@ pub enum Action {
     Modify(RelPath),
     /// A rename or a copy.
     Move(RelPath, RelPath),
-    /// The tree has it already, under the changes of later sections.
+    /// The tree already has its change, although later sections have changed the result again.
     Merged(RelPath),
-    /// It is left out, or refused.
+    /// It is skipped or refused, as the report says.
     Nothing(Box<EditReport>),
 }
 
@@ -34,16 +34,17 @@ impl Action {
     }
 }
 
-/// Each section of a diff with its action; or the one reason that the diff as a whole has none.
+/// Each section of a diff with its action, or else why the whole diff cannot be applied.
 pub type Actions<'a> = Result<Vec<(&'a Section, Action)>, String>;
 
 pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actions<'a>> {
     let (layout, excluded) = (Layout::of(diff, tree), Globs::new(&diff.options.exclude)?);
-    let (target, exclude) = (Target::of(edit, diff, tree), diff.spell("--exclude", "exclude"));
+    let (target, exclude) =
+        (Target::of(edit, diff, tree), diff.option_name("--exclude", "exclude"));
     let (mut actions, mut is_relevant) = (Vec::new(), false);
     for (index, section) in diff.sections.iter().chain(&diff.mentions).enumerate() {
         let is_mention = index >= diff.sections.len();
-        if is_mention && is_litter(section.name()) {
+        if is_mention && is_by_product(section.name()) {
             continue;
         }
         let path = |name: &Option<String>| {
@@ -83,7 +84,7 @@ pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actio
             ),
             DiffPath::OtherPackage(_, other) => refusal(&format!(
                 "is in the package `{other}`; apply it with {}",
-                diff.spell(&format!("--package {other}"), "package")
+                diff.option_name(&format!("--package {other}"), "package")
             )),
             DiffPath::Inside(_) if is_mention => {
                 refusal("is named, but the diff lacks its change; make the diff with `diff -ruN`")
@@ -91,19 +92,17 @@ pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actio
             DiffPath::Inside(_) => action(section, from, to, tree).or_else(refusal),
         };
         is_relevant |= is_excluded || !matches!(action, Err((Outcome::Skipped, _)));
-        actions.push((
-            section,
-            action.unwrap_or_else(|(outcome, why)| {
-                let report = EditReport::because(outcome, format!("{name} {why}"));
-                Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
-            }),
-        ));
+        let action = action.unwrap_or_else(|(outcome, why)| {
+            let report = outcome.because(format!("{name} {why}"));
+            Action::Nothing(Box::new(EditReport { left_out: Some(name), ..report }))
+        });
+        actions.push((section, action));
     }
     let names_a_file = || {
         actions.iter().flat_map(|(_, action)| action.paths()).any(|path| edit.file.contains(path))
     };
     Ok(if !is_relevant {
-        let (package, strip) = (tree.package(), diff.spell("-p", "strip"));
+        let (package, strip) = (tree.package(), diff.option_name("-p", "strip"));
         Err(format!(
             "no file of this diff is known to be in the package `{package}`; if its paths are, give their level with {strip}"
         ))
@@ -117,24 +116,21 @@ pub fn actions<'a>(edit: &Edit, diff: &'a Diff, tree: &dyn Tree) -> Result<Actio
 /// The files of the package that each section of `diff` is about.
 pub fn section_paths(edit: &Edit, diff: &Diff, tree: &dyn Tree) -> Result<Vec<Vec<RelPath>>> {
     let actions = actions(edit, diff, tree)?.unwrap_or_default();
-    let mut paths = Vec::from_iter(
-        actions.iter().map(|(_, action)| action.paths().into_iter().cloned().collect()),
-    );
-    paths.resize(diff.sections.len(), Vec::new());
-    Ok(paths)
+    let paths = actions.iter().map(|(_, action)| action.paths().into_iter().cloned().collect());
+    Ok(paths.chain(std::iter::repeat(Vec::new())).take(diff.sections.len()).collect())
 }
 
-/// What `diff -r` finds in one tree only, because that tree was used.
-fn is_litter(name: &str) -> bool {
+/// Whether it is a by-product of using a tree, which `diff -r` reports but nobody meant to add.
+fn is_by_product(name: &str) -> bool {
     let name = name.rsplit('/').next().unwrap_or(name);
     name.starts_with(RESERVED)
         || ["__pycache__", ".pyc", ".orig", ".rej", "~"].iter().any(|end| name.ends_with(end))
 }
 
-/// The file that a manifest names beside its diff.
+/// The `file` that a manifest gives along with its diff.
 struct Target<'a> {
     path: Option<&'a RelPath>,
-    /// Whether the diff is of one file, and for this one whatever it calls it.
+    /// Whether the diff changes a single file, and so applies to `path` whatever name it uses.
     takes_all: bool,
 }
 
@@ -146,11 +142,8 @@ impl<'a> Target<'a> {
             names.len() == 1 && diff.sections.iter().all(|s| s.kind == SectionKind::Text);
         // With guards, `file` may only say where they look.
         let own_name = diff.sections.first().and_then(|section| section.name().rsplit('/').next());
-        Self {
-            path,
-            takes_all: is_of_one_file
-                && (!edit.has_guards() || own_name == path.map(RelPath::name)),
-        }
+        let is_named = own_name == path.map(RelPath::name);
+        Self { path, takes_all: is_of_one_file && (!edit.has_guards() || is_named) }
     }
 
     /// The file, if the diff's `name` stands for it.
@@ -167,30 +160,26 @@ fn action(
     tree: &dyn Tree,
 ) -> Result<Action, &'static str> {
     use DiffPath::Inside;
-    Ok(match (section.kind, from, to) {
+    match (section.kind, from, to) {
         (SectionKind::Binary, ..) => {
-            return Err(
-                "has a binary change, or one that is not UTF-8; make that change in another way",
-            );
+            Err("has a binary change, or one that is not UTF-8; make that change in another way")
         }
-        (SectionKind::Link, ..) => {
-            return Err("is a link or a submodule; make that change in another way");
-        }
+        (SectionKind::Link, ..) => Err("is a link or a submodule; make that change in another way"),
         (SectionKind::Rename | SectionKind::Copy, Some(Inside(from)), Some(Inside(to))) => {
-            Action::Move(from, to)
+            Ok(Action::Move(from, to))
         }
         (SectionKind::Rename | SectionKind::Copy, ..) => {
-            return Err("moves into or out of the package; make the diff with `--no-renames`");
+            Err("moves into or out of the package; make the diff with `--no-renames`")
         }
-        (_, None, Some(Inside(path))) => Action::Create(path),
-        (_, Some(Inside(path)), None) => Action::Delete(path),
+        (_, None, Some(Inside(path))) => Ok(Action::Create(path)),
+        (_, Some(Inside(path)), None) => Ok(Action::Delete(path)),
         // `diff -u x.py.orig x.py` names one file in two ways, in either order.
         (_, Some(Inside(from)), Some(Inside(to))) => {
             let is_copy =
                 to.as_str().starts_with(from.as_str()) || (!tree.has(&to) && tree.has(&from));
-            Action::Modify(if is_copy { from } else { to })
+            Ok(Action::Modify(if is_copy { from } else { to }))
         }
-        (_, Some(Inside(path)), _) | (_, _, Some(Inside(path))) => Action::Modify(path),
+        (_, Some(Inside(path)), _) | (_, _, Some(Inside(path))) => Ok(Action::Modify(path)),
         _ => unreachable!("one side is inside"),
-    })
+    }
 }

@@ -1,4 +1,4 @@
-//! Tells an edit that clashes with another patch from one that builds on it.
+//! Tells an edit that conflicts with another patch from one that builds on it.
 
 use super::history::EditId;
 use super::outcome::{EditReport, Outcome};
@@ -7,10 +7,10 @@ use crate::base::RelPath;
 use crate::edit::{Document, Fit};
 
 impl Planner<'_> {
-    /// The conflict, if this edit was written for lines that another patch has changed: it fits
-    /// the original there, and now misses or would rewrite the other's work. An edit that fits
-    /// only the changed text was written to build on it, and is let through.
-    pub fn collision<'s>(
+    /// Reports a conflict if this edit was written for lines that another patch has changed: it
+    /// fits the original file, but `now` it does not fit or would overwrite the other's lines. An
+    /// edit that fits only the changed text was written to build on it, and is allowed.
+    pub fn line_conflict<'s>(
         &'s self,
         path: &RelPath,
         now: Option<&Fit>,
@@ -49,7 +49,7 @@ impl Planner<'_> {
         } else {
             format!("`{this}` and `{other}` both change {what}")
         };
-        EditReport::because(Outcome::Conflict, reason)
+        Outcome::Conflict.because(reason)
     }
 
     /// The conflict with the last edit to change this file, if there was one.

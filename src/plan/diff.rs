@@ -1,6 +1,7 @@
 //! Plans a unified diff, section by section.
 
 use std::collections::BTreeSet;
+use std::slice::from_ref;
 
 use super::action::{Action, Actions};
 use super::draft::Body;
@@ -16,7 +17,7 @@ impl Planner<'_> {
         let actions = match actions {
             Ok(actions) => actions,
             Err(reason) => {
-                self.edits.push(EditReport::because(Outcome::FileMissing, reason));
+                self.edits.push(Outcome::FileMissing.because(reason));
                 return Ok(());
             }
         };
@@ -24,14 +25,15 @@ impl Planner<'_> {
         for path in &paths {
             self.draft(path)?;
         }
-        let guarded = self
-            .first_existing(&edit.file)?
-            .map_or_else(|| Vec::from_iter(paths.clone()), |path| vec![path]);
+        let guarded = match self.first_existing(&edit.file)? {
+            Some(path) => vec![path],
+            None => Vec::from_iter(paths.clone()),
+        };
         if let Some(report) = self.guard(edit, &guarded) {
-            self.record(report, guarded[0], self.files[guarded[0]].sha256());
+            self.record_unchanged(report, guarded[0]);
             return Ok(());
         }
-        self.whole_or_not(edit, paths, |planner| planner.sections(diff, &actions))
+        self.all_or_nothing(edit, paths, |planner| planner.sections(diff, &actions))
     }
 
     fn sections(&mut self, diff: &Diff, actions: &[(&Section, Action)]) -> Result<()> {
@@ -39,18 +41,14 @@ impl Planner<'_> {
             let start = self.edits.len();
             match action {
                 Action::Nothing(report) => self.edits.push((**report).clone()),
-                Action::Merged(path) => {
-                    self.unaltered(EditReport::new(Outcome::AlreadyPresent), path)
-                }
+                Action::Merged(path) => self.record_unchanged(EditReport::fits(true), path),
                 Action::Create(path) => self.create(path, section)?,
-                Action::Modify(path)
-                    if section.may_create() && self.files[path].sha256().is_none() =>
-                {
+                Action::Modify(path) if section.may_create() && !self.files[path].exists() => {
                     self.create(path, section)?
                 }
                 Action::Delete(path) => self.delete(path, section)?,
                 Action::Modify(path) => self.modify(path, section, diff)?,
-                Action::Move(from, to) => self.relocate(from, to, section, diff)?,
+                Action::Move(from, to) => self.copy(from, to, section, diff)?,
             }
             for report in &mut self.edits[start..] {
                 report.at = report.at.take().or_else(|| section.at.clone());
@@ -59,7 +57,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn unaltered(&mut self, report: EditReport, path: &RelPath) {
+    pub(super) fn record_unchanged(&mut self, report: EditReport, path: &RelPath) {
         self.record(report, path, self.files[path].sha256());
     }
 
@@ -79,43 +77,34 @@ impl Planner<'_> {
         let (before, text) = (self.files[path].sha256(), self.files[path].text());
         // `git diff -D` leaves the text out.
         let is_known_by_hash =
-            self.files[path].bytes().is_some_and(|bytes| section.identifies(&bytes)[0]);
+            self.files[path].bytes().is_some_and(|bytes| section.matches_blobs(&bytes)[0]);
         let report = if before.is_none() && self.is_deleted_by_hand(path) {
             EditReport::new(Outcome::AlreadyPresent)
         } else if before.is_none() {
-            self.absent(std::slice::from_ref(path), [expected])
+            self.file_missing(from_ref(path), [expected])
         } else if text == Some(&unix_lines(expected)) || is_known_by_hash {
             self.replace(path, Body::Absent)?;
             EditReport::new(Outcome::Applied)
         } else {
             let reason = format!("{path} is not the file that the diff deletes");
-            self.file_conflict(path).unwrap_or(EditReport::because(Outcome::AnchorMissing, reason))
+            self.file_conflict(path).unwrap_or(Outcome::AnchorMissing.because(reason))
         };
         self.record(report, path, before);
         Ok(())
     }
 
-    fn relocate(
-        &mut self,
-        from: &RelPath,
-        to: &RelPath,
-        section: &Section,
-        diff: &Diff,
-    ) -> Result<()> {
+    /// Plans a rename or a copy, and then the section's hunks.
+    fn copy(&mut self, from: &RelPath, to: &RelPath, section: &Section, diff: &Diff) -> Result<()> {
         let (source, before) = (self.files[from].clone(), self.files[to].sha256());
         let renames = section.kind == SectionKind::Rename;
+        let is_other_file = renames || (section.hunks.is_empty() && source.sha256() != before);
         let report = match (source.sha256(), before) {
             (None, None) => {
-                self.absent(std::slice::from_ref(from), section.hunks.first().map(Hunk::old_text))
+                self.file_missing(from_ref(from), section.hunks.first().map(Hunk::old_text))
             }
             (Some(_), None) => self.add(to, source.body().clone())?,
-            (Some(_), Some(_))
-                if renames || (section.hunks.is_empty() && source.sha256() != before) =>
-            {
-                EditReport::because(
-                    Outcome::Conflict,
-                    format!("{to} exists already, beside {from}"),
-                )
+            (Some(_), Some(_)) if is_other_file => {
+                Outcome::Conflict.because(format!("{to} exists already, beside {from}"))
             }
             (_, Some(_)) => EditReport::new(Outcome::AlreadyPresent),
         };
@@ -132,18 +121,17 @@ impl Planner<'_> {
     }
 
     fn modify(&mut self, path: &RelPath, section: &Section, diff: &Diff) -> Result<()> {
-        let before = self.files[path].sha256();
-        if before.is_none() {
+        if !self.files[path].exists() {
             let report =
-                self.absent(std::slice::from_ref(path), section.hunks.iter().map(Hunk::old_text));
-            self.unaltered(report, path);
+                self.file_missing(from_ref(path), section.hunks.iter().map(Hunk::old_text));
+            self.record_unchanged(report, path);
             return Ok(());
         }
         if let Some(executable) = section.executable {
             let draft = self.draft(path)?;
             let report = EditReport::fits(draft.is_executable() == executable);
             draft.executable = Some(executable);
-            self.unaltered(report, path);
+            self.record_unchanged(report, path);
         }
         if section.hunks.is_empty() { Ok(()) } else { self.hunks(path, section, diff) }
     }

@@ -1,4 +1,4 @@
-//! One file while it is planned: its text so far, and who wrote which part.
+//! A file while it is being planned: its text so far, and which edit wrote which part.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -56,6 +56,10 @@ impl Draft {
         self.sha256
     }
 
+    pub fn exists(&self) -> bool {
+        self.sha256.is_some()
+    }
+
     pub fn bytes(&self) -> Option<Cow<'_, [u8]>> {
         match &self.body {
             Body::Absent => None,
@@ -96,7 +100,7 @@ impl Draft {
         &self.body
     }
 
-    /// Makes splices that are in order and apart.
+    /// Applies sorted, disjoint splices.
     pub(super) fn splice(&mut self, splices: &[(Splice, EditId)]) {
         let (Body::Text(document), [(first, _), ..]) = (&mut self.body, splices) else { return };
         document.splice(&splices.iter().map(|(splice, _)| splice).collect::<Vec<_>>());
@@ -111,8 +115,8 @@ impl Draft {
         self.history.push([(old, self.text().map_or(0, str::len), author)]);
     }
 
-    /// Who wrote a line, counted from 1. Python notices many faults a little after their cause, so
-    /// the closest edit above is next to be blamed, and then the last.
+    /// The edit that wrote a line, counted from 1. Python reports many errors a little below their
+    /// cause, so this falls back to the closest edit above, and then to the file's last edit.
     pub(super) fn author_of_line(&self, line: usize) -> Option<EditId> {
         let lines = self.document()?;
         let above =
@@ -120,7 +124,7 @@ impl Draft {
         (0..20).find_map(|power| above(1 << power)).or_else(|| self.history.authors().next())
     }
 
-    /// Who changed a line of the original, or else the last to change the file.
+    /// The edit that changed a line of the original, or else the file's last edit.
     pub(super) fn rewriter_of_line(&self, line: usize) -> Option<EditId> {
         let bytes = self.original_document().map_or(0..0, |lines| lines.span(&(line - 1..line)));
         self.history.rewriters_of(bytes).next().or_else(|| self.history.authors().next())

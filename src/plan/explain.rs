@@ -6,16 +6,16 @@ use std::ops::Range;
 
 use super::outcome::{Closest, EditReport, MatchLine, Outcome};
 use crate::base::RelPath;
-use crate::edit::{Document, MOST_MATCHES, Miss, TextOp, nearest};
+use crate::edit::{Document, MAX_MATCHES, Miss, nearest};
 
-/// The bytes of text that one plan searches to explain its misses. Each takes a pass over its file,
-/// and nobody reads the thousandth.
-const EFFORT: usize = 256 << 20;
-/// What a miss counts for in a small file, since its explanation takes memory too.
-const LEAST_EFFORT: usize = 32 << 10;
+/// How many bytes of text one plan may search to explain the edits that do not fit. Each
+/// explanation takes a pass over its file, and nobody reads the thousandth.
+const BUDGET: usize = 256 << 20;
+/// The least that one explanation counts for, since it also takes memory.
+const MIN_COST: usize = 32 << 10;
 
 pub fn not_text(path: &RelPath) -> EditReport {
-    EditReport::because(Outcome::Unsupported, format!("{path} is not UTF-8 text"))
+    Outcome::Unsupported.because(format!("{path} is not UTF-8 text"))
 }
 
 /// Explains the misses of one plan.
@@ -25,25 +25,10 @@ pub struct Explainer {
 }
 
 impl Explainer {
+    /// Charges a search of `document` to the budget, and tells whether the budget covers it.
     fn affords(&self, document: &Document) -> bool {
-        self.spent.set(self.spent.get() + document.text().len().max(LEAST_EFFORT));
-        self.spent.get() <= EFFORT
-    }
-
-    pub fn missed_edit(
-        &self,
-        path: &RelPath,
-        document: &Document,
-        op: &TextOp,
-        within: &[String],
-        miss: Miss,
-    ) -> EditReport {
-        let is_unproved = matches!(miss, Miss::Unproved(_));
-        let mut report = self.missed(path, document, &op.anchors(), within, miss);
-        if let Some(reason) = report.reason.as_mut().filter(|_| is_unproved) {
-            *reason += "; if it was, say so with `already-contains`";
-        }
-        report
+        self.spent.set(self.spent.get() + document.text().len().max(MIN_COST));
+        self.spent.get() <= BUDGET
     }
 
     pub fn missed(
@@ -63,14 +48,14 @@ impl Explainer {
             within: document.scope_of(&(at..at)).map(str::to_owned),
         };
         let (closest, reason) = match miss {
-            Miss::Unproved(at) => (
-                self.closest(document, within, anchors),
-                format!(
+            Miss::Unproved(at) => {
+                let reason = format!(
                     "the text to change is not in {scope}; its result stands at line {}, but that does not prove that it was made there",
                     place(&at).line
-                ),
-            ),
-            Miss::Astray { at, meant } => {
+                );
+                (self.closest(document, within, anchors), reason)
+            }
+            Miss::WrongScope { at, meant } => {
                 let MatchLine { line, within } = place(&at);
                 let reason = format!(
                     "the text is not in `{meant}` of {path}, which the hunk's `@@` line names, but at line {line}, in `{}`; if the code has moved there, correct that name",
@@ -83,12 +68,10 @@ impl Explainer {
                 let reason = format!(
                     "the text stands in {path} far from its stated line, and nearly the same text stands near it"
                 );
-                return EditReport {
-                    places: [other, at].iter().map(place).collect(),
-                    ..EditReport::because(Outcome::Ambiguous, reason)
-                };
+                let places = [other, at].iter().map(place).collect();
+                return EditReport { places, ..Outcome::Ambiguous.because(reason) };
             }
-            Miss::Unworkable(reason) => return EditReport::because(Outcome::Unsupported, reason),
+            Miss::Unsupported(reason) => return Outcome::Unsupported.because(reason),
             Miss::NoAnchor => {
                 (self.closest(document, within, anchors), format!("the text is not in {scope}"))
             }
@@ -100,21 +83,20 @@ impl Explainer {
                 (None, format!("{scope} has {found} of the {wanted} matches that are needed"))
             }
             Miss::TooMany { found, wanted } => {
-                let or_more = if found.len() == MOST_MATCHES + 1 { " or more" } else { "" };
-                let reason = format!(
-                    "{scope} has {}{or_more} matches, where {wanted} should be",
-                    found.len()
-                );
-                let shown = if self.affords(document) { MOST_MATCHES } else { 0 };
+                let count = found.len();
+                let or_more = if count == MAX_MATCHES + 1 { " or more" } else { "" };
+                let reason =
+                    format!("{scope} has {count}{or_more} matches, where {wanted} should be");
+                let shown = if self.affords(document) { MAX_MATCHES } else { 0 };
                 let places = found.iter().take(shown).map(place).collect();
-                return EditReport { places, ..EditReport::because(Outcome::Ambiguous, reason) };
+                return EditReport { places, ..Outcome::Ambiguous.because(reason) };
             }
         };
-        EditReport { closest, ..EditReport::because(Outcome::AnchorMissing, reason) }
+        EditReport { closest, ..Outcome::AnchorMissing.because(reason) }
     }
 
-    /// The text most like any of `anchors`. The scope is searched first, but the anchor may have
-    /// left it.
+    /// The text most similar to any of `anchors`. The scope is searched first, and then the whole
+    /// file, since the code may have moved.
     pub fn closest(
         &self,
         document: &Document,
@@ -125,10 +107,8 @@ impl Explainer {
         areas.push(0..document.text().len());
         areas.dedup();
         let found = self.closest_in(document, areas, anchors)?;
-        Some(Closest {
-            is_outside_scope: !within.is_empty() && found.text.contains(&found.anchor),
-            ..found
-        })
+        let is_outside_scope = !within.is_empty() && found.text.contains(&found.anchor);
+        Some(Closest { is_outside_scope, ..found })
     }
 
     fn closest_in(
@@ -137,7 +117,7 @@ impl Explainer {
         areas: Vec<Range<usize>>,
         anchors: &[Cow<str>],
     ) -> Option<Closest> {
-        let text = Some(document.text()).filter(|_| self.affords(document))?;
+        let text = self.affords(document).then(|| document.text())?;
         let found = areas.iter().flat_map(|area| {
             anchors.iter().filter_map(move |anchor| {
                 let (likeness, found) = nearest(&text[area.clone()], anchor)?;
@@ -147,15 +127,11 @@ impl Explainer {
         let (_, range, anchor) =
             found.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         let line = document.index(range.start) + 1;
-        Some(Closest {
-            line,
-            text: text[range].to_owned(),
-            anchor: anchor.to_string(),
-            is_outside_scope: false,
-        })
+        let (text, anchor) = (text[range].to_owned(), anchor.to_string());
+        Some(Closest { line, text, anchor, is_outside_scope: false })
     }
 
-    /// The class or def whose full name is most like any of `names`.
+    /// The class or def whose full name is most similar to any of `names`.
     fn closest_scope(&self, document: &Document, names: &[String]) -> Option<Closest> {
         let scopes = &document.outline().scopes;
         let all =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::Body;
+use super::draft::{Body, Draft};
 use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
 use crate::base::{RelPath, Result, Sha256};
@@ -16,7 +16,7 @@ impl Planner<'_> {
             (Body::Absent, _) => {
                 if let Some(other) = self.file_in_the_way(path) {
                     let reason = format!("{path} and {other} cannot both be files");
-                    return Ok(EditReport::because(Outcome::Conflict, reason));
+                    return Ok(Outcome::Conflict.because(reason));
                 }
                 self.replace(path, body)?;
                 return Ok(EditReport::new(Outcome::Applied));
@@ -27,19 +27,17 @@ impl Planner<'_> {
         Ok(match (same, draft.is_changed()) {
             (true, true) => EditReport::new(Outcome::Applied),
             (true, false) => EditReport::new(Outcome::AlreadyPresent),
-            (false, _) => self.file_conflict(path).unwrap_or_else(|| {
-                EditReport::because(
-                    Outcome::Conflict,
-                    format!("{path} exists already, with other content"),
-                )
-            }),
+            (false, _) => {
+                let reason = format!("{path} exists already, with other content");
+                self.file_conflict(path).unwrap_or(Outcome::Conflict.because(reason))
+            }
         })
     }
 
     pub fn add_folder(&mut self, edit: &Edit, files: &BTreeMap<RelPath, String>) -> Result<()> {
         let paths: Vec<_> =
             edit.file.iter().flat_map(|to| files.keys().map(|path| to.join(path))).collect();
-        self.whole_or_not(edit, &paths, |planner| {
+        self.all_or_nothing(edit, &paths, |planner| {
             paths.iter().zip(files.values()).try_for_each(|(path, text)| {
                 let before = planner.draft(path)?.sha256();
                 let report = planner.add(path, Body::Text(Document::new(text)))?;
@@ -49,15 +47,14 @@ impl Planner<'_> {
         })
     }
 
-    /// A file that is simply not there may have moved. One that was installed has been deleted.
+    /// A missing file that RECORD lists has been deleted. Any other may have moved.
     pub fn is_deleted_by_hand(&self, path: &RelPath) -> bool {
         self.files[path].original.is_none() && self.tree.was_installed(path)
     }
 
-    /// A planned file that is where `path` needs a folder, or the other way round.
+    /// A planned file that is where `path` needs a folder, or that needs `path` to be a folder.
     fn file_in_the_way(&self, path: &RelPath) -> Option<RelPath> {
-        let exists =
-            |path: &RelPath| self.files.get(path).is_some_and(|draft| draft.sha256().is_some());
+        let exists = |path: &RelPath| self.files.get(path).is_some_and(Draft::exists);
         let later = self.files.range(path..).map(|(path, _)| path);
         let alike = later.take_while(|other| other.as_str().starts_with(path.as_str()));
         let below = alike.filter(|other| other.as_str()[path.as_str().len()..].starts_with('/'));
@@ -65,7 +62,7 @@ impl Planner<'_> {
     }
 
     /// `replace-file`, or with no text `delete-file`.
-    pub fn swap(
+    pub fn replace_or_delete(
         &mut self,
         path: &RelPath,
         expected: &[Sha256],
@@ -77,9 +74,7 @@ impl Planner<'_> {
         }
         if let Some(found) = draft.sha256().filter(|found| !expected.contains(found)) {
             let reason = format!("{path} has the SHA-256 {found}, which `sha256` does not list");
-            return Ok(self
-                .file_conflict(path)
-                .unwrap_or(EditReport::because(Outcome::AnchorMissing, reason)));
+            return Ok(self.file_conflict(path).unwrap_or(Outcome::AnchorMissing.because(reason)));
         }
         self.replace(path, text.map_or(Body::Absent, |text| Body::Text(Document::new(text))))?;
         Ok(EditReport::new(Outcome::Applied))

@@ -1,4 +1,4 @@
-//! Who wrote which part of a file.
+//! Tracks which edit wrote which part of a file.
 
 use std::ops::Range;
 
@@ -9,14 +9,15 @@ pub struct EditId {
     pub edit: usize,
 }
 
-/// Some bytes before a step, and what they became.
+/// A range of bytes before a step, and the range that replaced it.
 #[derive(Clone)]
 struct Rewrite {
     sides: [Range<usize>; 2],
     author: EditId,
 }
 
-/// The steps that a file has taken. The rewrites of one step are in order, apart, and of one patch.
+/// The changes to a file, step by step. The rewrites of a step are sorted, disjoint, and all from
+/// the same patch.
 #[derive(Clone, Default)]
 pub struct History(Vec<Vec<Rewrite>>);
 

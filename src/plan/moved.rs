@@ -1,17 +1,17 @@
-//! Looks for the files that missing ones may have become.
+//! Suggests where a missing file may have moved to.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use aho_corasick::AhoCorasick;
 
 use super::history::EditId;
 use super::outcome::PatchReport;
 use crate::base::{Error, RelPath, Result};
-use crate::edit::MOST_MATCHES;
+use crate::edit::MAX_MATCHES;
 use crate::tree::Tree;
 
-/// More suggestions than this help nobody.
-const MOST_CANDIDATES: usize = 8;
+/// The most files that are suggested for one edit.
+const MAX_CANDIDATES: usize = 8;
 
 /// An edit whose file is missing.
 pub struct Missing {
@@ -20,8 +20,8 @@ pub struct Missing {
     pub anchors: Vec<String>,
 }
 
-/// Names, for each missing file, the files that have its edit's anchor or its name. The tree is
-/// read once, however many are missing.
+/// For each missing file, suggests the files that contain its edit's anchor or have its name. The
+/// tree is read once, however many are missing.
 pub fn suggest_files(
     tree: &dyn Tree,
     missing: &[Missing],
@@ -38,23 +38,20 @@ pub fn suggest_files(
     let mut by_name: HashMap<&str, Vec<&RelPath>> = HashMap::new();
     files.iter().for_each(|file| by_name.entry(file.name()).or_default().push(file));
     for edit in missing {
-        let mut scores: BTreeMap<&RelPath, i32> = BTreeMap::new();
-        for file in edit.anchors.iter().filter_map(|anchor| holders.get(anchor.as_str())).flatten()
-        {
-            scores.insert(file, 2);
-        }
-        for file in edit.paths.iter().filter_map(|path| by_name.get(path.name())).flatten() {
-            *scores.entry(file).or_default() |= 1;
-        }
-        let mut ranked: Vec<_> = scores.into_iter().collect();
-        ranked.sort_by_key(|(_, score)| -score);
+        // A file that contains an anchor ranks above one that only has the name.
+        let holding = edit.anchors.iter().filter_map(|anchor| holders.get(anchor.as_str()));
+        let named = edit.paths.iter().filter_map(|path| by_name.get(path.name()));
+        let holding = BTreeSet::from_iter(holding.flatten().copied());
+        let named = BTreeSet::from_iter(named.flatten().copied());
+        let ranked = holding.intersection(&named).chain(holding.difference(&named));
+        let ranked = ranked.chain(named.difference(&holding)).take(MAX_CANDIDATES);
         reports[edit.author.patch].edits[edit.author.edit].candidates =
-            ranked.into_iter().take(MOST_CANDIDATES).map(|(file, _)| file.clone()).collect();
+            ranked.map(|&file| file.clone()).collect();
     }
     Ok(())
 }
 
-/// For each anchor, files that hold it, among those of the same types as the missing ones.
+/// For each anchor, the files that contain it. Only files with a missing one's extension are read.
 fn holders<'a>(
     tree: &dyn Tree,
     files: &'a [RelPath],
@@ -81,7 +78,7 @@ fn holders<'a>(
             searcher.find_overlapping_iter(&content.bytes).map(|hit| hit.pattern()).collect();
         for anchor in hits.into_iter().map(|hit| anchors[hit]) {
             let found = holders.entry(anchor).or_default();
-            if found.len() < MOST_MATCHES
+            if found.len() < MAX_MATCHES
                 && memchr::memmem::find(&content.bytes, anchor.as_bytes()).is_some()
             {
                 found.push(file);

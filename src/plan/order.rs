@@ -1,11 +1,11 @@
-//! Which patches are taken, and in what order.
+//! Decides which patches are applied, and in what order.
 
 use std::collections::{HashMap, HashSet};
 
 use super::outcome::Outcome;
 use crate::base::{Error, Result};
 use crate::patch::Patch;
-use crate::tree::Tree;
+use crate::tree::{Tree, text_of};
 
 /// Keeps the order of `patches`, except that each comes after those that it requires.
 pub fn in_order<'a>(patches: &[&'a Patch]) -> Result<Vec<&'a Patch>> {
@@ -24,12 +24,9 @@ pub fn in_order<'a>(patches: &[&'a Patch]) -> Result<Vec<&'a Patch>> {
                 }
                 Some(next) => {
                     let names = chain.iter().map(|(patch, _)| patch.name.as_str());
-                    let cycle: Vec<_> = names.skip_while(|name| *name != next.name).collect();
-                    let cycle = cycle.join(" -> ");
-                    return Err(Error::invalid(format!(
-                        "`requires` forms a cycle: {cycle} -> {}",
-                        next.name
-                    )));
+                    let cycle = names.skip_while(|name| *name != next.name).chain([next.name()]);
+                    let cycle = Vec::from_iter(cycle).join(" -> ");
+                    return Err(Error::invalid(format!("`requires` forms a cycle: {cycle}")));
                 }
                 None => {
                     placed.insert(&patch.name);
@@ -42,55 +39,44 @@ pub fn in_order<'a>(patches: &[&'a Patch]) -> Result<Vec<&'a Patch>> {
     Ok(ordered)
 }
 
-/// Why `patch` is not taken, if that is as its author meant.
-pub fn exemption(
+/// Why `patch` is skipped, if it is switched off, obsolete, or optional and `unfit`.
+pub fn skip_reason(
     patch: &Patch,
     tree: &dyn Tree,
     unfit: &HashMap<&str, String>,
 ) -> Result<Option<(Outcome, String)>> {
-    if let Some(variable) = patch.when_env.as_ref().filter(|_| patch.is_off) {
+    if let (true, Some(variable)) = (patch.is_off, &patch.when_env) {
         return Ok(Some((Outcome::Skipped, format!("{variable} is not on"))));
     }
     for evidence in patch.obsolete_if.iter().filter(|_| patch.package == tree.package()) {
         for path in &evidence.file {
-            let file = tree.read_if_file(path)?.and_then(|file| file.document());
-            if file.is_some_and(|file| file.holds(&evidence.contains, &[])) {
-                return Ok(Some((
-                    Outcome::Obsolete,
-                    format!("{path} has the text of `obsolete-if`"),
-                )));
+            if text_of(&tree.read_if_file(path)?).has_guard(&evidence.contains, &[]) {
+                let reason = format!("{path} has the text of `obsolete-if`");
+                return Ok(Some((Outcome::Obsolete, reason)));
             }
         }
     }
-    Ok(unfit
-        .get(patch.name())
-        .map(|why| (Outcome::Skipped, format!("it is optional, and does not fit: {why}"))))
+    let reason = |why| format!("it is optional, and does not fit: {why}");
+    Ok(unfit.get(patch.name()).map(|why| (Outcome::Skipped, reason(why))))
 }
 
-/// Why `patch` cannot be among the patches with these names, if it can't. One that is `retired`
-/// meets a requirement, since upstream does its work.
-pub fn objection(
+/// How `patch` breaks its `requires` or `conflicts` if it is applied along with `names`. An
+/// `obsolete` patch meets a requirement, since upstream does its work.
+pub fn dependency_failure(
     patch: &Patch,
     names: &HashSet<&str>,
-    retired: &HashSet<&str>,
+    obsolete: &HashSet<&str>,
 ) -> Option<(Outcome, String)> {
     let list = |wanted: &[String], present: bool| {
-        let found = wanted
-            .iter()
-            .map(String::as_str)
-            .filter(|name| names.contains(name) == present && !retired.contains(name));
-        let found: Vec<_> = found.map(|name| format!("`{name}`")).collect();
-        (!found.is_empty()).then(|| found.join(" and "))
+        let is_listed = |name: &&str| names.contains(name) == present && !obsolete.contains(name);
+        let found = Vec::from_iter(wanted.iter().map(String::as_str).filter(is_listed));
+        (!found.is_empty()).then(|| found.join("` and `"))
     };
     let name = &patch.name;
-    let missing = list(&patch.requires, false).map(|missing| {
-        (
-            Outcome::MissingRequirement,
-            format!("`{name}` requires {missing}, which would not be applied"),
-        )
-    });
-    missing.or_else(|| {
-        let rivals = list(&patch.conflicts, true)?;
-        Some((Outcome::Conflict, format!("`{name}` declares that it conflicts with {rivals}")))
-    })
+    if let Some(missing) = list(&patch.requires, false) {
+        let reason = format!("`{name}` requires `{missing}`, which would not be applied");
+        return Some((Outcome::MissingRequirement, reason));
+    }
+    let rivals = list(&patch.conflicts, true)?;
+    Some((Outcome::Conflict, format!("`{name}` declares that it conflicts with `{rivals}`")))
 }

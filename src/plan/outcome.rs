@@ -1,4 +1,4 @@
-//! What became of each edit and patch.
+//! The outcome and the report of each edit and patch.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::base::{EditName, Finding, Location, RelPath, Severity, Sha256, is_def
 
 /// What became of an edit, or of a patch as a whole.
 ///
-/// The order is that in which an edit's outcome decides its patch's.
+/// A patch's outcome is the greatest of its edits' outcomes, in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
@@ -35,6 +35,11 @@ impl Outcome {
         self >= Self::AnchorMissing
     }
 
+    /// A report of this outcome.
+    pub fn because(self, reason: impl Into<String>) -> EditReport {
+        EditReport { reason: Some(reason.into()), ..EditReport::new(self) }
+    }
+
     /// The error of a patch or an edit that failed in this way.
     fn error(self, patch: &str, reason: &Option<String>, at: &Option<Location>) -> Finding {
         let message = format!("{self}: {}", reason.as_deref().unwrap_or_default());
@@ -51,25 +56,20 @@ impl fmt::Display for Outcome {
 }
 
 /// One patch in a report.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct PatchReport {
     pub name: String,
     pub revision: Sha256,
     pub outcome: Outcome,
-    /// Set if the patch failed as a whole, and no edit was tried.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Set if the patch failed or was skipped as a whole, and no edit was tried.
     pub reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
     pub edits: Vec<EditReport>,
-    /// What the checks have found in its work.
-    #[serde(
-        rename = "warnings",
-        skip_serializing_if = "Vec::is_empty",
-        serialize_with = "as_warnings"
-    )]
+    /// The findings of the checks that blame this patch.
+    #[serde(rename = "warnings", serialize_with = "as_warnings")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Finding>,
 }
 
@@ -104,39 +104,28 @@ impl PatchReport {
         }
     }
 
-    /// Whether it is left out as a whole, for a reason that is no failure.
+    /// Whether the whole patch is skipped or obsolete.
     pub fn is_passed_over(&self) -> bool {
         self.reason.is_some() && !self.outcome.is_failure()
     }
 
-    /// Everything that is to be said of it, each with the edit that did not fit if it is about one.
+    /// All its findings. One about an edit that did not fit comes with that edit's report.
     pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<&EditReport>)> {
         let whole = (self.reason.is_some() && self.outcome.is_failure())
             .then(|| (self.outcome.error(&self.name, &self.reason, &self.at), None));
-        // One that would not compile is told of by the check that says so.
-        let unfit = self
-            .edits
-            .iter()
-            .filter(|edit| edit.outcome.is_failure() && edit.outcome != Outcome::WouldNotCompile);
-        let unfit = unfit.map(|edit| {
-            let (name, file) =
-                (Some(edit.name.clone()), edit.file.as_ref().map(RelPath::to_string));
-            (
-                Finding {
-                    edit: name,
-                    file,
-                    ..edit.outcome.error(&self.name, &edit.reason, &edit.at)
-                },
-                Some(edit),
-            )
+        // An edit that would not compile is reported by the check's own finding.
+        let is_unfit =
+            |outcome: Outcome| outcome.is_failure() && outcome != Outcome::WouldNotCompile;
+        let unfit = self.edits.iter().filter(move |edit| is_unfit(edit.outcome)).map(|edit| {
+            let error = edit.outcome.error(&self.name, &edit.reason, &edit.at);
+            let file = edit.file.as_ref().map(RelPath::to_string);
+            (Finding { edit: Some(edit.name.clone()), file, ..error }, Some(edit))
         });
-        whole
-            .into_iter()
-            .chain(unfit)
-            .chain(self.checks.iter().map(|finding| (finding.clone(), None)))
+        let checks = self.checks.iter().map(|finding| (finding.clone(), None));
+        whole.into_iter().chain(unfit).chain(checks)
     }
 
-    /// Why it failed, a line for each cause, without its name.
+    /// A line for each reason that it failed, without the patch's name.
     pub fn failures(&self) -> Vec<String> {
         let errors = self.findings().filter(|(finding, _)| finding.is_error());
         errors.map(|(error, _)| error.within_patch()).collect()
@@ -149,24 +138,25 @@ impl PatchReport {
 }
 
 /// One edit in a report; for a diff, one hunk or one file.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct EditReport {
     #[serde(flatten)]
     pub name: EditName,
+    #[serialize_always]
     pub file: Option<RelPath>,
     pub outcome: Outcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
     /// The file's hash before and after the edit; `None` where there is no file.
+    #[serialize_always]
     pub before: Option<Sha256>,
+    #[serialize_always]
     pub after: Option<Sha256>,
     #[serde(skip_serializing_if = "is_default")]
     pub offset: isize,
     #[serde(skip_serializing_if = "is_default")]
     pub fuzz: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub closest: Option<Closest>,
     /// Every match of an ambiguous anchor.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -175,7 +165,6 @@ pub struct EditReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<RelPath>,
     /// The path of a diff's section that was left out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub left_out: Option<String>,
 }
 
@@ -184,23 +173,19 @@ impl EditReport {
         Self { outcome, ..Self::default() }
     }
 
-    /// The report for an edit that has its place.
+    /// The report for an edit that fits.
     pub fn fits(is_made_already: bool) -> Self {
         Self::new(if is_made_already { Outcome::AlreadyPresent } else { Outcome::Applied })
     }
-
-    pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..Self::new(outcome) }
-    }
 }
 
-/// The text most like a missing anchor.
+/// The text most similar to a missing anchor.
 #[derive(Clone, Debug, Serialize)]
 pub struct Closest {
     pub line: usize,
     pub text: String,
     pub anchor: String,
-    /// It is the anchor itself, but not where `within` looks.
+    /// The anchor itself was found, but outside the scope that `within` names.
     #[serde(skip)]
     pub is_outside_scope: bool,
 }

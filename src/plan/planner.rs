@@ -9,7 +9,7 @@ use super::history::EditId;
 use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
 use crate::base::{Case, Error, Finding, RelPath, Result, Sha256, Version, Versions, limits};
-use crate::edit::{Document, InsertedLines, Splice, TextOp};
+use crate::edit::{Document, InsertedLines, Miss, Splice, TextOp};
 use crate::patch::{Edit, Op, Patch};
 use crate::tree::Tree;
 
@@ -17,17 +17,17 @@ pub struct Planner<'a> {
     pub tree: &'a dyn Tree,
     /// This package's patches.
     pub patches: Vec<&'a Patch>,
-    /// The names of every package's patches that are taken, and that are retired.
+    /// The names of the patches of all packages that are to be applied, and of the obsolete ones.
     names: HashSet<&'a str>,
-    retired: HashSet<&'a str>,
-    /// Why each of the others is not taken.
-    passed_over: HashMap<&'a str, (Outcome, String)>,
+    obsolete: HashSet<&'a str>,
+    /// The patches that are skipped or obsolete, and why.
+    skipped: HashMap<&'a str, (Outcome, String)>,
     inserted: InsertedLines<'a>,
     pub files: BTreeMap<RelPath, Draft>,
     /// Bytes read and written so far.
-    weight: usize,
+    bytes: usize,
     finished: Vec<PatchReport>,
-    /// The reports of the patch in hand.
+    /// The reports of the current patch's edits.
     pub edits: Vec<EditReport>,
     missing: Vec<moved::Missing>,
     pub explainer: Explainer,
@@ -40,30 +40,28 @@ impl<'a> Planner<'a> {
         all: &[&'a Patch],
         unfit: &HashMap<&str, String>,
     ) -> Result<Self> {
-        let mut passed_over = HashMap::new();
+        let (mut names, mut obsolete, mut skipped) =
+            (HashSet::new(), HashSet::new(), HashMap::new());
         for patch in all {
-            passed_over
-                .extend(order::exemption(patch, tree, unfit)?.map(|why| (patch.name(), why)));
+            match order::skip_reason(patch, tree, unfit)? {
+                Some(why) => {
+                    obsolete.extend((why.0 == Outcome::Obsolete).then_some(patch.name()));
+                    skipped.insert(patch.name(), why);
+                }
+                None => _ = names.insert(patch.name()),
+            }
         }
-        let retired = passed_over.iter().filter(|(_, (outcome, _))| *outcome == Outcome::Obsolete);
         let patches: Vec<_> = all.iter().copied().filter(|p| p.package == tree.package()).collect();
-        let ops = patches.iter().flat_map(|patch| &patch.edits).map(|edit| &edit.op);
-        let inserted = InsertedLines::of(
-            ops.filter_map(|op| if let Op::Text(op) = op { Some(op) } else { None }),
-        );
+        let edits = patches.iter().flat_map(|patch| &patch.edits);
         Ok(Self {
             tree,
+            inserted: InsertedLines::of(edits.filter_map(Edit::text_op)),
             patches,
-            names: all
-                .iter()
-                .map(|patch| patch.name())
-                .filter(|name| !passed_over.contains_key(name))
-                .collect(),
-            retired: retired.map(|(name, _)| *name).collect(),
-            passed_over,
-            inserted,
+            names,
+            obsolete,
+            skipped,
             files: BTreeMap::new(),
-            weight: 0,
+            bytes: 0,
             finished: Vec::new(),
             edits: Vec::new(),
             missing: Vec::new(),
@@ -76,26 +74,24 @@ impl<'a> Planner<'a> {
         mut self,
         mut watch: impl FnMut(&PatchReport, &BTreeMap<RelPath, Draft>),
     ) -> Result<Plan> {
-        let (mut findings, mut diffs) = (Vec::new(), self.survey()?);
-        for patch in self.patches.clone() {
-            let objection = self.objection(patch);
-            if objection.is_none() {
+        let (mut findings, mut diffs) = (Vec::new(), self.prescan()?);
+        for patch @ Patch { name, tested, .. } in self.patches.clone() {
+            let not_tried = self.why_not_tried(patch);
+            if not_tried.is_none() {
                 for (index, edit) in patch.edits.iter().enumerate() {
                     self.edit(index + 1, edit, diffs.remove(&(self.finished.len(), index)))?;
                 }
-                if let (Some(tested), Some(_)) = (&patch.tested, self.outside(&patch.tested)) {
-                    let message = format!(
-                        "`{}` is untested on this release; it was tested on {tested}",
-                        patch.name
-                    );
+                if let (Some(tested), Some(_)) = (tested, self.version_mismatch(tested)) {
+                    let message =
+                        format!("`{name}` is untested on this release; it was tested on {tested}");
                     findings.push(Finding::note("untested", message));
                 }
             }
             let mut report =
-                PatchReport::new(&patch.name, patch.revision(), std::mem::take(&mut self.edits));
-            if let Some((outcome, reason)) = objection {
-                (report.outcome, report.reason, report.at) =
-                    (outcome, Some(reason), patch.at.clone());
+                PatchReport::new(name, patch.revision(), std::mem::take(&mut self.edits));
+            if let Some((outcome, reason)) = not_tried {
+                report =
+                    PatchReport { outcome, reason: Some(reason), at: patch.at.clone(), ..report };
             }
             report.upstream = patch.upstream.clone();
             watch(&report, &self.files);
@@ -106,16 +102,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Why no edit of `patch` is to be tried, if there is a reason.
-    pub(super) fn objection(&self, patch: &Patch) -> Option<(Outcome, String)> {
-        let wrong_version = self.outside(&patch.versions).map(|why| (Outcome::WrongVersion, why));
-        let passed_over = self.passed_over.get(patch.name()).cloned();
-        passed_over
-            .or(wrong_version)
-            .or_else(|| order::objection(patch, &self.names, &self.retired))
+    pub(super) fn why_not_tried(&self, patch: &Patch) -> Option<(Outcome, String)> {
+        (self.skipped.get(patch.name()).cloned())
+            .or_else(|| Some((Outcome::WrongVersion, self.version_mismatch(&patch.versions)?)))
+            .or_else(|| order::dependency_failure(patch, &self.names, &self.obsolete))
     }
 
     /// Why the tree's version is not among `versions`, if it isn't.
-    pub(super) fn outside(&self, versions: &Option<Versions>) -> Option<String> {
+    pub(super) fn version_mismatch(&self, versions: &Option<Versions>) -> Option<String> {
         let (versions, package) = (versions.as_ref()?, self.tree.package());
         let what = match self.tree.version() {
             Some(version) if versions.contains(version) => return None,
@@ -131,11 +125,11 @@ impl<'a> Planner<'a> {
     fn edit(&mut self, number: usize, edit: &Edit, actions: Option<Actions>) -> Result<()> {
         let (first, version) = (self.edits.len(), self.tree.version());
         let is_placeholder = version.is_some_and(Version::is_placeholder);
-        let planned = match (self.outside(&edit.versions), &edit.op, actions) {
+        let planned = match (self.version_mismatch(&edit.versions), &edit.op, actions) {
             (Some(why), ..) => {
                 let is_known = version.is_some() && !is_placeholder;
                 let outcome = if is_known { Outcome::Skipped } else { Outcome::WrongVersion };
-                self.edits.push(EditReport::because(outcome, why));
+                self.edits.push(outcome.because(why));
                 Ok(())
             }
             (None, Op::Diff(diff), Some(actions)) => self.diff(edit, diff, actions),
@@ -149,10 +143,7 @@ impl<'a> Planner<'a> {
                 // A report names a file only if its text decided the outcome.
                 let left_out = Some(edit.file.first().map(RelPath::to_string).unwrap_or_default());
                 let reason = "a folder or a link is in the way of its file";
-                self.edits.push(EditReport {
-                    left_out,
-                    ..EditReport::because(Outcome::FileMissing, reason)
-                });
+                self.edits.push(EditReport { left_out, ..Outcome::FileMissing.because(reason) });
             }
             planned => planned?,
         }
@@ -177,21 +168,23 @@ impl<'a> Planner<'a> {
         let report = match (self.guard(edit, &[path]), &edit.op) {
             (Some(report), _) => report,
             (None, Op::AddFile { text }) => self.add(path, Body::Text(Document::new(text)))?,
-            (None, Op::Text(op)) if before.is_none() => self.absent(&edit.file, op.anchors()),
+            (None, Op::Text(op)) if before.is_none() => self.file_missing(&edit.file, op.anchors()),
             (None, Op::DeleteFile { .. }) if before.is_none() && self.is_deleted_by_hand(path) => {
                 EditReport::new(Outcome::AlreadyPresent)
             }
-            (None, _) if before.is_none() => self.absent(&edit.file, None::<String>),
+            (None, _) if before.is_none() => self.file_missing(&edit.file, None::<String>),
             (None, Op::Text(op)) => self.text(path, op, &edit.within)?,
-            (None, Op::ReplaceFile { sha256, text }) => self.swap(path, sha256, Some(text))?,
-            (None, Op::DeleteFile { sha256 }) => self.swap(path, sha256, None)?,
+            (None, Op::ReplaceFile { sha256, text }) => {
+                self.replace_or_delete(path, sha256, Some(text))?
+            }
+            (None, Op::DeleteFile { sha256 }) => self.replace_or_delete(path, sha256, None)?,
             (None, Op::Diff(_) | Op::AddFolder(_)) => unreachable!("these have several files"),
         };
         self.record(report, path, before);
         Ok(())
     }
 
-    /// The edit whose report comes next.
+    /// The edit that is being planned.
     pub fn author(&self) -> EditId {
         EditId { patch: self.finished.len(), edit: self.edits.len() }
     }
@@ -205,24 +198,24 @@ impl<'a> Planner<'a> {
     pub fn draft(&mut self, path: &RelPath) -> Result<&mut Draft> {
         if !self.files.contains_key(path) {
             let original = self.tree.read(path)?;
-            self.weigh(original.as_ref().map_or(0, |content| content.bytes.len()))?;
+            self.count_bytes(original.as_ref().map_or(0, |content| content.bytes.len()))?;
             self.files.insert(path.clone(), Draft::new(original));
         }
         Ok(self.files.get_mut(path).expect("it was just put there"))
     }
 
-    fn weigh(&mut self, bytes: usize) -> Result<()> {
-        self.weight += bytes;
-        Self::check_weight(self.weight)
+    fn count_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        Self::check_total(self.bytes)
     }
 
-    pub(super) fn check_weight(bytes: usize) -> Result<()> {
+    pub(super) fn check_total(bytes: usize) -> Result<()> {
         limits::check(bytes, limits::ALL_FILES, Case::Refused, "the sum of the files to edit")
     }
 
     pub fn first_existing<'p>(&mut self, paths: &'p [RelPath]) -> Result<Option<&'p RelPath>> {
         for path in paths {
-            if self.draft(path)?.sha256().is_some() {
+            if self.draft(path)?.exists() {
                 return Ok(Some(path));
             }
         }
@@ -232,26 +225,20 @@ impl<'a> Planner<'a> {
     /// The outcome that `already-contains` or `must-contain` decides, if either does.
     pub fn guard(&self, edit: &Edit, paths: &[&RelPath]) -> Option<EditReport> {
         let files: Vec<_> = paths.iter().filter_map(|&path| self.files[path].document()).collect();
-        if edit
-            .already_contains
-            .iter()
-            .any(|guard| files.iter().any(|file| file.holds(guard, &edit.within)))
-        {
+        let is_there =
+            |guard: &String| files.iter().any(|file| file.has_guard(guard, &edit.within));
+        if edit.already_contains.iter().any(is_there) {
             return Some(EditReport::new(Outcome::AlreadyPresent));
         }
-        let (first, lacking) = (
-            files.first()?,
-            edit.must_contain
-                .iter()
-                .find(|guard| !files.iter().any(|file| file.text().contains(*guard)))?,
-        );
+        let is_missing = |guard: &&String| !files.iter().any(|file| file.text().contains(*guard));
+        let (first, lacking) = (files.first()?, edit.must_contain.iter().find(is_missing)?);
         let reason = format!("the `must-contain` text is not in {}", paths[0]);
         let closest = self.explainer.closest(first, &[], &[lacking.into()]);
-        Some(EditReport { closest, ..EditReport::because(Outcome::AnchorMissing, reason) })
+        Some(EditReport { closest, ..Outcome::AnchorMissing.because(reason) })
     }
 
-    /// Plans an edit of several files. One that is not required is taken whole or not at all.
-    pub fn whole_or_not<'p>(
+    /// Plans an edit of several files. If it is not required, it is applied whole or not at all.
+    pub fn all_or_nothing<'p>(
         &mut self,
         edit: &Edit,
         paths: impl IntoIterator<Item = &'p RelPath>,
@@ -276,21 +263,28 @@ impl<'a> Planner<'a> {
         let Some(document) = self.files[path].document() else { return Ok(not_text(path)) };
         let fit_in = |document: &Document| op.fit(document, within, &self.inserted);
         let fit = fit_in(document);
-        if let Some(conflict) =
-            self.collision(path, fit.as_ref().ok(), |original| fit_in(original).ok())
-        {
-            return Ok(conflict);
-        }
-        let splices = match fit {
-            Ok(fit) => Vec::from_iter(fit.splices.into_iter().map(|one| (one, self.author()))),
-            Err(miss) => return Ok(self.explainer.missed_edit(path, document, op, within, miss)),
+        let conflict =
+            self.line_conflict(path, fit.as_ref().ok(), |original| fit_in(original).ok());
+        let splices = match (conflict, fit) {
+            (Some(conflict), _) => return Ok(conflict),
+            (None, Ok(fit)) => Vec::from_iter(fit.splices.into_iter().map(|s| (s, self.author()))),
+            (None, Err(miss)) => {
+                let is_unproved = matches!(miss, Miss::Unproved(_));
+                let mut report = self.explainer.missed(path, document, &op.anchors(), within, miss);
+                if let (true, Some(reason)) = (is_unproved, &mut report.reason) {
+                    *reason += "; if it was, say so with `already-contains`";
+                }
+                return Ok(report);
+            }
         };
         self.splice(path, &splices)?;
         Ok(EditReport::fits(splices.is_empty()))
     }
 
     pub fn splice(&mut self, path: &RelPath, splices: &[(Splice, EditId)]) -> Result<()> {
-        self.weigh(splices.iter().map(|(splice, _)| splice.growth().max(0).unsigned_abs()).sum())?;
+        self.count_bytes(
+            splices.iter().map(|(splice, _)| splice.growth().max(0).unsigned_abs()).sum(),
+        )?;
         self.draft(path)?.splice(splices);
         self.check_size(path)
     }
@@ -298,7 +292,7 @@ impl<'a> Planner<'a> {
     pub fn replace(&mut self, path: &RelPath, body: Body) -> Result<()> {
         let author = self.author();
         self.draft(path)?.replace(body, author);
-        self.weigh(self.files[path].text().map_or(0, str::len))?;
+        self.count_bytes(self.files[path].text().map_or(0, str::len))?;
         self.check_size(path)
     }
 
@@ -308,7 +302,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The report for an edit none of whose `paths` exist.
-    pub fn absent(
+    pub fn file_missing(
         &mut self,
         paths: &[RelPath],
         anchors: impl IntoIterator<Item = impl Into<String>>,
@@ -319,6 +313,6 @@ impl<'a> Planner<'a> {
         let anchors = anchors.into_iter().map(Into::into).collect();
         self.missing.push(moved::Missing { author: self.author(), paths: paths.to_vec(), anchors });
         let paths: Vec<_> = paths.iter().map(RelPath::as_str).collect();
-        EditReport::because(Outcome::FileMissing, format!("there is no {}", paths.join(" or ")))
+        Outcome::FileMissing.because(format!("there is no {}", paths.join(" or ")))
     }
 }

@@ -1,7 +1,7 @@
-//! Recognises a series of diffs that the tree has already.
+//! Recognises a series of diffs that is already applied to the tree.
 //!
-//! A later mail may have rewritten, moved or deleted what an earlier one wrote, so the earlier one's
-//! result is not there to find. It is found by undoing the mails, last first.
+//! A later diff may have rewritten, moved or deleted what an earlier one wrote, so the earlier
+//! one's result cannot be found directly. It is found by undoing the diffs, last first.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -15,14 +15,14 @@ use crate::tree::Tree;
 /// The text of some files; `None` where there is none.
 type Texts<'a> = HashMap<&'a RelPath, Option<String>>;
 
-/// Makes each section that the tree has [`Action::Merged`], for files that change more than once.
+/// For files that change more than once, sets [`Action::Merged`] on the sections already applied.
 pub fn mark_merged<'a: 'b, 'b>(
     tree: &dyn Tree,
     diffs: impl Iterator<Item = &'b mut [(&'a Section, Action)]>,
 ) -> Result<()> {
-    // A file's history goes on under its new name.
-    let (mut first_names, mut histories) =
-        (HashMap::<RelPath, RelPath>::new(), BTreeMap::<_, Vec<_>>::new());
+    // A file's history continues across a rename, so it is filed under the file's first name.
+    let mut first_names = HashMap::<RelPath, RelPath>::new();
+    let mut histories = BTreeMap::<_, Vec<_>>::new();
     for (diff, actions) in diffs.enumerate() {
         for (section, action) in actions {
             let paths = action.paths();
@@ -39,12 +39,10 @@ pub fn mark_merged<'a: 'b, 'b>(
         for path in steps.iter().flat_map(|(_, action)| action.paths()).collect::<HashSet<_>>() {
             let file = tree.read_if_file(path)?;
             executable.extend(file.as_ref().filter(|file| file.is_executable()).map(|_| path));
-            texts.insert(
-                path,
-                file.map(|file| unix_lines(String::from_utf8_lossy(&file.bytes).into())),
-            );
+            let text = file.map(|file| unix_lines(String::from_utf8_lossy(&file.bytes).into()));
+            texts.insert(path, text);
         }
-        // Patches that undo each other are still made, since another may come between them.
+        // Patches that cancel out are still applied, since another may come between them.
         let is_merged = |&count: &usize| {
             let is_one_diff = history[0].0 == history[count - 1].0;
             undone(&steps[..count], texts.clone(), &executable)
@@ -58,7 +56,7 @@ pub fn mark_merged<'a: 'b, 'b>(
     Ok(())
 }
 
-/// The files before `steps`, if they have every one of them.
+/// The files as they were before `steps`, if every step has been applied to `texts`.
 fn undone<'a>(
     steps: &[(&Section, &'a Action)],
     mut texts: Texts<'a>,
@@ -70,7 +68,7 @@ fn undone<'a>(
         let whole =
             |side: fn(&Hunk) -> String| Some(unix_lines(section.hunks.iter().map(side).collect()));
         let now = texts.insert(path, None)?;
-        // Only the last word on a file's mode can be checked, and only if the file is still there.
+        // Only the last change of a file's mode can be checked, and only if the file still exists.
         if let Some(wanted) = section.executable.filter(|_| has_last_mode.insert(path)) {
             (wanted == executable.contains(path)).then_some(())?;
         }
@@ -92,13 +90,13 @@ fn undone<'a>(
     Some(texts)
 }
 
-/// `text` without the hunks of `section`, if it has every one.
+/// `text` with the hunks of `section` undone, if all of them are applied.
 fn without(section: &Section, text: String) -> Option<String> {
     // Most series are not merged, which one search shows.
     section.hunks.iter().take(1).all(|hunk| text.contains(&hunk.new_text())).then_some(())?;
     let (document, mut splices) = (Document::exact(text), Vec::new());
-    for (hunk, placement) in section.hunks.iter().zip(place(section, &section.hunks, &document, 0))
-    {
+    let placements = place(section, &section.hunks, &document, 0);
+    for (hunk, placement) in section.hunks.iter().zip(placements) {
         let fit = placement.ok().filter(|placed| placed.fit.splices.is_empty())?.fit;
         (fit.anchor.len() == hunk.new_text().len()).then_some(())?;
         splices.extend(hunk.undoing(fit.anchor.start));

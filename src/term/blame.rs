@@ -1,4 +1,4 @@
-//! Lines under the names of those who wrote them.
+//! The output of `blame`: lines, grouped under the patch that wrote them.
 
 use super::console::{BOLD, CYAN, paint, printable, printable_lines};
 use crate::engine::{Blame, BlamedLine};
@@ -7,35 +7,23 @@ pub fn lines(Blame { package, file, lines }: &Blame) -> String {
     if lines.is_empty() {
         return format!("No patch wrote a line of {package}/{file}.\n");
     }
-    let runs = lines
-        .chunk_by(|above, below| above.line + 1 == below.line && author(above) == author(below));
-    let run = |run: &[BlamedLine]| {
-        let quote = |one: &BlamedLine| {
-            format!(
-                "{} {}\n",
-                paint(CYAN, format_args!("{:>5} |", one.line)),
-                printable_lines(&one.text)
-            )
-        };
+    let mut out = String::new();
+    for run in lines.chunk_by(|a, b| a.line + 1 == b.line && author(a) == author(b)) {
         let author = paint(BOLD, printable(&author(&run[0])));
-        format!(
-            "{package}/{file}:{}: {author}\n{}",
-            run[0].line,
-            String::from_iter(run.iter().map(quote))
-        )
-    };
-    runs.map(run).collect()
+        out += &format!("{package}/{file}:{}: {author}\n", run[0].line);
+        for BlamedLine { line, text, .. } in run {
+            let number = paint(CYAN, format_args!("{line:>5} |"));
+            out += &format!("{number} {}\n", printable_lines(text));
+        }
+    }
+    out
 }
 
 fn author(line: &BlamedLine) -> String {
     match (&line.patch, line.original_line) {
         (Some(patch), _) => {
-            let parts = [
-                Some(patch.clone()),
-                line.edit.as_ref().map(ToString::to_string),
-                line.upstream.clone(),
-            ];
-            Vec::from_iter(parts.into_iter().flatten()).join(", ")
+            let details = line.edit.iter().map(ToString::to_string).chain(line.upstream.clone());
+            details.fold(patch.clone(), |text, detail| format!("{text}, {detail}"))
         }
         (None, Some(number)) => format!("no patch; it is line {number} of the original"),
         (None, None) => "edited by hand".into(),

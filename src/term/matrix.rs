@@ -1,17 +1,17 @@
-//! Patches by releases, for a terminal and as Markdown.
+//! The table of patches by releases, for a terminal and as Markdown.
 
 use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::console::{BOLD, printable_lines};
-use super::report::{foreseen, style_of};
+use super::report::{planned_label, style_of};
 use super::table::{Table, counted};
 use crate::base::Finding;
 use crate::engine::{PackageReport, Report};
 use crate::plan::{Outcome, PatchReport};
 
-/// A patch that upstream has taken in.
+/// A patch that upstream has merged.
 #[derive(Serialize)]
 pub struct Merged<'a> {
     patch: &'a str,
@@ -19,7 +19,7 @@ pub struct Merged<'a> {
     releases: Vec<String>,
 }
 
-/// A row for each patch, and a column for each run of releases on which every patch fares the same.
+/// A row for each patch, and a column for each run of releases with the same outcomes.
 pub struct Matrix<'a> {
     report: &'a Report,
     /// The first report of each patch.
@@ -39,18 +39,11 @@ impl<'a> Matrix<'a> {
     }
 
     /// The runs of releases in which `key` stays the same.
-    fn runs<K: PartialEq>(&self, key: impl Fn(&'a PackageReport) -> K) -> Vec<&'a [PackageReport]> {
-        let (mut runs, mut rest) = (Vec::new(), &self.report.packages[..]);
-        while let Some(first) = rest.first() {
-            let own = key(first);
-            let is_alike = |other: &&'a PackageReport| {
-                !self.verbose && other.package == first.package && key(other) == own
-            };
-            let run;
-            (run, rest) = rest.split_at(1 + rest[1..].iter().take_while(is_alike).count());
-            runs.push(run);
-        }
-        runs
+    fn runs<K: PartialEq>(&self, key: impl Fn(&PackageReport) -> K) -> Vec<&'a [PackageReport]> {
+        let is_alike = |a: &PackageReport, b: &PackageReport| {
+            !self.verbose && a.package == b.package && key(a) == key(b)
+        };
+        self.report.packages.chunk_by(is_alike).collect()
     }
 
     fn table(&self, corner: &str) -> Table {
@@ -80,71 +73,58 @@ impl<'a> Matrix<'a> {
         merged.filter(|merged| !merged.releases.is_empty()).collect()
     }
 
-    /// A line for each patch that upstream has.
+    /// A line for each patch that upstream has merged.
     pub fn droppable(&self) -> Vec<String> {
-        let line = |patch: &&PatchReport| {
-            let runs = self.runs(|release| is_merged(&patch.name, release)).into_iter();
-            let runs =
-                Vec::from_iter(runs.filter(|run| is_merged(&patch.name, &run[0])).map(title));
+        let line = |patch @ PatchReport { name, .. }: &PatchReport| {
+            let runs = self.runs(|release| is_merged(name, release)).into_iter();
+            let runs = Vec::from_iter(runs.filter(|run| is_merged(name, &run[0])).map(title));
+            let (releases, link) = (runs.join(", "), link(patch));
             (!runs.is_empty()).then(|| {
-                format!(
-                    "{} is merged upstream, and can be dropped for {}{}",
-                    patch.name,
-                    runs.join(", "),
-                    link(patch)
-                )
+                format!("{name} is merged upstream, and can be dropped for {releases}{link}")
             })
         };
-        self.patches.iter().filter_map(line).collect()
+        self.patches.iter().copied().filter_map(line).collect()
     }
 
-    /// What needs attention, for each run of releases of which the same is to be said.
+    /// What needs attention. Consecutive releases with the same outcome share their remarks.
     fn remarks(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for first in &self.patches {
             let (name, link) = (&first.name, link(first));
-            // Line numbers move from release to release, so the newest speaks for its run.
-            let key = |release| {
-                report_of(name, release).map(|patch| {
-                    (cell(patch), patch.edits.iter().position(|edit| edit.outcome.is_failure()))
-                })
+            let key = |release: &PackageReport| {
+                let patch = report_of(name, release)?;
+                Some((cell(patch), patch.edits.iter().position(|edit| edit.outcome.is_failure())))
             };
             for run in self.runs(key) {
-                let Some(patch) = run.last().and_then(|release| report_of(name, release)) else {
-                    continue;
-                };
-                let mut said = patch.failures();
-                said.extend(patch.warnings().map(Finding::within_patch));
-                said.extend(patch.reason.clone().filter(|_| patch.outcome == Outcome::Skipped));
-                if said.len() > MOST_SAID && !self.verbose {
-                    let more = said.split_off(MOST_SAID).len();
-                    said.push(format!("and {more} more, which --verbose shows"));
+                // Line numbers differ between releases, so those of the newest are shown.
+                let Some(patch) = report_of(name, &run[run.len() - 1]) else { continue };
+                let mut remarks = patch.failures();
+                remarks.extend(patch.warnings().map(Finding::within_patch));
+                if patch.outcome == Outcome::Skipped {
+                    remarks.extend(patch.reason.clone());
                 }
-                lines.extend(
-                    said.iter().map(|line| format!("{}: {name}: {line}{link}", title(run))),
-                );
+                if remarks.len() > MAX_REMARKS && !self.verbose {
+                    let more = remarks.split_off(MAX_REMARKS).len();
+                    remarks.push(format!("and {more} more, which --verbose shows"));
+                }
+                let title = title(run);
+                lines.extend(remarks.iter().map(|line| format!("{title}: {name}: {line}{link}")));
             }
         }
         lines.extend(self.droppable());
-        let said = |findings: &[Finding]| Vec::from_iter(findings.iter().map(Finding::to_string));
-        for run in self.runs(|release| said(&release.findings)) {
-            lines.extend(
-                said(&run[0].findings).iter().map(|line| format!("{}: {line}", title(run))),
-            );
+        let texts = |findings: &[Finding]| Vec::from_iter(findings.iter().map(Finding::to_string));
+        for run in self.runs(|release| texts(&release.findings)) {
+            lines.extend(run[0].findings.iter().map(|line| format!("{}: {line}", title(run))));
         }
-        [lines, said(&self.report.findings)].concat()
+        [lines, texts(&self.report.findings)].concat()
     }
 
-    /// The table comes last, where the eye rests.
+    /// The table comes last, so that it stays on the screen.
     pub fn terminal(&self) -> String {
         let (table, remarks) = (self.table(""), self.remarks());
-        let lines = table.lines(|cell| self.words.get(cell).copied().map_or(BOLD, style_of));
-        remarks
-            .iter()
-            .map(|line| printable_lines(line))
-            .chain(lines)
-            .map(|line| line + "\n")
-            .collect()
+        let remarks = remarks.iter().map(|line| printable_lines(line));
+        let rows = table.lines(|cell| self.words.get(cell).copied().map_or(BOLD, style_of));
+        remarks.chain(rows).map(|line| line + "\n").collect()
     }
 
     pub fn markdown(&self) -> String {
@@ -164,15 +144,15 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// Remarks on one patch in one run of releases.
-const MOST_SAID: usize = 3;
+/// The most remarks on one patch in one run of releases.
+const MAX_REMARKS: usize = 3;
 
 fn cell(patch: &PatchReport) -> String {
     match patch.warnings().count() as u64 {
         count @ 1.. if !patch.outcome.is_failure() => {
-            format!("{}, {}", foreseen(patch.outcome), counted(count, "warning"))
+            format!("{}, {}", planned_label(patch.outcome), counted(count, "warning"))
         }
-        _ => foreseen(patch.outcome),
+        _ => planned_label(patch.outcome),
     }
 }
 
@@ -202,9 +182,7 @@ fn title(run: &[PackageReport]) -> String {
 /// Names and reasons hold users' text, which must not turn into markup.
 fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '#' | '$' => {
-            format!("\\{c}")
-        }
+        c if "\\`*_[]<>|&~#$".contains(c) => format!("\\{c}"),
         c if c.is_control() => " ".into(),
         c => c.into(),
     };

@@ -1,4 +1,4 @@
-//! How a command that has a [`Report`] ends.
+//! Prints a command's [`Report`], and gives its exit code.
 
 use std::borrow::Cow;
 use std::process::ExitCode;
@@ -11,18 +11,17 @@ use crate::base::{Finding, Output, Result};
 use crate::engine::Report;
 
 pub fn show(output: Output, report: &Report, view: View) -> Result<ExitCode> {
+    #[serde_with::skip_serializing_none]
     #[derive(Serialize)]
     struct WithDiff<'a> {
         #[serde(flatten)]
         report: &'a Report,
-        #[serde(skip_serializing_if = "Option::is_none")]
         diff: Option<Cow<'a, str>>,
     }
     let diff = (view == View::Diff).then(|| String::from_utf8_lossy(&report.diff));
-    match output.show(&report.findings(), WithDiff { report, diff }, || {
-        print_report(report, view, output.verbose)
-    }) {
-        // An exit code of 3 would say that the tree is as it was.
+    let text = || print_report(report, view, output.verbose);
+    match output.show(&report.findings(), WithDiff { report, diff }, text) {
+        // Failing to print must not give exit code 3, which promises that nothing was changed.
         Err(error) if view == View::Change && report.is_ok() => {
             console::finding(&Finding::warning("io", format!("the work is done, but {error}")));
             Ok(ExitCode::SUCCESS)
@@ -31,8 +30,8 @@ pub fn show(output: Output, report: &Report, view: View) -> Result<ExitCode> {
     }
 }
 
-/// Shows a report on standard error, since standard output is for the command that follows. In
-/// JSON, one that stops the command goes where any other does.
+/// Shows a report on standard error, since standard output is for the command that `run` starts.
+/// If the report fails, no command starts, and so its JSON goes to standard output as usual.
 pub fn show_before_command(output: Output, report: &Report) -> Result<ExitCode> {
     if output.json && report.is_ok() {
         eprint(Output::to_json(&report.findings(), report)?);

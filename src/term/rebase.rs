@@ -33,10 +33,8 @@ pub fn show(
     }
     for patch in rebased.patches.iter().filter(|_| verbose) {
         for edit in patch.edits.iter().filter(|edit| matches!(edit.outcome, EditOutcome::Skipped)) {
-            console::finding(&Finding::note(
-                "skipped",
-                format!("{}, {} is skipped in {}", patch.name, edit.name, job.to),
-            ));
+            let message = format!("{}, {} is skipped in {}", patch.name, edit.name, job.to);
+            console::finding(&Finding::note("skipped", message));
         }
     }
     rebased.findings.iter().for_each(console::finding);
@@ -52,20 +50,17 @@ pub fn show(
 fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> String {
     let fit = format!("the patches fit {}", job.to);
     let has_series = rebased.unsaved.keys().any(|file| is_series(file));
-    let stale =
-        rebased.dropped().into_iter().filter(|path| job.write && !has_series && path.exists());
-    let stale = String::from_iter(
-        stale.map(|path| format!("Delete {}, which upstream has.\n", path.display())),
-    );
+    let mut stale = String::new();
+    if job.write && !has_series {
+        let files = rebased.dropped().into_iter().filter(|path| path.exists());
+        stale.extend(files.map(|path| format!("Delete {}, which upstream has.\n", path.display())));
+    }
     match (&job.folder, workdir) {
         (_, Some(Workdir(folder))) if !rebased.waiting.is_empty() => {
-            let files = String::from_iter(
-                rebased.waiting.iter().map(|file| format!("  {}\n", file.display())),
-            );
-            format!(
-                "Resolve these in an editor, and then run `vllm-patch rebase --continue --workdir {}`:\n{files}",
-                folder.display()
-            )
+            let command = format!("vllm-patch rebase --continue --workdir {}", folder.display());
+            let files: String =
+                rebased.waiting.iter().map(|file| format!("  {}\n", file.display())).collect();
+            format!("Resolve these in an editor, and then run `{command}`:\n{files}")
         }
         _ if !rebased.is_ok() => {
             let conflicts = Finding::lines(&rebased.all_findings(), Severity::Error).len();
@@ -83,11 +78,9 @@ fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> 
     }
 }
 
-/// It is shown as `git merge` would.
-fn show_conflict(
-    Conflict { base, ours, theirs, line, .. }: &Conflict,
-    RebaseJob { from, to, .. }: &RebaseJob,
-) {
+/// Prints a conflict between diff3 markers, as `git merge` would.
+fn show_conflict(conflict: &Conflict, RebaseJob { from, to, .. }: &RebaseJob) {
+    let Conflict { base, ours, theirs, line, .. } = conflict;
     let at = line.map_or("has nothing like it".into(), |line| format!("at line {line}"));
     let [base, ours, theirs] = [base, ours, theirs].map(|text| printable_lines(text.trim_end()));
     if !base.is_empty() {

@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anstyle::Style;
-use similar::DiffTag;
 
 use super::console::{
     self, BOLD, GREEN, RED, YELLOW, clipped, eprint, paint, printable, printable_lines, quote,
 };
 use super::table::counted;
-use crate::edit::compare;
+use crate::edit::compare_ranges;
 use crate::engine::Report;
 use crate::plan::{Closest, EditReport, Outcome, PatchReport};
 use crate::store::FileState;
 
-/// Lines of an anchor to show.
-const MOST_LINES: usize = 60;
+/// The most lines of an anchor that are shown.
+const MAX_LINES: usize = 60;
 
 /// The command that a report is shown for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,8 +36,8 @@ pub fn style_of(outcome: Outcome) -> Style {
     }
 }
 
-/// An edit is never called applied unless it is on disk.
-pub fn foreseen(outcome: Outcome) -> String {
+/// The label of an outcome that is only planned. An edit is not called applied until it is on disk.
+pub fn planned_label(outcome: Outcome) -> String {
     if outcome == Outcome::Applied { "fits".into() } else { outcome.to_string() }
 }
 
@@ -47,7 +46,8 @@ pub fn overview(report: &Report, view: View, verbose: bool) -> String {
     let mut out = String::new();
     let is_real =
         matches!(view, View::Status | View::Verify) || (view == View::Change && report.is_ok());
-    let label = |outcome: Outcome| if is_real { outcome.to_string() } else { foreseen(outcome) };
+    let label =
+        |outcome: Outcome| if is_real { outcome.to_string() } else { planned_label(outcome) };
     let row = |outcome| paint(style_of(outcome), format_args!("{:<17}", label(outcome)));
     for package in &report.packages {
         let beneath = String::from_iter(package.install.iter().map(|at| format!(", over {at}")));
@@ -69,30 +69,19 @@ pub fn overview(report: &Report, view: View, verbose: bool) -> String {
                 _ if verbose => true,
                 View::Status | View::Verify => false,
                 _ if edit.outcome == Outcome::AlreadyPresent => patch.outcome != edit.outcome,
-                _ => is_remarkable(edit),
+                _ => needs_a_line(edit),
             };
             for edit in patch.edits.iter().filter(is_shown) {
-                _ = writeln!(
-                    out,
-                    "    {} {}",
-                    row(edit.outcome),
-                    printable_lines(&edit_line(edit))
-                );
+                let line = printable_lines(&edit_line(edit));
+                _ = writeln!(out, "    {} {line}", row(edit.outcome));
             }
         }
         if package.patches.len() > 1 {
-            _ = writeln!(
-                out,
-                "  In all: {}.",
-                tally(package.patches.iter().map(|patch| patch.outcome), label).join(", ")
-            );
+            let counts = tally(package.patches.iter().map(|patch| patch.outcome), label);
+            _ = writeln!(out, "  In all: {}.", counts.join(", "));
         }
-        for (file, state) in package
-            .files
-            .iter()
-            .filter_map(|file| Some((file, file.state?)))
-            .filter(|_| view == View::Status)
-        {
+        for file in package.files.iter().filter(|_| view == View::Status) {
+            let Some(state) = file.state else { continue };
             let label = match state {
                 FileState::Patched if file.before.is_none() => "added".into(),
                 FileState::Patched if file.after.is_none() => "deleted".into(),
@@ -119,9 +108,9 @@ fn tally(
     counts.into_iter().rev().map(words).collect()
 }
 
-/// Whether an edit that did not fail did something else than was written. An edit for other
-/// releases is not remarkable.
-fn is_remarkable(edit: &EditReport) -> bool {
+/// Whether an edit needs a line even though it did not fail: it was skipped or needed fuzz. One
+/// that is skipped because it is for other releases does not.
+fn needs_a_line(edit: &EditReport) -> bool {
     let passed_over =
         edit.outcome == Outcome::Skipped && (edit.file.is_some() || edit.left_out.is_some());
     passed_over || edit.fuzz > 0
@@ -132,12 +121,9 @@ fn edit_line(edit: &EditReport) -> String {
     line.extend(edit.file.iter().map(|file| format!(", {file}")));
     line.extend((edit.offset != 0).then(|| format!(", offset {:+}", edit.offset)));
     line.extend((edit.fuzz != 0).then(|| format!(", with fuzz {}", edit.fuzz)));
-    line.extend(
-        edit.reason
-            .iter()
-            .filter(|_| !edit.outcome.is_failure())
-            .map(|reason| format!(": {reason}")),
-    );
+    if !edit.outcome.is_failure() {
+        line.extend(edit.reason.iter().map(|reason| format!(": {reason}")));
+    }
     line
 }
 
@@ -176,7 +162,7 @@ pub fn conclusion(report: &Report, view: View) -> String {
     }
 }
 
-/// Where an edit that does not fit may have been meant to go.
+/// Prints the places where an edit that does not fit may have been meant to go.
 fn show_places(edit: &EditReport) {
     let file = edit.file.as_ref().map_or("", |file| file.as_str());
     edit.closest.iter().for_each(|closest| show_closest(file, closest));
@@ -189,7 +175,7 @@ fn show_places(edit: &EditReport) {
     eprint(String::from_iter(places.chain(candidates)) + "\n");
 }
 
-/// The anchor and the closest text, as a diff from the one to the other.
+/// Prints a diff from the anchor to the closest text.
 fn show_closest(file: &str, closest: &Closest) {
     let visible = |text: &str| text.split_whitespace().collect::<String>();
     let how = if closest.is_outside_scope {
@@ -203,18 +189,17 @@ fn show_closest(file: &str, closest: &Closest) {
     };
     eprint(format_args!("  the closest is {file}:{} ({how}):\n", closest.line));
     let [anchor, text] = [&closest.anchor, &closest.text]
-        .map(|text| text.lines().take(MOST_LINES).collect::<Vec<_>>());
-    for op in compare(&anchor, &text) {
-        let is_equal = op.tag() == DiffTag::Equal;
-        for line in anchor[op.old_range()].iter().filter(|_| !is_equal) {
-            quote("", &paint(RED, format_args!("-{}", clipped(line))));
+        .map(|text| text.lines().take(MAX_LINES).collect::<Vec<_>>());
+    for (is_equal, old, new) in compare_ranges(&anchor, &text) {
+        if !is_equal {
+            for line in &anchor[old] {
+                quote("", &paint(RED, format_args!("-{}", clipped(line))));
+            }
         }
-        for index in op.new_range() {
-            let (style, sign) = if is_equal { (Style::new(), ' ') } else { (GREEN, '+') };
-            quote(
-                closest.line + index,
-                &paint(style, format_args!("{sign}{}", clipped(text[index]))),
-            );
+        let (style, sign) = if is_equal { (Style::new(), ' ') } else { (GREEN, '+') };
+        for index in new {
+            let line = paint(style, format_args!("{sign}{}", clipped(text[index])));
+            quote(closest.line + index, &line);
         }
     }
 }

@@ -22,11 +22,6 @@ impl<'a> LayeredTree<'a> {
     pub fn new(below: &'a dyn Tree) -> Self {
         Self { below, files: Files::new(), read: RefCell::default() }
     }
-
-    /// Lays the second of each pair over it.
-    pub fn take(&mut self, step: &BTreeMap<RelPath, [Option<Rc<Content>>; 2]>) {
-        self.files.extend(step.iter().map(|(path, [_, after])| (path.clone(), after.clone())));
-    }
 }
 
 impl Tree for LayeredTree<'_> {

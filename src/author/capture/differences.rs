@@ -1,28 +1,20 @@
-//! Which files of an install were edited, and what they would be with no patch applied.
+//! Finds the edited files of an install, as they would be with no patch applied.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Captured, Comparison};
 use crate::base::{Error, Finding, RelPath, Result};
+use crate::diff::{ChangeSet, File, FileChange};
 use crate::edit::{AnchoredChange, Merge, Similarity, Splice};
 use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Content, Record, Tree, hash_of};
 
-/// `None` where there is no file.
-type File = Option<Rc<Content>>;
-
-/// A file that differs from its original.
-pub struct Difference {
-    pub path: RelPath,
-    pub original: File,
-    pub edited: File,
-}
-
 impl Comparison<'_> {
-    /// What cannot be captured, or is left out, is told in `captured`.
-    pub(super) fn differences(&self, captured: &mut Captured) -> Result<Vec<Difference>> {
+    /// The files that differ from their originals. Any that cannot be captured, or that is left
+    /// out, gets a finding in `captured`.
+    pub(super) fn differences(&self, captured: &mut Captured) -> Result<ChangeSet> {
         let (package, name) = (self.package, self.package.package());
         let record = package.installers_record()?;
         let listed: HashMap<_, _> = record.iter().flat_map(|all| all.files_of(name)).collect();
@@ -34,24 +26,20 @@ impl Comparison<'_> {
         let applied = package.taken_patches()?;
         let patched = Plan::new(package, &Vec::from_iter(&applied))?;
 
-        let mut differences = Vec::new();
+        let mut differences = ChangeSet::new();
         for path in paths.into_iter().filter(|path| !self.capture.exclude.has_file_of(name, path)) {
             let is_as_installed = record.is_some() && !suspects.contains(&path);
-            let both = self
-                .originals
-                .read(&path)
-                .and_then(|original| Ok((original, unpatched(package, &patched, &path)?)));
-            let (original, edited) = match both {
+            let read = || Ok((self.originals.read(&path)?, unpatched(package, &patched, &path)?));
+            let (original, edited) = match read() {
                 Ok((original, Some(edited))) => (original, edited),
                 Ok((_, None)) => {
-                    captured.fail(cannot(&format_args!(
-                        "{name}/{path} was edited in lines that an applied patch wrote"
-                    )));
+                    let why = "was edited in lines that an applied patch wrote";
+                    captured.refuse(format_args!("{name}/{path} {why}"));
                     continue;
                 }
-                Err(error) if error.is_about_one_file() => {
+                Err(error) if Error::is_about_one_file(&error) => {
                     if !is_as_installed {
-                        captured.fail(cannot(&error));
+                        captured.refuse(error);
                     }
                     continue;
                 }
@@ -61,22 +49,20 @@ impl Comparison<'_> {
             if hash_of(&original) == hash_of(&edited) || (is_binary && is_as_installed) {
                 continue;
             }
-            let vouched = listed.get(&path).map(|hash| hash.trim_end_matches('='));
+            let recorded = listed.get(&path).map(|hash| hash.trim_end_matches('='));
             if original.is_none() && path.is_backup() {
-                captured.findings.push(Finding::note(
-                    "left-out",
-                    format!("{name}/{path} looks like a backup, and is left out"),
-                ));
+                let message = format!("{name}/{path} looks like a backup, and is left out");
+                captured.findings.push(Finding::note("left-out", message));
             } else if is_binary {
-                captured.fail(cannot(&format_args!("{name}/{path} is not UTF-8 text")));
+                captured.refuse(format_args!("{name}/{path} is not UTF-8 text"));
             } else if self.capture.against.is_none()
-                && vouched != hash_of(&original).map(|hash| hash.for_record()).as_deref()
+                && recorded != hash_of(&original).map(|hash| hash.for_record()).as_deref()
             {
                 captured.fail(format!(
                     "by RECORD, {name}/{path} was not installed from the published wheel; name the wheel or folder that it came from with --against"
                 ));
             } else {
-                differences.push(Difference { path, original, edited });
+                differences.insert(path, FileChange { before: original, after: edited });
             }
         }
         Ok(differences)
@@ -89,19 +75,12 @@ impl Comparison<'_> {
             return Err(error.advise("name the originals with --against"));
         }
         let changed = record.map(|_| self.package.audit()).transpose()?.unwrap_or_default();
-        Ok(changed
-            .into_iter()
-            .map(|(path, _)| path)
-            .chain(self.package.states.keys().cloned())
-            .collect())
+        let changed = changed.into_iter().map(|(path, _)| path);
+        Ok(changed.chain(self.package.states.keys().cloned()).collect())
     }
 }
 
-fn cannot(why: &dyn std::fmt::Display) -> String {
-    format!("{why}, so it cannot be captured; leave it out with --exclude")
-}
-
-/// The file on disk, less the work of the applied patches. `None` if the two cannot be told apart.
+/// The file on disk with the applied patches undone. `None` if a hand edit overlaps their lines.
 fn unpatched(package: &Package, patched: &Plan, path: &RelPath) -> Result<Option<File>> {
     let Some(ours) = patched.files.get(path).filter(|_| package.is_ours(path)) else {
         return package.install.read(path).map(Some);

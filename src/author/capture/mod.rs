@@ -1,22 +1,22 @@
-//! `capture`: an edited install as a manifest.
+//! `capture`: turns the hand edits in an install into a manifest.
 
 mod differences;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use toml_edit::{ArrayOfTables, DocumentMut};
+use toml_edit::{ArrayOfTables, DocumentMut, value};
 
-use super::edits;
 use super::tables::table;
+use super::{LINE_ENDS, edits};
 use crate::base::{Case, Error, Finding, Globs, RelPath, Result, limits, write_whole};
 use crate::check::Checks;
+use crate::diff::ChangeSet;
 use crate::engine::{Environment, Release, Releases, Run, problems_and_notes};
 use crate::patch::{DEFAULT_PACKAGE, Loader};
 use crate::plan::{Draft, Plan};
 use crate::store::Package;
 use crate::tree::{Selector, Tree, hash_of};
-use differences::Difference;
 
 /// What to capture, and the manifest to write it to.
 pub struct Capture<'a> {
@@ -49,6 +49,11 @@ impl Captured {
     fn fail(&mut self, message: String) {
         self.findings.push(Finding::error("not-captured", message));
     }
+
+    /// Fails because of one file.
+    fn refuse(&mut self, why: impl std::fmt::Display) {
+        self.fail(format!("{why}, so it cannot be captured; leave it out with --exclude"));
+    }
 }
 
 impl Capture<'_> {
@@ -65,13 +70,13 @@ impl Capture<'_> {
         };
         let mut releases = Releases::new(&python, self.offline);
         releases.add(&[name], [release])?;
-        let (checks, originals) =
-            (Checks::new(&python, &self.environment.checks), releases.trees()[0]);
-        Comparison { capture: self, package: &package, originals, checks }.run()
+        let checks = Checks::new(&python, &self.environment.checks);
+        Comparison { capture: self, package: &package, originals: releases.trees()[0], checks }
+            .run()
     }
 }
 
-/// An install beside its originals.
+/// An install, and the originals to compare it with.
 struct Comparison<'a> {
     capture: &'a Capture<'a>,
     package: &'a Package,
@@ -98,72 +103,54 @@ impl Comparison<'_> {
             ));
         }
         if captured.is_ok() {
-            let edits: ArrayOfTables = differences
-                .iter()
-                .flat_map(|file| {
-                    edits::of(
-                        &file.path,
-                        &[file.original.clone(), file.edited.clone()],
-                        self.package,
-                    )
-                })
+            let edits: ArrayOfTables = (differences.iter())
+                .flat_map(|(path, change)| edits::of(path, change, self.package))
                 .collect();
             captured.edits = edits.len();
             let manifest = self.manifest(edits);
-            self.prove(&manifest, &differences, &mut captured)?;
-            captured.files = differences.into_iter().map(|file| file.path).collect();
+            self.verify(&manifest, &differences, &mut captured)?;
+            captured.files = differences.into_keys().collect();
             captured.is_ok().then(|| write_whole(self.capture.file, &manifest)).transpose()?;
         }
         Ok(captured)
     }
 
     fn manifest(&self, edits: ArrayOfTables) -> String {
-        let package = Some(self.package.package()).filter(|name| *name != DEFAULT_PACKAGE);
-        let tested = self.originals.version().map(|version| format!("=={}", version.base()));
-        let keys = [
-            ("name", Some(self.capture.name)),
-            ("package", package),
-            ("tested", tested.as_deref()),
-        ];
-        let keys = keys.into_iter().filter_map(|(key, text)| Some((key, text?)));
-        let mut manifest = DocumentMut::from(table(keys));
-        manifest.insert("edit", edits.into());
+        let mut manifest = DocumentMut::from(table([("name", self.capture.name)]));
+        if self.package.package() != DEFAULT_PACKAGE {
+            manifest["package"] = value(self.package.package());
+        }
+        if let Some(version) = self.originals.version() {
+            manifest["tested"] = value(format!("=={}", version.base()));
+        }
+        manifest["edit"] = edits.into();
         format!("schema = 1\n{manifest}")
     }
 
-    /// Reads the manifest as `apply` would, and names each file that it does not reproduce.
-    fn prove(
-        &self,
-        manifest: &str,
-        differences: &[Difference],
-        captured: &mut Captured,
-    ) -> Result<()> {
+    /// Loads the manifest as `apply` would, and reports each file that it does not reproduce.
+    fn verify(&self, manifest: &str, wanted: &ChangeSet, captured: &mut Captured) -> Result<()> {
         limits::check(manifest.len(), limits::MANIFEST, Case::Refused, "the manifest")
             .map_err(|error| error.advise("capture it in parts, with --exclude"))?;
         let patch =
             Loader::default().manifest(Path::new(self.capture.name), manifest.to_owned())?;
         let plan = Run::new([self.originals], [&patch], Some(&self.checks))?.plans.remove(0);
-        let is_wrong = |file: &&Difference| {
-            plan.fits()
-                && plan.files.get(&file.path).map(Draft::sha256) != Some(hash_of(&file.edited))
-        };
         // The manifest is not written yet, so its lines are not quoted.
         let found = plan.patches[0].findings().map(|(finding, _)| Finding { at: None, ..finding });
         captured.findings.extend(found.chain(plan.findings.clone()));
-        differences.iter().filter(is_wrong).for_each(|file| captured.fail(line_ends(&file.path)));
+        for (path, change) in wanted {
+            if plan.fits()
+                && plan.files.get(path).map(Draft::sha256) != Some(hash_of(&change.after))
+            {
+                captured.fail(format!("no manifest gives the bytes of {path}: {LINE_ENDS}"));
+            }
+        }
 
         let applied = self.package.taken_patches()?;
         let here = Plan::new(self.package, &Vec::from_iter(applied.iter().chain([&patch])))?;
-        let clash = here.patches.last().into_iter().flat_map(|own| own.failures()).next();
-        let message = clash
-            .map(|why| format!("it does not apply beside this install's other patches: {why}"));
-        captured.findings.extend(message.map(|message| Finding::note("conflict", message)));
+        if let Some(why) = here.patches.last().into_iter().flat_map(|own| own.failures()).next() {
+            let message = format!("it does not apply beside this install's other patches: {why}");
+            captured.findings.push(Finding::note("conflict", message));
+        }
         Ok(())
     }
-}
-
-fn line_ends(path: &RelPath) -> String {
-    format!(
-        "no manifest gives the bytes of {path}: a patched file keeps its own line ends, and an added one gets LF"
-    )
 }

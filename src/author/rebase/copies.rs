@@ -1,46 +1,42 @@
-//! Where the carried copies of the user's files go.
+//! Lays out the copies of the user's files that `rebase --output` writes.
 
 use std::path::{Component, Path, PathBuf};
 
+use super::Rebased;
 use crate::base::{Error, Result, limits, read_bytes};
 use crate::patch::{Selection, Unsaved};
 
-/// Adds to `copies` the files that one argument `selected`, as they are to be in `folder`. They keep
-/// their places beside each other, so that a series and a manifest still find theirs.
-pub fn copies(
+/// Adds to `copies` the files that one argument `selected`, under their paths in `folder`. They
+/// keep their relative positions, so that a series or a manifest still finds its files.
+pub fn add_copies(
     selected: &Selection,
-    unsaved: &Unsaved,
-    dropped: &[&Path],
+    rebased: &Rebased,
     folder: &Path,
     copies: &mut Unsaved,
 ) -> Result<()> {
     let series = selected.listed.iter().map(|(at, _)| at.file());
     let files =
         Vec::from_iter(selected.patches.iter().flat_map(|patch| patch.files()).chain(series));
-    let places = files.iter().map(|path| tidy(path)).collect::<Result<Vec<_>>>()?;
+    let places = files.iter().map(|path| normalized(path)).collect::<Result<Vec<_>>>()?;
     let holds_all = |top: &&Path| places.iter().all(|place| place.starts_with(top));
     let Some(top) = places.first().and_then(|first| first.ancestors().skip(1).find(holds_all))
     else {
         return Ok(());
     };
-    if let Some((at, _)) = selected
-        .listed
-        .iter()
-        .find(|(at, _)| at.text().trim_start_matches([' ', '"', '\'']).starts_with('/'))
-    {
-        let error =
-            Error::invalid("a copy of this series would still name the original of this patch");
-        return Err(error
-            .at(at.clone())
-            .advise("write its path from the series' folder, or use --write"));
+    for (at, _) in &selected.listed {
+        if at.text().trim_start_matches([' ', '"', '\'']).starts_with('/') {
+            let message = "a copy of this series would still name the original of this patch";
+            let error = Error::invalid(message).at(at.clone());
+            return Err(error.advise("write its path from the series' folder, or use --write"));
+        }
     }
+    let originals = Vec::from_iter(files.iter().flat_map(|path| path.canonicalize()));
+    let dropped = rebased.dropped();
     for (path, place) in files.iter().zip(&places).filter(|(path, _)| !dropped.contains(path)) {
         let copy = folder.join(place.strip_prefix(top).unwrap_or(place));
-        let bytes =
-            unsaved.get(*path).cloned().map_or_else(|| read_bytes(path, limits::ALL_INPUT), Ok)?;
-        if copy.canonicalize().is_ok_and(|real| {
-            files.iter().any(|own| own.canonicalize().is_ok_and(|own| own == real))
-        }) {
+        let revised = rebased.unsaved.get(*path).cloned();
+        let bytes = revised.map_or_else(|| read_bytes(path, limits::ALL_INPUT), Ok)?;
+        if copy.canonicalize().is_ok_and(|real| originals.contains(&real)) {
             return Err(Error::invalid(format!("{} is one of the originals", copy.display()))
                 .advise("give another --output, or --write"));
         } else if copies.insert(copy.clone(), bytes.clone()).is_some_and(|other| other != bytes) {
@@ -51,14 +47,14 @@ pub fn copies(
     Ok(())
 }
 
-/// The path from the root, with no `..` in it.
-fn tidy(path: &Path) -> Result<PathBuf> {
-    let mut tidy = PathBuf::new();
+/// The absolute path, with no `..` in it. Links are not followed.
+fn normalized(path: &Path) -> Result<PathBuf> {
+    let mut result = PathBuf::new();
     for part in std::path::absolute(path)?.components() {
         match part {
-            Component::ParentDir => _ = tidy.pop(),
-            part => tidy.push(part),
+            Component::ParentDir => _ = result.pop(),
+            part => result.push(part),
         }
     }
-    Ok(tidy)
+    Ok(result)
 }

@@ -1,101 +1,94 @@
-//! Carries one edit of a manifest, and lists the ways to write the result down.
+//! Carries one edit of a manifest, and lists the ways to express the result in the manifest.
 
 use super::carry::{Carried, Trees};
-use super::follow::FileChanges;
+use super::follow::{FileMerge, MergedFile};
 use super::rewrite::Fix;
 use crate::author::anchors::{AnchoredEdit, anchorings};
 use crate::base::{RelPath, Result};
-use crate::diff::{self, FileDiff};
-use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp, import_above};
-use crate::patch::{Edit, Op};
-use crate::plan::Step;
+use crate::diff::{self, ChangeSet, FileChange, FileDiff};
+use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp, import_above, only};
+use crate::patch::Edit;
 use crate::tree::{Tree, text_of};
 
-/// Anchors to offer for one change. A longer one is needed if a shorter fits the old release too.
-const MOST_ANCHORS: usize = 24;
+/// The most anchors to try for one change. A short one may be unusable because it also matches in
+/// the old release.
+const MAX_ANCHORS: usize = 24;
 
-/// A file of the new release, and its text that shows that upstream has an edit.
+/// A file of the new release, and a text in it which shows that upstream has merged an edit.
 pub type Evidence = (RelPath, String);
 
 impl Trees<'_> {
-    /// `step` is what `edit` does in the old release.
-    pub fn carry_edit(&self, edit: &Edit, step: &Step) -> Result<(Carried, Option<Evidence>)> {
-        let (Op::Text(op), Some((path, [before, _]))) = (&edit.op, step.first_key_value()) else {
-            return Ok((self.carry(step)?, None));
+    /// `in_old` is what `edit` does to the old release.
+    pub fn carry_edit(
+        &self,
+        edit: &Edit,
+        in_old: &ChangeSet,
+    ) -> Result<(Carried, Option<Evidence>)> {
+        let (Some(op), Some((path, change))) = (edit.text_op(), in_old.first_key_value()) else {
+            return Ok((self.carry(in_old)?, None));
         };
-        // An import is not carried: it finds its own place in the new file.
-        let (mut bare, base) = (op.clone(), text_of(before));
+        // A decorator's import is not carried: it finds its own place in the new file.
+        let (mut bare, base) = (op.clone(), &text_of(&change.before));
         let import =
             if let TextOp::Decorate { import, .. } = &mut bare { import.take() } else { None };
         let fit =
-            bare.fit(&base, &edit.within, &InsertedLines::default()).expect("it was just planned");
-        let lines =
-            |splice: Option<&Splice>| splice.map_or(0..0, |splice| base.holding(&splice.range));
+            bare.fit(base, &edit.within, &InsertedLines::default()).expect("it was just planned");
+        let lines = fit.splices.first().map_or(0..0, |splice| base.holding(&splice.range));
         let quotes = match op {
             _ if fit.splices.len() > 1 => 0..usize::MAX,
-            TextOp::Insert { side: Side::After, .. } => 0..lines(fit.splices.first()).end,
-            TextOp::Insert { .. } | TextOp::Decorate { .. } => {
-                lines(fit.splices.first()).start..usize::MAX
-            }
+            TextOp::Insert { side: Side::After, .. } => 0..lines.end,
+            TextOp::Insert { .. } | TextOp::Decorate { .. } => lines.start..usize::MAX,
             TextOp::Replace { .. } | TextOp::Regex { .. } => base.holding(&fit.anchor),
         };
-        let (ours, home) = (
-            Splice::render(base.text(), &fit.splices),
-            edit.file.iter().find(|path| self.new.has(path)),
-        );
-        let changes =
-            FileChanges { path, base: &base, ours: &ours, quotes, old: &self.old, new: &self.new };
-        let mut followed = changes.follow(home.unwrap_or(path))?;
-        for file in followed.files.values_mut() {
-            let first = import.as_ref().zip(file.merged.splices.last());
-            let import =
-                first.and_then(|(line, first)| import_above(&file.before, first.range.start, line));
-            // It takes the place of the one that moved code is given.
-            if let Some(import) = import {
-                file.merged.splices.retain(|splice| splice.text != import.text);
-                file.merged.splices.insert(0, import);
+        let ours = &Splice::render(base.text(), &fit.splices);
+        let home = edit.file.iter().find(|path| self.new.has(path)).unwrap_or(path);
+        let merge = FileMerge { path, base, ours, quotes, old: &self.old, new: &self.new };
+        let mut result = merge.run(home)?;
+        for MergedFile { before, merged } in result.files.values_mut() {
+            if let (Some(line), Some(last)) = (&import, merged.splices.last())
+                && let Some(import) = import_above(before, last.range.start, line)
+            {
+                // If the code has moved, the merge may have added the same import.
+                merged.splices.retain(|splice| splice.text != import.text);
+                merged.splices.insert(0, import);
             }
         }
-        let evidence = followed
-            .files
-            .iter()
-            .find_map(|(path, file)| Some((path.clone(), file.merged.made.clone()?)));
+        let mut files = result.files.iter();
+        let evidence =
+            files.find_map(|(path, file)| Some((path.clone(), file.merged.made.clone()?)));
         let mut carried = Carried::default();
-        carried.add(followed, &base, &self.new)?;
+        carried.add(result, base.text(), &self.new)?;
         Ok((carried, evidence))
     }
 }
 
-/// The ways to make `edit` take `step` in `tree`, best first, each with its file. Not every one need
-/// work.
+/// The ways to revise `edit` so that it makes the `wanted` changes to `tree`, best first, each with
+/// its file. The caller must test them, since not all will work.
 pub fn fixes(
     edit: &Edit,
-    step: &Step,
+    wanted: &ChangeSet,
     evidence: Option<Evidence>,
     tree: &dyn Tree,
 ) -> Vec<(Option<RelPath>, Fix)> {
+    if wanted.is_empty() {
+        let guard = evidence.map(|(path, text)| (Some(path), Fix::Guard(text)));
+        return guard.into_iter().chain([(None, Fix::Needless)]).collect();
+    }
     let mut fixes = Vec::new();
-    if step.is_empty() {
-        fixes.extend(evidence.map(|(path, text)| (Some(path), Fix::Guard(text))));
-        fixes.push((None, Fix::Needless));
-        return fixes;
-    } else if let (Op::Text(op), [(path, sides @ [Some(_), Some(_)])]) =
-        (&edit.op, &Vec::from_iter(step)[..])
+    if let Some(op) = edit.text_op()
+        && let Some((path, change @ FileChange { before: Some(_), after: Some(_) })) = only(wanted)
     {
-        let [before, after] = sides.each_ref().map(text_of);
-        fixes.extend(
-            text_fixes(op, &before, after.text())
-                .into_iter()
-                .map(|fix| (Some((*path).clone()), fix)),
-        );
+        let [before, after] = change.texts();
+        let own = text_fixes(op, &before, after.text());
+        fixes.extend(own.into_iter().map(|fix| (Some(path.clone()), fix)));
     }
     let diff =
-        diff::write(step.iter().map(|(path, sides)| FileDiff::of(tree.name_of(path), sides)));
+        diff::write(wanted.iter().map(|(path, change)| FileDiff::of(tree.name_of(path), change)));
     fixes.push((None, Fix::Diff(String::from_utf8_lossy(&diff).into_owned())));
     fixes
 }
 
-pub fn is_of_every_match(op: &TextOp) -> bool {
+pub fn edits_every_match(op: &TextOp) -> bool {
     matches!(
         op,
         TextOp::Replace { pick: Pick::All | Pick::Count(_), .. }
@@ -112,11 +105,11 @@ fn text_fixes(op: &TextOp, before: &Document, after: &str) -> Vec<Fix> {
     let mut fixes = vec![Fix::Same];
     if let TextOp::Decorate { .. } = op {
         fixes.extend(before.scope_of(&last.range).map(|name| Fix::Target(name.to_owned())));
-    } else if !is_of_every_match(op) {
+    } else if !edits_every_match(op) {
         let is_alike = |found: &AnchoredEdit| is_insertion(op) || !is_insertion(&found.op);
         let mut found =
-            Vec::from_iter(anchorings(before, &whole).filter(is_alike).take(MOST_ANCHORS));
-        // The new anchor is also tried on releases that nobody has checked it on.
+            Vec::from_iter(anchorings(before, &whole).filter(is_alike).take(MAX_ANCHORS));
+        // A scoped anchor is preferred, since it will also be tried on releases nobody has checked.
         found.sort_by_key(|found| {
             (found.within.is_none(), is_insertion(op) != is_insertion(&found.op))
         });

@@ -1,5 +1,5 @@
-//! Follows one file's changes to the new release: in the same file, or in those that the code has
-//! moved to.
+//! Merges one file's changes into the new release: into the same file, or into those that the code
+//! has moved to.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -8,15 +8,15 @@ use serde::Serialize;
 
 use crate::base::{RelPath, Result};
 use crate::edit::{
-    AnchoredChange, Change, Changes, Document, LineMerge, Merge, Merged, NoPlace, Similarity,
-    Splice, Statements, imports_for, nearest,
+    AnchoredChange, Document, LineMerge, Merge, Merged, NoPlace, Similarity, Splice,
+    StatementChange, StatementDiff, Statements, imports_for, nearest, only,
 };
 use crate::tree::{Tree, text_of};
 
-/// The share of a file's lines that another must have to count as that file.
+/// The share of a file's lines that another must have to count as the same file, renamed.
 const SAME_FILE: f32 = 0.5;
 
-/// Changes, in a file of the new release that they belong in.
+/// A file of the new release, and the changes that belong in it.
 pub struct MergedFile {
     pub before: Document,
     pub merged: Merged,
@@ -28,7 +28,7 @@ impl MergedFile {
     }
 }
 
-/// Why a change cannot be carried over, and the three texts that a person must merge.
+/// Why a change cannot be carried over, and the three texts that the user must merge.
 #[derive(Clone, Default, Serialize)]
 pub struct Conflict {
     pub reason: String,
@@ -46,93 +46,91 @@ impl Conflict {
     }
 }
 
-/// What became of one file's changes.
-pub struct Followed {
-    /// The file itself, under its present name.
-    pub home: RelPath,
+/// The result of merging one file's changes.
+pub struct MergeResult {
+    /// The file's path in the new release.
+    pub path: RelPath,
     pub files: BTreeMap<RelPath, MergedFile>,
-    /// The changes that have no place, as splices of the old file, and why the first has none.
-    pub left: Option<(Vec<Splice>, Conflict)>,
+    /// The changes that found no place, as splices of the old file, and the first one's conflict.
+    pub unplaced: Option<(Vec<Splice>, Conflict)>,
 }
 
-/// The changes to one file of the old release.
-pub struct FileChanges<'a> {
+/// The changes to one file of the old release, to be merged into the new release.
+pub struct FileMerge<'a> {
     pub path: &'a RelPath,
     pub base: &'a Document,
     pub ours: &'a str,
-    /// The lines that an insertion may rest on.
+    /// The lines that may be the anchor of an insertion.
     pub quotes: Range<usize>,
     pub old: &'a dyn Tree,
     pub new: &'a dyn Tree,
 }
 
-impl FileChanges<'_> {
+/// Another file that a change belongs in, and the change as placed there.
+type Moved = (RelPath, Statements, Merged);
+
+impl FileMerge<'_> {
     /// `home` is the file that the patch would open in the new release.
-    pub fn follow(&self, home: &RelPath) -> Result<Followed> {
-        let mut followed = self.to(home.clone())?;
-        if (followed.left.is_some() || !self.new.has(home))
+    pub fn run(&self, home: &RelPath) -> Result<MergeResult> {
+        let result = self.merge_into(home)?;
+        if (result.unplaced.is_some() || !self.new.has(home))
             && let Some(renamed) = self.renamed(home)?
         {
-            followed = self.to(renamed)?;
+            return self.merge_into(&renamed);
         }
-        Ok(followed)
+        Ok(result)
     }
 
     fn statements(&self, file: Document) -> Statements {
         Statements::new(file, self.path.is_python())
     }
 
-    fn to(&self, home: RelPath) -> Result<Followed> {
-        let later = self.statements(text_of(&self.new.read_if_file(&home)?));
+    fn merge_into(&self, home: &RelPath) -> Result<MergeResult> {
+        let later = self.statements(text_of(&self.new.read_if_file(home)?));
         let lines = LineMerge::new(self.base.text(), self.ours, later.file.text());
-        let whole = |splices| {
-            let file =
-                MergedFile { before: later.file.clone(), merged: Merged { splices, made: None } };
-            Ok(Followed {
-                files: BTreeMap::from([(home.clone(), file)]),
-                home: home.clone(),
-                left: None,
-            })
+        let Some(splices) = lines.clean().filter(|_| self.new.has(home)) else {
+            return self.merge_each_change(home, &later, &lines);
         };
-        // Where there is nothing left to do, the closer look also finds the text that shows it.
-        let clean = lines.clean().filter(|_| self.new.has(&home));
-        if let Some(splices) = clean.clone().filter(|splices| !splices.is_empty()) {
-            return whole(splices);
+        if splices.is_empty() {
+            // Upstream has every change. Only the slower merge finds the text that shows so.
+            let result = self.merge_each_change(home, &later, &lines)?;
+            let agrees = result.files.values().all(|file| file.merged.splices.is_empty());
+            if agrees && result.unplaced.is_none() {
+                return Ok(result);
+            }
         }
-        let (base, ours) =
-            (self.statements(self.base.clone()), self.statements(Document::exact(self.ours)));
-        let changes = Changes { base: &base, ours: &ours, quotes: self.quotes.clone() };
-        let (mut files, mut left, mut conflict) =
-            (BTreeMap::<_, MergedFile>::new(), Vec::new(), None);
+        let file =
+            MergedFile { before: later.file.clone(), merged: Merged { splices, made: None } };
+        Ok(MergeResult { path: home.clone(), files: [(home.clone(), file)].into(), unplaced: None })
+    }
+
+    fn merge_each_change(
+        &self,
+        home: &RelPath,
+        later: &Statements,
+        lines: &LineMerge,
+    ) -> Result<MergeResult> {
+        let base = self.statements(self.base.clone());
+        let ours = self.statements(Document::exact(self.ours));
+        let diff = StatementDiff { base: &base, ours: &ours, quotes: self.quotes.clone() };
+        let (mut files, mut unplaced, mut conflict) = (BTreeMap::new(), Vec::new(), None);
+        // The other files that changes went to, and the code that each of them got.
         let mut moved = BTreeMap::<_, (Statements, String)>::new();
-        for change in changes.all() {
-            let placed = match changes.place(&change, &later, Some(&lines)) {
-                Ok(merged) => Ok((home.clone(), None, merged)),
-                Err(why) => self
-                    .elsewhere(&changes, &change, why, &home)?
-                    .map(|(path, file, merged)| (path, Some(file), merged)),
+        for change in diff.changes() {
+            let added = match diff.place(&change, later, Some(lines)) {
+                Ok(merged) => add(&mut files, home, &later.file, merged),
+                Err(why) => {
+                    self.elsewhere(&diff, &change, why, home)?.and_then(|(path, file, merged)| {
+                        add(&mut files, &path, &file.file, merged)?;
+                        moved.entry(path).or_insert((file, String::new())).1 += &change.splice.text;
+                        Ok(())
+                    })
+                }
             };
-            let added = placed.and_then(|(path, other, Merged { splices, made })| {
-                let before = || other.as_ref().unwrap_or(&later).file.clone();
-                let own = &mut files
-                    .entry(path.clone())
-                    .or_insert_with(|| MergedFile { before: before(), merged: Merged::default() })
-                    .merged;
-                own.splices =
-                    Splice::joined([own.splices.clone(), splices].concat()).ok_or_else(|| {
-                        format!("two of its changes now fall on the same lines of {path}")
-                    })?;
-                own.made = made.or(own.made.take());
-                other.into_iter().for_each(|file| {
-                    moved.entry(path.clone()).or_insert((file, String::new())).1 +=
-                        &change.splice.text
-                });
-                Ok(())
-            });
             if let Err(reason) = added {
                 conflict
                     .get_or_insert_with(|| self.conflict(reason, &change.parts[0], &later.file));
-                left.extend(change.parts.into_iter().map(|part| part.splice));
+                unplaced.extend(change.parts.into_iter().map(|part| part.splice));
             }
         }
         for (path, (file, code)) in moved.iter().filter(|_| self.path.is_python()) {
@@ -140,79 +138,65 @@ impl FileChanges<'_> {
             let all = imports_for(code, &ours, file).into_iter().chain(own.iter().cloned());
             *own = Splice::joined(all.collect()).unwrap_or_else(|| own.clone());
         }
-        let is_torn = |file: &MergedFile| !changes.keep_blocks(&file.before, &file.after());
-        if let Some((path, _)) = files.iter().find(|(_, file)| is_torn(file)) {
+        let breaks_a_block = |file: &MergedFile| !diff.keeps_blocks(&file.before, &file.after());
+        if let Some((path, _)) = files.iter().find(|(_, file)| breaks_a_block(file)) {
             let reason =
                 format!("upstream has new statements in a block of {path} that it changes");
-            let parts = Vec::from_iter(changes.all().into_iter().flat_map(|change| change.parts));
-            conflict = conflict.or_else(|| Some(self.conflict(reason, &parts[0], &later.file)));
-            (files, left) = (BTreeMap::new(), parts.into_iter().map(|part| part.splice).collect());
+            let parts = Vec::from_iter(diff.changes().into_iter().flat_map(|change| change.parts));
+            conflict.get_or_insert_with(|| self.conflict(reason, &parts[0], &later.file));
+            unplaced = parts.into_iter().map(|part| part.splice).collect();
+            files.clear();
         }
-        match clean {
-            Some(none)
-                if conflict.is_some()
-                    || files.values().any(|file| !file.merged.splices.is_empty()) =>
-            {
-                whole(none)
-            }
-            _ => Ok(Followed { home, files, left: conflict.map(|conflict| (left, conflict)) }),
-        }
+        let unplaced = conflict.map(|conflict| (unplaced, conflict));
+        Ok(MergeResult { path: home.clone(), files, unplaced })
     }
 
-    /// The file that is new in this release and has most of this one's lines, if `home` has not.
+    /// The file that is new in this release and has most of this one's lines, if `home` does not.
     fn renamed(&self, home: &RelPath) -> Result<Option<RelPath>> {
-        let own =
-            HashSet::<_>::from_iter(self.base.iter().map(str::trim).filter(|line| line.len() > 12));
+        let own: HashSet<_> =
+            self.base.iter().map(str::trim).filter(|line| line.len() > 12).collect();
         let share = |path| -> Result<f32> {
             let file = text_of(&self.new.read_if_file(path)?);
-            Ok(HashSet::<_>::from_iter(file.iter().map(str::trim)).intersection(&own).count()
-                as f32
-                / own.len().max(1) as f32)
+            let lines: HashSet<_> = file.iter().map(str::trim).collect();
+            Ok(lines.intersection(&own).count() as f32 / own.len().max(1) as f32)
         };
         if share(home)? >= SAME_FILE / 2.0 {
             return Ok(None);
         }
         let (files, mut found) = (self.new.files()?, Vec::new());
-        for path in
-            files.iter().filter(|path| path.extension() == home.extension() && !self.old.has(path))
-        {
+        let is_new = |path: &&RelPath| path.extension() == home.extension() && !self.old.has(path);
+        for path in files.iter().filter(is_new) {
             found.extend((share(path)? >= SAME_FILE).then_some(path));
         }
         if found.len() > 1 {
             found.retain(|path| path.name() == home.name());
         }
-        Ok(if let [only] = found[..] { Some(only.clone()) } else { None })
+        Ok(only(found).cloned())
     }
 
-    /// The one other file in which a change has a place, or why it has none.
+    /// The only other file in which a change has a place, or else the reason for the conflict.
     fn elsewhere(
         &self,
-        changes: &Changes,
-        change: &Change,
+        diff: &StatementDiff,
+        change: &StatementChange,
         why: NoPlace,
         home: &RelPath,
-    ) -> Result<Result<(RelPath, Statements, Merged), String>> {
+    ) -> Result<Result<Moved, String>> {
         let scope = self.base.scope_of(&self.base.span(&change.parts[0].anchor));
         let mut found = Vec::new();
         if why == NoPlace::Gone {
-            for (path, file) in self
-                .new_holders(&change.parts[0], scope)?
-                .into_iter()
-                .filter(|(path, _)| path != home)
-            {
+            let candidates = self.files_that_gained(&change.parts[0], scope)?;
+            for (path, file) in candidates.into_iter().filter(|(path, _)| path != home) {
                 let file = self.statements(file);
-                found.extend(
-                    changes.place(change, &file, None).ok().map(|merged| (path, file, merged)),
-                );
+                found.extend(diff.place(change, &file, None).map(|merged| (path, file, merged)));
             }
         }
-        // Of several, the one that kept the def's name is taken, and then the file's.
-        let likeness = |(path, later, _): &(RelPath, Statements, Merged)| {
-            let has_def = |name| later.file.outline().named(name).next().is_some();
-            (scope.is_some_and(has_def), path.name() == self.path.name())
+        // A file with a def of the same name is preferred, and then a file of the same name.
+        let rank = |(path, later, _): &Moved| {
+            (scope.is_some_and(|name| later.file.defines(name)), path.name() == self.path.name())
         };
-        let closest = found.iter().map(likeness).max();
-        found.retain(|file| Some(likeness(file)) == closest);
+        let best = found.iter().map(rank).max();
+        found.retain(|file| Some(rank(file)) == best);
         Ok(Err(match (found.len(), why) {
             (1, _) => return Ok(Ok(found.remove(0))),
             (2.., _) => {
@@ -225,9 +209,9 @@ impl FileChanges<'_> {
         }))
     }
 
-    /// The files that have gained the def that `change` is in, or the longest line that it rests on.
-    /// One that had it before holds a twin of the code, such as another engine's, and not the code.
-    fn new_holders(
+    /// The files that have gained the def that `change` is in, or the longest line of its anchor.
+    /// A file that already had it only holds similar code, such as another engine's copy.
+    fn files_that_gained(
         &self,
         change: &AnchoredChange,
         scope: Option<&str>,
@@ -235,29 +219,26 @@ impl FileChanges<'_> {
         let lines = self.base.slice(&change.anchor).lines().map(str::trim);
         let line = lines.max_by_key(|line| line.len()).unwrap_or_default();
         let similarity = if scope.is_none() { Similarity::SameFile } else { Similarity::OtherFile };
-        let top = scope.and_then(|name| name.split('.').next());
+        // Searching the text first saves parsing most files.
+        let top = scope.and_then(|name| name.split('.').next()).unwrap_or_default();
         let has_def = |file: &Document| {
-            scope.zip(top).is_some_and(|(name, top)| {
-                file.text().contains(top) && file.outline().named(name).next().is_some()
-            })
+            scope.is_some_and(|name| file.text().contains(top) && file.defines(name))
         };
         let had_it = |later: &Document| {
             has_def(later)
                 || (later.text().contains(line)
                     && Merge { base: self.base, later, similarity }.find(&change.anchor).is_ok())
         };
-        let mut holders = Vec::new();
-        for path in
-            self.new.files()?.into_iter().filter(|path| path.extension() == self.path.extension())
-        {
+        let (paths, mut found) = (self.new.files()?.into_iter(), Vec::new());
+        for path in paths.filter(|path| path.extension() == self.path.extension()) {
             let file = text_of(&self.new.read_if_file(&path)?);
             if (file.text().contains(line) || has_def(&file))
                 && !had_it(&text_of(&self.old.read_if_file(&path)?))
             {
-                holders.push((path, file));
+                found.push((path, file));
             }
         }
-        Ok(holders)
+        Ok(found)
     }
 
     fn conflict(&self, reason: String, change: &AnchoredChange, later: &Document) -> Conflict {
@@ -274,4 +255,19 @@ impl FileChanges<'_> {
             theirs: theirs.map_or("", |bytes| &later.text()[bytes]).to_owned(),
         }
     }
+}
+
+/// Adds a placed change to those of its file, unless it overlaps one of them.
+fn add(
+    files: &mut BTreeMap<RelPath, MergedFile>,
+    path: &RelPath,
+    before: &Document,
+    change: Merged,
+) -> Result<(), String> {
+    let empty = || MergedFile { before: before.clone(), merged: Merged::default() };
+    let all = &mut files.entry(path.clone()).or_insert_with(empty).merged;
+    all.splices = Splice::joined([all.splices.clone(), change.splices].concat())
+        .ok_or_else(|| format!("two of its changes now fall on the same lines of {path}"))?;
+    all.made = change.made.or(all.made.take());
+    Ok(())
 }

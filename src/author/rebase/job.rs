@@ -1,10 +1,10 @@
-//! A rebase from its arguments to its files, which a workdir can take up again.
+//! Runs a rebase from its arguments, or resumes one from its workdir, and saves the result.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::copies::copies;
+use super::copies::add_copies;
 use super::workdir::SavedRebase;
 use super::{Rebase, Rebased, Workdir};
 use crate::author::editor::{changes_to, save};
@@ -15,13 +15,13 @@ use crate::engine::{Release, Releases, main_package};
 use crate::patch::{Loader, Patch, Selection, Unsaved};
 use crate::tree::Selector;
 
-/// What a workdir remembers: format 1. A new field needs a default.
+/// A rebase's arguments, as a workdir stores them: format 1. A new field needs a default.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RebaseJob {
     pub patches: Vec<PathBuf>,
     pub from: String,
     pub to: String,
-    /// Whether to change the patches themselves, or else the folder for copies of them.
+    /// Whether to change the patches in place, or else the folder to write copies to.
     pub write: bool,
     pub folder: Option<PathBuf>,
     pub with: Vec<PathBuf>,
@@ -30,12 +30,12 @@ pub struct RebaseJob {
     pub python: PathBuf,
     pub checking: CheckOptions,
     pub diffs: DiffOptions,
-    /// Where its paths start.
+    /// The directory that its relative paths start from.
     pub started_in: PathBuf,
 }
 
 impl RebaseJob {
-    /// Starts afresh, unless the workdir holds another rebase.
+    /// Starts a new rebase, unless the workdir holds another one.
     pub fn start(&mut self, workdir: Option<&Workdir>) -> Result<Rebased> {
         if let Some(workdir) = workdir
             && let Some(SavedRebase { job, result }) = workdir.saved()?
@@ -49,7 +49,7 @@ impl RebaseJob {
         self.run(workdir)
     }
 
-    /// Becomes the rebase in the workdir, with this one's checks and destination, and goes on with it.
+    /// Continues the rebase in the workdir. This job's checks and destination are added to it.
     pub fn resume(&mut self, workdir: &Workdir) -> Result<Rebased> {
         let SavedRebase { mut job, result } = workdir.saved()?.ok_or_else(|| {
             Error::invalid("no rebase is under way in that folder")
@@ -61,15 +61,13 @@ impl RebaseJob {
         }
         *self = Self { checking: job.checking.merged(self.checking.clone()), ..job };
         std::env::set_current_dir(&self.started_in).map_err(|error| {
-            Error::invalid(format!(
-                "cannot go back to {}, where the rebase began: {error}",
-                self.started_in.display()
-            ))
+            let folder = self.started_in.display();
+            Error::invalid(format!("cannot go back to {folder}, where the rebase began: {error}"))
         })?;
         if result.is_empty() {
             return self.run(Some(workdir));
         }
-        // It was cut off as it wrote.
+        // The last run was interrupted while it wrote the result.
         (self.write, self.folder) = (true, None);
         save(&result)?;
         workdir.clear()?;
@@ -82,12 +80,12 @@ impl RebaseJob {
     }
 
     fn run(&mut self, workdir: Option<&Workdir>) -> Result<Rebased> {
-        let (Selection { patches, listed, .. }, with) =
-            (self.select(&self.patches)?, self.select(&self.with)?.patches);
+        let Selection { patches, listed, .. } = self.select(&self.patches)?;
+        let with = self.select(&self.with)?.patches;
+        let package = main_package(self.package.as_deref(), &patches);
         let mut releases = Releases::new(&self.python, self.offline);
         for name in [&self.from, &self.to] {
-            releases
-                .add(&[main_package(self.package.as_deref(), &patches)], [Release::one(name)])?;
+            releases.add(&[package], [Release::one(name)])?;
         }
         let (from, to) = (releases.trees()[0], releases.trees()[1]);
         if let (Release::Published(Selector::Latest), Some(version)) =
@@ -113,13 +111,7 @@ impl RebaseJob {
         if let Some(folder) = &self.folder {
             let mut files = Unsaved::new();
             for argument in self.patches.chunks(1) {
-                copies(
-                    &self.select(argument)?,
-                    &rebased.unsaved,
-                    &rebased.dropped(),
-                    folder,
-                    &mut files,
-                )?;
+                add_copies(&self.select(argument)?, rebased, folder, &mut files)?;
             }
             fs_err::create_dir_all(folder)?;
             save(&files)?;

@@ -1,4 +1,4 @@
-//! Adds an alternative to a manifest's edit, and keeps the comments and layout around it.
+//! Revises one edit in a manifest's TOML, and keeps the comments and layout around it.
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
@@ -7,13 +7,13 @@ use crate::author::tables::{replace, table, text_edit};
 use crate::base::RelPath;
 use crate::edit::TextOp;
 
-/// What an edit needs for the new release.
+/// What an edit needs in order to fit the new release.
 pub enum Fix {
-    /// Nothing but the file.
+    /// Only the file's new path.
     Same,
-    /// Upstream has the edit, as this text shows.
+    /// Upstream has merged the edit, as this text shows.
     Guard(String),
-    /// Upstream has the whole of a diff or a file.
+    /// Upstream has merged the edit, and there is no text to show it by.
     Needless,
     /// The def to decorate has this name.
     Target(String),
@@ -26,11 +26,11 @@ pub enum Fix {
 pub enum Position {
     /// At the end of the edit's lists, where it changes nothing for the releases that fit today.
     Last,
-    /// At their start, for a release in which the earlier entries still find something.
+    /// At their start, if the existing entries also match something in the new release.
     First,
-    /// In an edit of its own, with `versions` to tell the two apart. Where none can, in place of the
-    /// old one.
-    Apart,
+    /// In a second edit, with `versions` to choose between the two. If no version bound can tell
+    /// the releases apart, it replaces the old edit.
+    Separate,
 }
 
 /// One fix for one edit.
@@ -38,7 +38,7 @@ pub struct Rewrite<'a> {
     pub fix: &'a Fix,
     pub position: Position,
     pub file: Option<&'a RelPath>,
-    /// Version bounds that hold the old release and not the new, and the other way round.
+    /// Version bounds that admit only the old release, and only the new one.
     pub bounds: Option<&'a [String; 2]>,
 }
 
@@ -50,18 +50,18 @@ impl Rewrite<'_> {
         let edits = std::mem::take(item).into_array_of_tables().ok()?;
         let mut edits: Vec<_> = edits.into_iter().collect();
         let edit = edits.get_mut(index)?;
-        if self.position == Position::Apart {
-            let mut twin = self.twin(edit);
+        if self.position == Position::Separate {
+            let mut second = self.separate_edit(edit);
             match self.bounds {
                 Some([old, _]) => narrow(edit, old),
-                None => twin.iter_mut().for_each(|twin| *twin.decor_mut() = edit.decor().clone()),
+                None => second.iter_mut().for_each(|new| *new.decor_mut() = edit.decor().clone()),
             }
-            edits.splice(index + usize::from(self.bounds.is_some())..=index, twin);
+            edits.splice(index + usize::from(self.bounds.is_some())..=index, second);
         } else {
             self.extend(edit)?;
         }
         *item = ArrayOfTables::from_iter(edits).into();
-        // Read again, so that every table has a position for the next rewrite.
+        // It is parsed again, so that every table has a position for the next rewrite.
         manifest.to_string().parse().ok()
     }
 
@@ -91,17 +91,15 @@ impl Rewrite<'_> {
             edit[key] = value(text);
             return;
         };
-        let mut list = old
-            .as_array()
-            .cloned()
-            .unwrap_or_else(|| Array::from_iter([old.clone().decorated("", "")]));
+        let single = || Array::from_iter([old.clone().decorated("", "")]);
+        let mut list = old.as_array().cloned().unwrap_or_else(single);
         if !list.iter().any(|entry| entry.as_str() == Some(text)) {
             self.push(&mut list, text.into());
             replace(old, list.into());
         }
     }
 
-    /// The new entry is indented like the last.
+    /// Adds an entry to a list, indented like the last one.
     fn push(&self, list: &mut Array, entry: Value) {
         let prefix = list.iter().last().and_then(|last| last.decor().prefix()?.as_str());
         let own_line = prefix.and_then(|prefix| Some(prefix[prefix.rfind('\n')?..].to_owned()));
@@ -148,36 +146,36 @@ impl Rewrite<'_> {
         Some(())
     }
 
-    /// The edit for the new release.
-    fn twin(&self, edit: &Table) -> Option<Table> {
-        let mut twin = match (self.fix, self.file) {
+    /// The edit for the new release, unless it needs none.
+    fn separate_edit(&self, edit: &Table) -> Option<Table> {
+        let mut new = match (self.fix, self.file) {
             (Fix::Needless | Fix::Guard(_), _) => return None,
             (Fix::Text(anchored), Some(file)) => text_edit(file, anchored),
             (Fix::Diff(diff), _) => table([("op", "diff"), ("text", diff.as_str())]),
-            _ => edit.iter().map(|(key, item)| (key, bare(item))).collect(),
+            _ => edit.iter().map(|(key, item)| (key, without_comments(item))).collect(),
         };
         if let Some(file) = self.file {
-            twin["file"] = value(file.as_str());
+            new["file"] = value(file.as_str());
         }
         if let Fix::Target(name) = self.fix {
-            twin["target"] = value(name);
-            twin.remove("within");
+            new["target"] = value(name);
+            new.remove("within");
         }
         for key in ["id", "versions", "required", "already-contains", "must-contain"] {
-            twin.extend(edit.get(key).map(|item| (key, bare(item))));
+            new.extend(edit.get(key).map(|item| (key, without_comments(item))));
         }
-        self.bounds.into_iter().for_each(|[_, new]| narrow(&mut twin, new));
+        self.bounds.into_iter().for_each(|[_, bound]| narrow(&mut new, bound));
         let is_short = |key: &str| ["op", "id", "versions"].contains(&key);
-        twin.sort_values_by(|a, _, b, _| is_short(b).cmp(&is_short(a)));
-        Some(twin)
+        new.sort_values_by(|a, _, b, _| is_short(b).cmp(&is_short(a)));
+        Some(new)
     }
 }
 
-/// A copy without the comments, which are the original's.
-fn bare(item: &Item) -> Item {
+fn without_comments(item: &Item) -> Item {
     item.clone().into_value().map_or_else(|item| item, |copy| value(copy.decorated(" ", "")))
 }
 
+/// Adds a bound to the edit's `versions`.
 fn narrow(edit: &mut Table, bound: &str) {
     match edit.get_mut("versions").and_then(Item::as_value_mut) {
         Some(old) => replace(old, format!("{},{bound}", old.as_str().unwrap_or_default()).into()),

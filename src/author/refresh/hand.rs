@@ -1,22 +1,21 @@
-//! What was edited by hand, and what that is for one patch of the stack.
+//! Finds an install's hand edits, and restates them as changes to one patch of the stack.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Refresh, result};
+use super::{Refresh, planned_file};
 use crate::base::{Error, RelPath, Result};
+use crate::diff::{ChangeSet, File};
 use crate::edit::{Splice, kept_lines};
 use crate::engine::{LineOrigin, Release, Releases, origins};
-use crate::plan::{Plan, Step};
+use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Content, Files, Selector, Tree, hash_of, text_of, with_text};
 
-type File = Option<Rc<Content>>;
-
 impl Refresh<'_> {
-    /// The files that are not as the patches or the installer left them. The package is given the
-    /// originals of those that it has none of.
+    /// The files that are not as the patches or the installer left them. If no patch has changed
+    /// one, its original is fetched and added to `package`.
     pub(super) fn hand_edits(
         &self,
         package: &mut Package,
@@ -35,10 +34,9 @@ impl Refresh<'_> {
         paths.extend(package.states.keys().filter(|path| package.has_drifted(path)).cloned());
         let mut edited = Files::new();
         for path in paths.into_iter().filter(|path| !self.exclude.has_file_of(&name, path)) {
-            // Neither a cached release nor a slimmed image has the libraries, and a build adds its own.
-            if path.extension() == Some("so")
-                && !(listed.contains_key(&path) && package.install.has(&path))
-            {
+            // Cached releases and slim images lack the libraries, and a local build adds its own.
+            let is_listed = listed.contains_key(&path);
+            if path.extension() == Some("so") && !(is_listed && package.install.has(&path)) {
                 continue;
             }
             let (file, shown) = (package.on_disk(&path)?, package.name_of(&path));
@@ -46,30 +44,24 @@ impl Refresh<'_> {
                 Error::refused(format!("{shown} {why}")).advise("leave it out with --exclude")
             };
             if !package.states.contains_key(&path) {
-                if listed.contains_key(&path) && releases.trees().is_empty() {
-                    let version = package.version().ok_or_else(|| {
-                        cannot(
-                            "is edited, and this copy states no version to fetch its original by",
-                        )
-                    })?;
-                    releases
-                        .add(&[&name], [Release::Published(Selector::Exact(version.public()))])?;
+                if is_listed && releases.trees().is_empty() {
+                    let why = "is edited, and this copy states no version to fetch its original by";
+                    let version = package.version().ok_or_else(|| cannot(why))?.public();
+                    releases.add(&[&name], [Release::Published(Selector::Exact(version))])?;
                 }
-                let is_new = record.is_some() && !listed.contains_key(&path);
+                let is_new = record.is_some() && !is_listed;
                 let original = if is_new { None } else { releases.trees()[0].read(&path)? };
-                let vouched = listed.get(&path).map(|hash| hash.trim_end_matches('='));
+                let recorded = listed.get(&path).map(|hash| hash.trim_end_matches('='));
                 if hash_of(&original) == hash_of(&file) {
                     continue;
                 } else if record.is_some()
-                    && vouched != hash_of(&original).map(|hash| hash.for_record()).as_deref()
+                    && recorded != hash_of(&original).map(|hash| hash.for_record()).as_deref()
                 {
-                    let error = Error::refused(format!(
-                        "{shown} is edited, and by RECORD it did not come from {}",
-                        releases.trees()[0].location().display()
-                    ));
-                    return Err(
-                        error.advise("name the wheel or folder that it came from with --against")
-                    );
+                    let source = releases.trees()[0].location().display();
+                    let message =
+                        format!("{shown} is edited, and by RECORD it did not come from {source}");
+                    return Err(Error::refused(message)
+                        .advise("name the wheel or folder that it came from with --against"));
                 } else if original.is_none() && path.is_backup() {
                     notes.push(format!("{shown} looks like a backup, and is left out"));
                     continue;
@@ -88,77 +80,68 @@ impl Refresh<'_> {
     }
 }
 
-/// What the patch at `own` must leave in a file for the whole stack to give the `edited` one. An edit
-/// to another patch's lines is refused.
-pub fn beneath_later_patches(
+/// What the patch at index `own` must leave in a file, so that the whole stack gives the `edited`
+/// file. `sets` are the changes of each patch. An edit to another patch's lines is refused.
+pub fn before_later_patches(
     package: &Package,
     plan: &Plan,
-    steps: &[Step],
+    sets: &[ChangeSet],
     own: usize,
     path: &RelPath,
     edited: &File,
 ) -> Result<File> {
-    let (original, planned) = (package.read(path)?, result(package, plan, path)?);
-    let refusal = |step: usize, line: usize| {
-        let (name, file) = (&plan.patches[step].name, package.name_of(path));
+    let (original, planned) = (package.read(path)?, planned_file(package, plan, path)?);
+    let refusal = |patch: usize, line: usize| {
+        let (name, file) = (&plan.patches[patch].name, package.name_of(path));
+        let advice =
+            format!("refresh `{name}` for that edit, with this patch's own edits set aside");
         Error::refused(format!("the edit at {file}:{} is in lines that `{name}` changes", line + 1))
-            .advise(format!(
-                "refresh `{name}` for that edit, with this patch's own edits set aside"
-            ))
+            .advise(advice)
     };
-    let others = || {
-        steps
-            .iter()
-            .enumerate()
-            .filter(|(step, files)| *step != own && files.contains_key(path))
-            .map(|(step, _)| step)
-    };
+    let mut others = (0..sets.len()).rev().filter(|&n| n != own && sets[n].contains_key(path));
     if edited.is_none() || planned.is_none() {
-        return others().next_back().map_or(Ok(edited.clone()), |step| Err(refusal(step, 0)));
+        return others.next().map_or(Ok(edited.clone()), |patch| Err(refusal(patch, 0)));
     }
-    let (top, origins) = (text_of(&planned), origins(&original, path, steps));
-    let (mut splices, mut growth) = (Splice::between(top.text(), text_of(edited).text()), 0);
-    let mut numbers = Vec::new();
+    let (top, origins) = (text_of(&planned), origins(&original, path, sets));
+    let author = |line: usize| match origins.get(line) {
+        Some(&LineOrigin::Step(patch)) if patch != own => Some(patch),
+        _ => None,
+    };
+    let mut splices = Splice::between(top.text(), text_of(edited).text());
+    // The line of each splice in the edited file, for messages.
+    let (mut numbers, mut growth) = (Vec::new(), 0);
     for splice in &splices {
         let lines = top.holding(&splice.range);
-        numbers.push(lines.start.saturating_add_signed(growth));
+        let number = lines.start.saturating_add_signed(growth);
+        numbers.push(number);
         growth += splice.text.lines().count() as isize - lines.len() as isize;
-        let author = |line: usize| match origins.get(line) {
-            Some(&LineOrigin::Step(step)) if step != own => Some(step),
-            _ => None,
-        };
-        let around = lines
-            .start
-            .checked_sub(1)
-            .and_then(author)
-            .filter(|&above| author(lines.end) == Some(above));
-        if let Some(step) = if lines.is_empty() { around } else { lines.clone().find_map(author) } {
-            return Err(refusal(step, numbers[numbers.len() - 1]));
+        let above = lines.start.checked_sub(1).and_then(author);
+        let around = above.filter(|&above| author(lines.end) == Some(above));
+        if let Some(patch) = if lines.is_empty() { around } else { lines.clone().find_map(author) }
+        {
+            return Err(refusal(patch, number));
         }
     }
+    // The splices are moved back through each later patch, last first.
     let mut file = planned;
-    for step in others().rev().filter(|&step| step > own) {
-        let [before, after] = steps[step][path].each_ref().map(text_of);
+    for patch in others.filter(|&patch| patch > own) {
+        let [before, after] = sets[patch][path].texts();
         let kept = kept_lines(&before, &after);
+        let was = |line: usize| kept.get(line).copied().flatten();
         for (splice, &number) in splices.iter_mut().zip(&numbers) {
             let lines = after.holding(&splice.range);
-            let was = |line: usize| kept.get(line).copied().flatten();
-            let below_a_line =
-                || lines.start.checked_sub(1).map_or(Some(0), |above| Some(was(above)? + 1));
-            let start = if lines.is_empty() {
-                below_a_line()
-                    .or(was(lines.start))
-                    .or(Some(before.count()).filter(|_| lines.start == kept.len()))
-            } else {
-                was(lines.start)
-            };
-            let start = start.filter(|start| {
-                lines.clone().zip(*start..).all(|(line, old)| was(line) == Some(old))
-            });
-            let start = start.ok_or_else(|| refusal(step, number))?;
+            let mut start = was(lines.start);
+            if lines.is_empty() {
+                let below =
+                    lines.start.checked_sub(1).map_or(Some(0), |above| Some(was(above)? + 1));
+                start = below.or(start).or((lines.start == kept.len()).then(|| before.count()));
+            }
+            let is_intact =
+                |&start: &usize| lines.clone().zip(start..).all(|(n, old)| was(n) == Some(old));
+            let start = start.filter(is_intact).ok_or_else(|| refusal(patch, number))?;
             splice.range = before.span(&(start..start + lines.len()));
         }
-        file = steps[step][path][0].clone();
+        file = sets[patch][path].before.clone();
     }
     Ok(with_text(&file, &Splice::render(text_of(&file).text(), &splices)))
 }

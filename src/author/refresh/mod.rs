@@ -3,15 +3,16 @@
 mod fold;
 mod hand;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::LINE_ENDS;
 use super::editor::{ManifestEditor, changes_to, rediff, save};
 use crate::base::{Error, Globs, RelPath, Result, limits, read_bytes};
+use crate::diff::{File, FileChange};
 use crate::edit::Splice;
 use crate::engine::{Access, ChangeRequest, Environment, Opened, Release, Report};
 use crate::patch::{Kind, Loader, Patch, Unsaved};
-use crate::plan::{Draft, Plan, Step};
+use crate::plan::{Draft, Plan};
 use crate::store::Package;
 use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of};
 
@@ -31,7 +32,7 @@ pub struct Refreshed {
     /// The files of the package whose edits were folded in.
     pub folded: Vec<RelPath>,
     pub unsaved: Unsaved,
-    /// What that does to the patch's own files.
+    /// The diff of the patch's own files.
     pub diff: Vec<u8>,
     pub report: Report,
 }
@@ -51,12 +52,10 @@ impl Refresh<'_> {
         let request = ChangeRequest::Add(std::slice::from_ref(&revised));
         let proposal = opened.propose(request, Some(&opened.checks()))?;
         let mut report = if proposal.report.is_ok() && !self.dry_run {
-            // The patch goes first. Were the run to end between the two, it can be made again.
+            // The patch is saved first. If the run dies before the commit, it can be repeated.
             save(&unsaved)?;
-            let advice = format!(
-                "{} has the edits; run `refresh` again to record that",
-                self.file.display()
-            );
+            let file = self.file.display();
+            let advice = format!("{file} has the edits; run `refresh` again to record that");
             opened.commit(proposal).map_err(|error| error.advise(advice))?
         } else {
             proposal.report
@@ -65,11 +64,11 @@ impl Refresh<'_> {
         Ok(Refreshed { folded: edited.into_keys().collect(), unsaved, diff, report })
     }
 
-    /// The place of the package that has the patch, and the patch with the options that it has there.
-    fn as_applied(&self, opened: &Opened, named: Patch) -> Result<(usize, Patch)> {
-        let name = named.name().to_owned();
-        let mut all = opened.packages.iter().enumerate();
-        let found = all.find_map(|(index, package)| {
+    /// The index of the package that has the patch, and the patch with the diff options that it was
+    /// applied with.
+    fn as_applied(&self, opened: &Opened, mut patch: Patch) -> Result<(usize, Patch)> {
+        let name = patch.name();
+        let found = opened.packages.iter().enumerate().find_map(|(index, package)| {
             Some((index, package.applied().iter().find(|one| one.name == name)?))
         });
         let Some((index, applied)) =
@@ -82,141 +81,97 @@ impl Refresh<'_> {
             return Err(Error::refused(format!("`{name}` was not taken here: {reason}")));
         }
         let saved = applied.patch()?;
-        let options = saved.edits[0]
-            .diff()
-            .map(|diff| diff.options.clone())
-            .filter(|_| named.as_plain_diff().is_some());
-        let patch = match options {
-            Some(options) => {
-                Loader::new(options, Some(saved.package)).file(self.file, Kind::Diff)?
-            }
-            None => named,
-        };
+        if let (Some(diff), Some(_)) = (saved.edits[0].diff(), patch.as_plain_diff()) {
+            let mut loader = Loader::new(diff.options.clone(), Some(saved.package));
+            patch = loader.file(self.file, Kind::Diff)?;
+        }
         Ok((index, Patch { is_off: false, ..patch }))
     }
 }
 
-/// The user's files, so changed that the applied patches give the `edited` files.
+/// Revises the files of `patch`, so that the applied patches give the `edited` files.
 fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> {
-    let mut stack = package.taken_patches()?;
-    let own = stack
-        .iter()
-        .position(|other| other.name == patch.name)
-        .expect("it is applied, and was taken");
-    let plan_with = |stack: &mut Vec<Patch>, patch: &Patch| {
-        // Its ties are for the whole run to judge.
-        let requires = patch
-            .requires
-            .iter()
-            .filter(|name| stack.iter().any(|other| other.name == **name))
-            .cloned()
-            .collect();
-        stack[own] = Patch { requires, ..patch.clone() };
-        Plan::stepwise(package, &Vec::from_iter(&*stack), |_| true)
-    };
+    let (mut stack, name) = (package.taken_patches()?, patch.name());
+    let own = stack.iter().position(|other| other.name == name).expect("it is applied");
     let applied = Plan::new(package, &Vec::from_iter(&stack))?;
-    let (plan, steps) = plan_with(&mut stack, patch)?;
-    if !plan.fits() || !is_on_the_way(package, &applied, &plan)? {
-        let error = Error::refused(format!(
-            "`{}` has changed since it was applied, and the install lacks those changes",
-            patch.name
-        ));
-        return Err(error.advise(
+    let mut plan_with = |mut patch: Patch| {
+        // Requirements in other packages are checked later, by the whole run.
+        patch.requires.retain(|name| stack.iter().any(|other| other.name == *name));
+        stack[own] = patch;
+        Plan::with_change_sets(package, &Vec::from_iter(&stack), |_| true)
+    };
+    let (plan, sets) = plan_with(patch.clone())?;
+    if !plan.fits() || !disk_has_revisions(package, &applied, &plan)? {
+        let why = "has changed since it was applied, and the install lacks those changes";
+        return Err(Error::refused(format!("`{name}` {why}")).advise(
             "undo them in the patch; or keep the install's edits elsewhere, and `apply --force`",
         ));
     }
 
     let mut below = LayeredTree::new(package);
-    steps[..own].iter().for_each(|step| below.take(step));
-    let (mut step, mut stale) = (steps[own].clone(), BTreeSet::new());
+    sets[..own].iter().for_each(|changes| below.apply(changes));
+    let (mut changes, mut stale) = (sets[own].clone(), Files::new());
     for (path, file) in edited {
         let before = below.read(path)?;
-        let after = hand::beneath_later_patches(package, &plan, &steps, own, path, file)?;
-        if hash_of(&after) != hash_of(step.get(path).map_or(&before, |[_, after]| after)) {
-            stale.insert(path.clone());
-            step.insert(path.clone(), [before, after]);
+        let after = hand::before_later_patches(package, &plan, &sets, own, path, file)?;
+        if hash_of(&after) != hash_of(changes.get(path).map_or(&before, |change| &change.after)) {
+            stale.insert(path.clone(), after.clone());
+            changes.insert(path.clone(), FileChange { before, after });
         }
     }
-    step.retain(|path, [before, after]| !stale.contains(path) || hash_of(before) != hash_of(after));
-    if stale.is_empty() {
-        return Ok(Unsaved::new());
-    } else if step.is_empty() {
-        let error = Error::refused(format!("the edits undo all of `{}`", patch.name));
-        return Err(error.advise(format!("to drop it, run `rollback --force {}`", patch.name)));
-    }
-    let unsaved = rewritten(patch, &below, stale, &step)?;
-    let (proof, _) = plan_with(&mut stack, &patch.reread(&unsaved)?)?;
-    prove(package, &proof, patch, edited).map(|()| unsaved)
-}
-
-fn rewritten(
-    patch: &Patch,
-    below: &dyn Tree,
-    stale: BTreeSet<RelPath>,
-    step: &Step,
-) -> Result<Unsaved> {
+    changes.retain(|path, change| !stale.contains_key(path) || change.changes_content());
     let path = patch.path.as_deref().expect("it was read from a file");
-    if patch.as_plain_diff().is_some() {
-        let bytes =
-            rediff(&read_bytes(path, limits::ALL_INPUT)?, &patch.edits[0], below, stale, step)?;
-        return Ok(Unsaved::from([(path.to_owned(), bytes)]));
-    }
-    let mut wanted = Files::new();
-    for path in stale {
-        wanted.insert(
-            path.clone(),
-            step.get(&path).map_or_else(|| below.read(&path), |[_, after]| Ok(after.clone()))?,
-        );
-    }
-    Ok(fold::into_manifest(ManifestEditor::open(patch, path)?, below, &wanted)?.unsaved())
+    let unsaved = if stale.is_empty() {
+        return Ok(Unsaved::new());
+    } else if changes.is_empty() {
+        let error = Error::refused(format!("the edits undo all of `{name}`"));
+        return Err(error.advise(format!("to drop it, run `rollback --force {name}`")));
+    } else if patch.as_plain_diff().is_some() {
+        let (old, stale) = (read_bytes(path, limits::ALL_INPUT)?, stale.into_keys().collect());
+        Unsaved::from([(path.to_owned(), rediff(&old, &patch.edits[0], &below, stale, &changes)?)])
+    } else {
+        fold::into_manifest(ManifestEditor::open(patch, path)?, &below, &stale)?.unsaved()
+    };
+    let (revised, _) = plan_with(patch.reread(&unsaved)?)?;
+    verify(package, &revised, name, edited).map(|()| unsaved)
 }
 
-/// Whether the disk has every change that the patch's files have had since it was applied, as
-/// after a `refresh` that was interrupted.
-fn is_on_the_way(package: &Package, applied: &Plan, plan: &Plan) -> Result<bool> {
+/// Whether the install has every change that was made to the patch's files since it was applied,
+/// as it does after an interrupted `refresh`.
+fn disk_has_revisions(package: &Package, applied: &Plan, plan: &Plan) -> Result<bool> {
     for path in applied.files.keys().chain(plan.files.keys()) {
-        let [was, is] = [applied, plan].map(|plan| result(package, plan, path));
-        let (was, is, disk) = (was?, is?, package.on_disk(path)?);
-        let [ours, theirs] = [&is, &disk].map(|file| match hash_of(&was) == hash_of(&is) {
-            true => Vec::new(),
-            false => Splice::between(text_of(&was).text(), text_of(file).text()),
-        });
-        if !ours.iter().all(|change| theirs.contains(change)) {
-            return Ok(false);
+        let (was, is) = (planned_file(package, applied, path)?, planned_file(package, plan, path)?);
+        let disk = package.on_disk(path)?;
+        let changes_to = |file| Splice::between(text_of(&was).text(), text_of(file).text());
+        if hash_of(&was) != hash_of(&is) {
+            let on_disk = changes_to(&disk);
+            if !changes_to(&is).iter().all(|change| on_disk.contains(change)) {
+                return Ok(false);
+            }
         }
     }
     Ok(true)
 }
 
-fn result(
-    package: &Package,
-    plan: &Plan,
-    path: &RelPath,
-) -> Result<Option<std::rc::Rc<crate::tree::Content>>> {
+fn planned_file(package: &Package, plan: &Plan, path: &RelPath) -> Result<File> {
     plan.files.get(path).map(Draft::content).map_or_else(|| package.read(path), Ok)
 }
 
-fn prove(package: &Package, proof: &Plan, patch: &Patch, edited: &Files) -> Result<()> {
-    if let Some(failed) = proof.patches.iter().find(|report| report.outcome.is_failure()) {
+/// Checks that the `plan` with the revised `patch` fits, and gives exactly the `edited` files.
+fn verify(package: &Package, plan: &Plan, patch: &str, edited: &Files) -> Result<()> {
+    if let Some(failed) = plan.patches.iter().find(|report| report.outcome.is_failure()) {
         let (name, why) = (&failed.name, failed.failures().join("; "));
         let error = Error::refused(format!(
-            "with the edits in `{}`, `{name}` would no longer fit: {why}",
-            patch.name
+            "with the edits in `{patch}`, `{name}` would no longer fit: {why}"
         ));
-        return Err(if *name == patch.name {
-            error
-        } else {
-            error.advise(format!("it quotes the edited lines; refresh `{name}` instead"))
-        });
+        let advice = format!("it quotes the edited lines; refresh `{name}` instead");
+        return Err(if name == patch { error } else { error.advise(advice) });
     }
     for (path, file) in edited {
-        if hash_of(&result(package, proof, path)?) != hash_of(file) {
-            return Err(Error::refused(format!(
-                "no change to `{}` gives the bytes of {}",
-                patch.name,
-                package.name_of(path)
-            ))
-            .advise("a patched file keeps its own line ends, and an added one gets LF"));
+        if hash_of(&planned_file(package, plan, path)?) != hash_of(file) {
+            let message =
+                format!("no change to `{patch}` gives the bytes of {}", package.name_of(path));
+            return Err(Error::refused(message).advise(LINE_ENDS));
         }
     }
     Ok(())

@@ -78,14 +78,14 @@ fn part_of_a_line_goes_beside_the_anchor() {
 fn limits_are_inclusive() {
     let (op, most) = (replace("a", "b", Pick::All), limits::EDITS);
     assert_eq!(edited(&"a\n".repeat(most), &op).unwrap(), "b\n".repeat(most));
-    assert!(matches!(edited(&"a\n".repeat(most + 1), &op), Err(Miss::Unworkable(_))));
+    assert!(matches!(edited(&"a\n".repeat(most + 1), &op), Err(Miss::Unsupported(_))));
     assert!(compile_regex(&"a".repeat(limits::REGEX)).is_ok());
 }
 
 #[test]
 fn too_much_new_text_is_refused_before_it_is_made() {
     let op = replace("a", &"b".repeat(limits::FILE / 2), Pick::All);
-    assert!(matches!(edited("a a a", &op), Err(Miss::Unworkable(_))));
+    assert!(matches!(edited("a a a", &op), Err(Miss::Unsupported(_))));
 }
 
 #[test]

@@ -1,33 +1,33 @@
-//! Places a change by the lines that it rests on.
+//! Places a change in a later version of a text, by finding the lines around it.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use similar::TextDiff;
 
-use crate::edit::{Document, Splice};
+use crate::edit::{Document, Splice, indent};
 
-/// Characters in lines that stand once in both texts, which a common run needs in order to count
-/// as the same code: in a def of the same name, and anywhere else.
-const EVIDENCE_AT_HOME: usize = 16;
-const EVIDENCE_ABROAD: usize = 120;
+/// How many characters of unique lines a match needs in order to count as the same code: in a def
+/// of the same name, and anywhere else.
+const EVIDENCE_IN_SCOPE: usize = 16;
+const EVIDENCE_ELSEWHERE: usize = 120;
 /// The share of its characters that a line keeps if it is only reworded.
 const REWORDED: f32 = 0.8;
 
-/// How the later text came from the base, which decides what counts as the same place in it.
+/// How the later text is related to the base, which decides what counts as the same place in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Similarity {
     /// Someone edited it, so a diff of the two pairs up their lines.
     Edited,
-    /// It is the same file in another release. A diff would also pair up lines that are alike by
-    /// chance, so the lines that a change rests on must stand unaltered but for their indentation,
-    /// in the same def, and inside a run of common lines that singles them out.
+    /// It is the same file in another release. A diff would also pair up lines that are equal by
+    /// chance, so a change's anchor must be unaltered except for its indentation, in the same def,
+    /// and surrounded by enough common lines to be unique.
     SameFile,
-    /// Likewise, for a file that the code may have moved to.
+    /// The same rules, for another file that the code may have moved to.
     OtherFile,
 }
 
-/// A change, with the lines that give it its place: its own, or an insertion's neighbours.
+/// A change, and the lines that locate it: those that it replaces, or an insertion's neighbours.
 pub struct AnchoredChange {
     pub splice: Splice,
     pub anchor: Range<usize>,
@@ -42,18 +42,18 @@ pub enum NoPlace {
     Ambiguous,
 }
 
-/// The changes, as made to the later text.
+/// The changes, translated to the later text.
 #[derive(Default)]
 pub struct Merged {
-    /// Those that it lacks, in order and apart.
+    /// The changes that the later text lacks, sorted and disjoint.
     pub splices: Vec<Splice>,
-    /// Its text for one that it has.
+    /// If the later text already has one of the changes, its lines that show so.
     pub made: Option<String>,
 }
 
 impl AnchoredChange {
-    /// An insertion rests on the nearest code above and below, as far as that is among the lines
-    /// that its edit `quotes`.
+    /// The anchor of an insertion reaches to the nearest non-blank lines above and below, but not
+    /// beyond the lines that its edit `quotes`.
     pub fn new(base: &Document, splice: Splice, quotes: &Range<usize>) -> Self {
         let is_code = |index: &usize| code(base, *index).is_some_and(|line| !line.is_empty());
         let Range { start, end } = base.holding(&splice.range);
@@ -65,7 +65,7 @@ impl AnchoredChange {
         Self { splice, anchor: above.unwrap_or(start)..below.map_or(end, |line| line + 1) }
     }
 
-    /// The changes that make `base` into `changed`.
+    /// The changes that turn `base` into `changed`.
     pub fn between(base: &Document, changed: &str) -> Vec<Self> {
         let splices = Splice::between(base.text(), changed).into_iter();
         splices.map(|splice| Self::new(base, splice, &(0..usize::MAX))).collect()
@@ -80,27 +80,21 @@ pub struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    /// Carries changes to the base over to the later text, or names one that has no place there.
-    pub fn carry<'c>(
-        &self,
-        changes: &'c [AnchoredChange],
-    ) -> Result<Merged, (&'c AnchoredChange, NoPlace)> {
+    /// Translates changes of the base to the later text.
+    pub fn carry(&self, changes: &[AnchoredChange]) -> Result<Merged, NoPlace> {
         let edits = (self.similarity == Similarity::Edited)
             .then(|| Splice::between(self.base.text(), self.later.text()));
         let (mut splices, mut made) = (Vec::new(), None);
-        for change @ AnchoredChange { splice, .. } in changes {
-            let carried = if let Some(edits) = &edits {
-                past(edits, splice)
-            } else if let Some(text) = self.made_already(splice) {
+        for change in changes {
+            if let Some(edits) = &edits {
+                splices.push(after_edits(edits, &change.splice)?);
+            } else if let Some(text) = self.made_already(&change.splice) {
                 made = Some(text.to_owned());
-                continue;
             } else {
-                self.place(change)
-            };
-            splices.push(carried.map_err(|why| (change, why))?);
+                splices.push(self.place(change)?);
+            }
         }
-        let splices = Splice::in_order(splices).ok_or_else(|| (&changes[0], NoPlace::Rewritten))?;
-        Ok(Merged { splices, made })
+        Ok(Merged { splices: Splice::in_order(splices).ok_or(NoPlace::Rewritten)?, made })
     }
 
     pub(super) fn place(&self, change: &AnchoredChange) -> Result<Splice, NoPlace> {
@@ -112,13 +106,14 @@ impl Merge<'_> {
     pub fn find(&self, lines: &Range<usize>) -> Result<usize, NoPlace> {
         let Self { base, later, similarity } = *self;
         let scope = base.scope_of(&base.span(lines));
-        let kept = scope.filter(|name| later.outline().named(name).next().is_some());
-        let at_home = kept.is_some() || (scope.is_none() && similarity == Similarity::SameFile);
+        let kept = scope.filter(|name| later.defines(name));
+        let in_scope = kept.is_some() || (scope.is_none() && similarity == Similarity::SameFile);
+        let needed = if in_scope { EVIDENCE_IN_SCOPE } else { EVIDENCE_ELSEWHERE };
         let counts = [base, later].map(|text| {
             let mut counts = HashMap::new();
-            region(text, kept)
-                .into_iter()
-                .for_each(|i| *counts.entry(code(text, i)).or_insert(0) += 1);
+            for line in region(text, kept) {
+                *counts.entry(code(text, line)).or_insert(0) += 1;
+            }
             counts
         });
         let evidence = |line: &str| {
@@ -131,9 +126,9 @@ impl Merge<'_> {
             let onward = || (lines.start..).zip(start..).map_while(common);
             let back = (0..lines.start).rev().zip((0..start).rev()).map_while(common);
             onward().take(lines.len()).count() == lines.len()
-                && (!at_home || later.scope_of(&later.span(&(start..start + lines.len()))) == scope)
-                && onward().chain(back).map(evidence).sum::<usize>()
-                    >= if at_home { EVIDENCE_AT_HOME } else { EVIDENCE_ABROAD }
+                && (!in_scope
+                    || later.scope_of(&later.span(&(start..start + lines.len()))) == scope)
+                && onward().chain(back).map(evidence).sum::<usize>() >= needed
         });
         match (found.next().filter(|_| !lines.is_empty()), found.next()) {
             (Some(start), None) => Ok(start),
@@ -158,7 +153,7 @@ impl Merge<'_> {
     }
 
     /// An insertion between two lines keeps its place if one is unaltered, and the other is still
-    /// right beside it, reworded. Were a new line there, the order of the two would be a guess.
+    /// next to it but reworded. If a new line were there, the order of the two would be a guess.
     fn by_one_side(&self, AnchoredChange { splice, anchor }: &AnchoredChange) -> Option<Splice> {
         let (Self { base, later, .. }, &Range { start, end }) = (self, anchor);
         let at = base.index(splice.range.start);
@@ -182,7 +177,7 @@ impl Merge<'_> {
         })
     }
 
-    /// The lines of the later text that show it to have the change already, if it has.
+    /// The lines of the later text that show that it already has this change, if it does.
     pub(super) fn made_already(&self, splice: &Splice) -> Option<&str> {
         let (base, new) = (self.base.text(), &splice.text);
         if base.contains(new.trim()) || !self.later.text().contains(new.lines().next()?.trim()) {
@@ -195,8 +190,8 @@ impl Merge<'_> {
     }
 }
 
-/// `splice`, in a text that has had `edits` made, none of which may claim its place.
-fn past(edits: &[Splice], splice: &Splice) -> Result<Splice, NoPlace> {
+/// Moves `splice` to its place in the text after `edits`. It fails if one changed the same lines.
+fn after_edits(edits: &[Splice], splice: &Splice) -> Result<Splice, NoPlace> {
     let ours = &splice.range;
     let (above, rest) = edits.split_at(edits.partition_point(|edit| edit.range.end <= ours.start));
     let same_place = above.last().is_some_and(|edit| edit.range == *ours);
@@ -217,11 +212,7 @@ fn region(text: &Document, name: Option<&str>) -> Vec<usize> {
     text.outline().named(name).flat_map(|scope| text.holding(&scope.range)).collect()
 }
 
-pub(super) fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
-}
-
-/// `None` if the code cannot be moved sideways by `shift` spaces and mean the same.
+/// Indents `code` by `shift` spaces. `None` if that could change its meaning.
 fn shifted(code: &str, shift: isize) -> Option<String> {
     if shift == 0 {
         return Some(code.to_owned());

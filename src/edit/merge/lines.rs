@@ -1,4 +1,4 @@
-//! The merge by lines alone, as `git merge-file` makes it.
+//! The three-way merge by lines, with the same result as `git merge-file`.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 use crate::base::Lines;
 use crate::edit::Splice;
 
-/// Some lines of the base, and what one side made of them.
+/// Some lines of the base, and the lines that one side replaced them with.
 type Hunk = [Range<usize>; 2];
 
 /// Lines of the base that we changed, with their counterparts in both texts.
@@ -28,14 +28,10 @@ pub struct LineMerge<'a> {
 impl<'a> LineMerge<'a> {
     pub fn new(base: &'a str, ours: &'a str, theirs: &'a str) -> Self {
         let sides = [ours, theirs].map(|side| hunks(base, side));
-        let mut all = Vec::from_iter(
-            sides
-                .iter()
-                .enumerate()
-                .flat_map(|(side, own)| own.iter().map(move |hunk| (side, hunk))),
-        );
+        let tagged = |side: usize| sides[side].iter().map(move |hunk| (side, hunk));
+        let mut all = Vec::from_iter(tagged(0).chain(tagged(1)));
         all.sort_by_key(|(_, [lines, _])| lines.start);
-        // Hunks that touch are one region. `ahead` is how far each side's lines are past the base's.
+        // Hunks that touch form one region. `ahead` is each side's offset in lines from the base.
         let (mut all, mut ahead, mut regions) =
             (all.into_iter().peekable(), [0_isize; 2], Vec::new());
         while let Some(&(_, [first, _])) = all.peek() {
@@ -56,92 +52,72 @@ impl<'a> LineMerge<'a> {
         Self { base, ours, theirs, their_hunks, regions }
     }
 
-    /// The regions in which their text is not ours already, each as its base, ours and theirs.
-    fn open(&self) -> impl Iterator<Item = (&Region, [&str; 3])> {
-        let all = self.regions.iter().map(|one| {
-            (
-                one,
-                [
-                    self.base.slice(&one.base),
-                    self.ours.slice(&one.ours),
-                    self.theirs.slice(&one.theirs),
-                ],
-            )
-        });
-        all.filter(|(_, [_, ours, theirs])| ours != theirs)
+    /// The regions in which the two sides differ.
+    fn pending(&self) -> impl Iterator<Item = &Region> {
+        self.regions
+            .iter()
+            .filter(|one| self.ours.slice(&one.ours) != self.theirs.slice(&one.theirs))
     }
 
-    /// Our changes to their text, unless both changed the same lines or lines that touch.
+    /// Our changes as splices of their text. `None` if both changed the same or adjacent lines.
     pub fn clean(&self) -> Option<Vec<Splice>> {
-        let splice = |(region, [base, ours, theirs]): (&Region, [&str; 3])| {
-            (base == theirs)
-                .then(|| Splice { range: self.theirs.span(&region.theirs), text: ours.to_owned() })
+        let splice = |Region { base, ours, theirs }: &Region| {
+            let (range, text) = (self.theirs.span(theirs), self.ours.slice(ours).to_owned());
+            (self.base.slice(base) == self.theirs.slice(theirs)).then_some(Splice { range, text })
         };
-        self.open().map(splice).collect()
+        self.pending().map(splice).collect()
     }
 
-    /// A splice of the base as one of their text, if they changed no line in it or beside it.
+    /// Translates a splice of the base to their text, if they changed no line in it or next to it.
     pub fn moved(&self, splice: &Splice) -> Option<Splice> {
-        let own = self.base.holding(&splice.range);
-        let (above, rest) = self
-            .their_hunks
-            .split_at(self.their_hunks.partition_point(|[old, _]| old.end < own.start));
+        let (own, hunks) = (self.base.holding(&splice.range), &self.their_hunks);
+        let (above, rest) = hunks.split_at(hunks.partition_point(|[old, _]| old.end < own.start));
         let start = above.last().map_or(own.start, |[old, new]| own.start - old.end + new.end);
+        let range = self.theirs.span(&(start..start + own.len()));
         let is_apart = rest.first().is_none_or(|[old, _]| own.end < old.start);
-        is_apart.then(|| Splice {
-            range: self.theirs.span(&(start..start + own.len())),
-            text: splice.text.clone(),
-        })
+        is_apart.then(|| Splice { range, text: splice.text.clone() })
     }
 
-    /// Their text, with each of our changes between diff3 markers that bear these labels.
-    pub fn marked(&self, [ours, base, theirs]: [&str; 3]) -> String {
-        let markers =
-            [format!("<<<<<<< {ours}\n"), format!("||||||| {base}\n"), "=======\n".into()];
-        let ended = |text: &str| {
-            if text.is_empty() || text.ends_with('\n') {
-                text.to_owned()
-            } else {
-                format!("{text}\n")
+    /// Their text, with each of our changes between diff3 conflict markers.
+    pub fn marked(&self) -> String {
+        let splices = self.pending().map(|region| {
+            let mut text = String::new();
+            for (marker, lines) in [
+                ("<<<<<<< the patch\n", self.ours.slice(&region.ours)),
+                ("||||||| the old release\n", self.base.slice(&region.base)),
+                ("=======\n", self.theirs.slice(&region.theirs)),
+                (">>>>>>> the new release\n", ""),
+            ] {
+                text.extend([marker, lines]);
+                text.extend((!text.ends_with('\n')).then_some('\n'));
             }
-        };
-        let splices = self.open().map(|(region, [base, ours, own])| {
-            let parts = markers
-                .iter()
-                .zip([ours, base, own])
-                .map(|(marker, text)| format!("{marker}{}", ended(text)));
-            Splice {
-                range: self.theirs.span(&region.theirs),
-                text: format!("{}>>>>>>> {theirs}\n", String::from_iter(parts)),
-            }
+            Splice { range: self.theirs.span(&region.theirs), text }
         });
         Splice::render(self.theirs.text(), &Vec::from_iter(splices))
     }
 }
 
-/// The number of a line of `text` that is a marker left over from `marked`.
-pub fn has_markers(text: &str, marked: &str) -> Option<usize> {
+/// The number of the first line of `text` that is a conflict marker left over from `marked`.
+pub fn find_marker(text: &str, marked: &str) -> Option<usize> {
     // A heading's underline may look like the third marker.
     let count = |text: &str, start: &str| {
         text.lines().filter(|line| line.split(' ').next() == Some(start)).count()
     };
     let has_extra_rule =
         count(text, "=======") + count(marked, "<<<<<<<") > count(marked, "=======");
-    let is_marker =
-        |line: &str| match line.split_whitespace().next().filter(|_| !line.starts_with(' ')) {
-            Some("<<<<<<<" | "|||||||" | ">>>>>>>") => true,
-            Some("=======") => has_extra_rule,
-            _ => false,
-        };
+    let is_marker = |line: &str| match line.split_whitespace().next() {
+        _ if line.starts_with(' ') => false,
+        Some("<<<<<<<" | "|||||||" | ">>>>>>>") => true,
+        first => first == Some("=======") && has_extra_rule,
+    };
     text.lines().position(is_marker).map(|index| index + 1)
 }
 
-/// By git's own algorithm, since another may slide a hunk to where git's would not.
+/// Diffs with git's own algorithm, since another may slide a hunk to where git would not.
 fn hunks(base: &str, side: &str) -> Vec<Hunk> {
     let input = InternedInput::new(base, side);
     let mut diff = Diff::compute(Algorithm::Myers, &input);
     diff.postprocess_no_heuristic(&input);
-    diff.hunks()
-        .map(|hunk| [hunk.before, hunk.after].map(|lines| lines.start as usize..lines.end as usize))
-        .collect()
+    let widen = |lines: Range<u32>| lines.start as usize..lines.end as usize;
+    diff.hunks().map(|hunk| [hunk.before, hunk.after].map(widen)).collect()
 }

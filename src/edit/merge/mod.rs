@@ -1,103 +1,93 @@
-//! The three-way merge: carries changes from the text that they were made for to a later one.
+//! The three-way merge: carries changes from the text that they were made for to a later version.
 //!
-//! It has four ways to place a change, and takes the first that does: by lines as git does, by the
-//! lines that it rests on, by statements whatever their layout, and as an import or a def, whose
-//! order among its like does not matter.
+//! It tries four ways to place a change, in this order: by lines as git does, by the lines around
+//! it, by statements whatever their layout, and as an import or a def whose position is free.
 
 mod anchored;
 mod blocks;
-mod free;
 mod lines;
 mod lists;
 mod statements;
+mod unordered;
 
 use std::ops::Range;
 
-use similar::DiffTag;
-
 pub use anchored::{AnchoredChange, Merge, Merged, NoPlace, Similarity};
-pub use free::imports_for;
-pub use lines::{LineMerge, has_markers};
+pub use lines::{LineMerge, find_marker};
+use statements::Form;
 pub use statements::Statements;
+pub use unordered::imports_for;
 
-use super::splice::{Splice, compare};
+use super::splice::{Splice, compare_ranges};
 
 /// Whole statements of the base, and what they become.
-pub struct Change {
-    /// Their indices, and those of the new ones in our text.
+pub struct StatementChange {
+    /// Their indices in the base, and the indices of their replacements in our text.
     base: Range<usize>,
     ours: Range<usize>,
     pub splice: Splice,
-    /// The same, as the lines that really change.
+    /// The same change, narrowed to the lines that differ.
     pub parts: Vec<AnchoredChange>,
 }
 
-/// What we made of a text.
-pub struct Changes<'a> {
+/// A file before and after our change.
+pub struct StatementDiff<'a> {
     pub base: &'a Statements,
     pub ours: &'a Statements,
-    /// The lines of the base that an insertion may rest on.
+    /// The lines of the base that may be the anchor of an insertion.
     pub quotes: Range<usize>,
 }
 
-impl Changes<'_> {
-    pub fn all(&self) -> Vec<Change> {
-        let [base, ours] = [self.base, self.ours].map(|text| {
-            Vec::from_iter((0..text.count()).map(|index| text.text_of(&(index..index + 1))))
-        });
-        let (mut ranges, mut at) = (Vec::<[Range<usize>; 2]>::new(), [0, 0]);
-        for op in compare(&base, &ours) {
-            let own = [at[0]..at[0] + op.old_range().len(), at[1]..at[1] + op.new_range().len()];
-            at = [own[0].end, own[1].end];
+impl StatementDiff<'_> {
+    pub fn changes(&self) -> Vec<StatementChange> {
+        let [base, ours] = [self.base, self.ours]
+            .map(|file| Vec::from_iter((0..file.count()).map(|index| file.text(index))));
+        let mut ranges = Vec::<(Range<usize>, Range<usize>)>::new();
+        for (_, old, new) in compare_ranges(&base, &ours).filter(|(is_equal, ..)| !is_equal) {
             match ranges.last_mut() {
-                _ if op.tag() == DiffTag::Equal => {}
-                Some([base, ours]) if base.end == own[0].start => [base.end, ours.end] = at,
-                _ => ranges.push(own),
+                Some((base, ours)) if base.end == old.start => {
+                    (base.end, ours.end) = (old.end, new.end);
+                }
+                _ => ranges.push((old, new)),
             }
         }
-        ranges.into_iter().map(|[base, ours]| self.change(base, ours)).collect()
+        ranges.into_iter().map(|(base, ours)| self.change(base, ours)).collect()
     }
 
-    fn change(&self, base: Range<usize>, ours: Range<usize>) -> Change {
-        let splice =
-            Splice { range: self.base.span(&base), text: self.ours.text_of(&ours).to_owned() };
-        let anchored = |part: Splice| {
-            AnchoredChange::new(
-                &self.base.file,
-                part.moved(splice.range.start as isize),
-                &self.quotes,
-            )
-        };
-        let parts = Splice::between(self.base.text_of(&base), &splice.text)
-            .into_iter()
-            .map(anchored)
-            .collect();
-        Change { base, ours, splice, parts }
+    fn change(&self, base: Range<usize>, ours: Range<usize>) -> StatementChange {
+        let (range, text) = (self.base.span(&base), self.ours.text_of(&ours).to_owned());
+        let parts = Splice::between(self.base.text_of(&base), &text).into_iter().map(|part| {
+            AnchoredChange::new(&self.base.file, part.moved(range.start as isize), &self.quotes)
+        });
+        StatementChange { base, ours, parts: parts.collect(), splice: Splice { range, text } }
     }
 
-    /// Places one change in `later`. `lines` is the merge of the whole, if that is the same file.
+    /// Places one change in `later`. If that is the same file, `lines` is the merge of all of it.
     pub fn place(
         &self,
-        change: &Change,
+        change: &StatementChange,
         later: &Statements,
         lines: Option<&LineMerge>,
     ) -> Result<Merged, NoPlace> {
-        let (base, similarity) =
-            (&self.base.file, lines.map_or(Similarity::OtherFile, |_| Similarity::SameFile));
-        // Beside a conflict, a diff may have paired up lines that are alike by chance.
+        let base = &self.base.file;
+        // Next to a conflict, a diff may have paired up lines that are equal by chance.
         let by_lines = |AnchoredChange { splice, .. }: &AnchoredChange| {
-            lines?
-                .moved(splice)
-                .filter(|moved| later.file.scope_of(&moved.range) == base.scope_of(&splice.range))
+            let moved = lines?.moved(splice)?;
+            (later.file.scope_of(&moved.range) == base.scope_of(&splice.range)).then_some(moved)
         };
         if let Some(splices) = change.parts.iter().map(by_lines).collect() {
             return Ok(Merged { splices, made: None });
         }
-        let anchored = Merge { base, later: &later.file, similarity }.carry(&change.parts);
-        anchored.map_err(|(_, why)| why).or_else(|why| {
-            let by_statements =
-                self.base.is_python.then(|| self.by_statements(change, later, similarity));
-            Ok(Merged { splices: by_statements.flatten().ok_or(why)?, made: None })
-        })
+        let similarity = if lines.is_some() { Similarity::SameFile } else { Similarity::OtherFile };
+        match (Merge { base, later: &later.file, similarity }).carry(&change.parts) {
+            Err(why) if self.base.is_python => {
+                let (base, ours) = (&change.base, &change.ours);
+                let splices = self
+                    .place_whole(Form::Flat, base, ours, later, similarity)
+                    .or_else(|| self.place_each(change, later, similarity));
+                Ok(Merged { splices: splices.ok_or(why)?, made: None })
+            }
+            result => result,
+        }
     }
 }

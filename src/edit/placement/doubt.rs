@@ -7,21 +7,21 @@ use std::ops::Range;
 use super::finder::Finder;
 use super::{Candidate, Search, between};
 use crate::edit::document::Document;
-use crate::edit::hunk::{Hunk, image};
-use crate::edit::present;
+use crate::edit::hunk::{Hunk, side_text};
 use crate::edit::splice::Miss;
+use crate::edit::{indent, present};
 use crate::python::{Scope, defined_name};
 
-/// How far from its expected line a look-alike casts doubt on a hunk that fits further away.
+/// How many lines around the expected line are searched for code that resembles a moved hunk.
 const REACH: usize = 1000;
 
 /// The names of a file's classes and defs.
 pub struct Names<'a> {
     document: &'a Document,
     all: HashSet<&'a str>,
-    /// The full name of each, with the name of each that is inside it.
+    /// Pairs of a scope's full name and the short name of a scope inside it.
     nested: HashSet<(&'a str, &'a str)>,
-    /// Those that the diff itself brings, and that no heading can name.
+    /// The classes and defs that the diff adds, which no heading can name.
     added: HashSet<&'a str>,
 }
 
@@ -41,10 +41,10 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Whether a hunk's lines, at `place`, would change another class or def than `meant`, though
-    /// that exists. A heading is only the last such line above the hunk, so the change may rightly
-    /// be below that def's end, or in a def that the hunk itself shows the start of.
-    pub(super) fn is_astray(&self, meant: &str, lines: &[String], place: Candidate) -> bool {
+    /// Whether a hunk at `place` would change another class or def than `meant`, although `meant`
+    /// exists. A heading is only the last `def` or `class` line above the hunk, so the change may
+    /// rightly be below that def's end, or in a def that starts within the hunk.
+    pub(super) fn is_wrong_scope(&self, meant: &str, lines: &[String], place: Candidate) -> bool {
         let leading = lines.iter().take_while(|line| line.starts_with(' ')).count();
         let first_change = lines[leading..].iter().take_while(|line| !line.starts_with(' '));
         let removed = first_change.clone().filter(|line| line.starts_with('-'));
@@ -56,7 +56,7 @@ impl<'a> Names<'a> {
         }
         let is_code = |line: &str| !line.trim().is_empty();
         let code = first_change.map(|line| &line[1..]).find(|line| is_code(line));
-        let depth = code.map_or(usize::MAX, |line| line.len() - line.trim_start().len());
+        let depth = code.map_or(usize::MAX, indent);
         let mut above = (0..place.line + leading).rev();
         let above = above.find(|&line| self.document.get(line).is_some_and(is_code));
         let above = self.document.span(&above.map_or(0..0, |line| line..line));
@@ -85,14 +85,15 @@ impl Search {
         if !place.done && [0, moved].contains(&place.offset) {
             return None;
         }
-        let [old, new] = ['+', '-'].map(|without| image(&hunk.lines[self.kept.clone()], without));
+        let [old, new] =
+            ['+', '-'].map(|without| side_text(&hunk.lines[self.kept.clone()], without));
         let side = if place.done { &self.new } else { &self.old };
         let (lines, window) = (place.line..place.line + side.height, between(neighbours));
         let at = document.span(&lines);
-        // The place that was meant may have been reworded since. Only a nearer one is a rival.
+        // Upstream may have reworded the intended code. Only code nearer the expected line counts.
         let expected = side.stated.saturating_add_signed(moved);
         let reach = if place.offset == 0 { 0 } else { place.line.abs_diff(expected).min(REACH) };
-        // The next hunk does not vouch for one that is to do: both may have gone to a twin.
+        // The next hunk does not limit the search for an unapplied one: both may be misplaced.
         let end = if place.done { window.end.min(expected + reach) } else { expected + reach };
         let near = window.start.max(expected.saturating_sub(reach))..end;
         let rivals = |sides| {
@@ -100,7 +101,7 @@ impl Search {
             alike.filter(|&line| is_headed(line))
         };
         if place.done {
-            // With no context, a result must be all that reads so, at its very line.
+            // With no context, the new text must be at its stated line and nowhere else.
             let is_placed = present::has_context(&old, &new)
                 || (place.offset == 0
                     && finder.anywhere(new.clone()).len() == 1
@@ -115,9 +116,9 @@ impl Search {
             document.scope_of(&start(line)) != document.scope_of(&start(place.line))
         };
         let twins = (!present::has_context(&old, &new)).then(|| {
-            // Text that the file has more than once says less of where it belongs.
+            // Text that occurs more than once is weaker evidence of where the hunk belongs.
             let share = if finder.anywhere(old.clone()).len() > 1 { 0.25 } else { 0.5 };
-            twins(document, &at, &near, share)
+            similar_defs(document, &at, &near, share)
         });
         let twins = twins.into_iter().flatten().filter(|&line| is_headed(line));
         let alike = rivals([&old, &new]).chain(rivals([&new, &old]));
@@ -126,9 +127,9 @@ impl Search {
     }
 }
 
-/// The last line of each def among the lines `near` that has this `share` of the code of the def
-/// around `at`. A hunk with no context cannot tell the two apart.
-fn twins(
+/// The last line of each def in the lines `near` that has at least this `share` of the code of the
+/// def around `at`. A hunk with no context cannot tell such defs apart.
+fn similar_defs(
     document: &Document,
     at: &Range<usize>,
     near: &Range<usize>,

@@ -22,26 +22,26 @@ impl<'a> Finder<'a> {
         Self { lines, sorted, found: HashMap::new() }
     }
 
-    /// An empty image stands only in an empty file: elsewhere nothing could confirm its place.
-    fn stands(&self, image: &str, line: usize) -> bool {
+    /// Empty text matches only an empty file, since nothing could confirm its place in another.
+    fn is_at(&self, text: &str, line: usize) -> bool {
         let rest = self.lines.slice(&(line..usize::MAX));
-        match image {
+        match text {
             "" => self.lines.text().is_empty() && line == 0,
-            _ => rest == image || (image.ends_with('\n') && rest.starts_with(image)),
+            _ => rest == text || (text.ends_with('\n') && rest.starts_with(text)),
         }
     }
 
-    /// `line`, if `image` starts there.
-    pub fn at(&self, image: &str, line: usize) -> Rc<[usize]> {
-        self.stands(image, line).then_some(line).into_iter().collect()
+    /// `line`, if `text` starts there.
+    pub fn at(&self, text: &str, line: usize) -> Rc<[usize]> {
+        self.is_at(text, line).then_some(line).into_iter().collect()
     }
 
-    /// Every line at which `image` starts. Only the places of its rarest line are tried.
-    pub fn anywhere(&mut self, image: String) -> Rc<[usize]> {
-        if let Some(known) = self.found.get(&image) {
+    /// Every line at which `text` starts. Only the places of its rarest line are tried.
+    pub fn anywhere(&mut self, text: String) -> Rc<[usize]> {
+        if let Some(known) = self.found.get(&text) {
             return Rc::clone(known);
         }
-        let places = image.split_inclusive('\n').map(|line| {
+        let places = text.split_inclusive('\n').map(|line| {
             let key = (line.len(), line);
             let from = &self.sorted[self.sorted.partition_point(|(other, _)| *other < key)..];
             &from[..from.partition_point(|(other, _)| *other == key)]
@@ -51,8 +51,8 @@ impl<'a> Finder<'a> {
             return self.at("", 0);
         };
         let starts = rarest.iter().filter_map(|(_, line)| line.checked_sub(above));
-        let found: Rc<[usize]> = starts.filter(|&line| self.stands(&image, line)).collect();
-        self.found.insert(image, Rc::clone(&found));
+        let found: Rc<[usize]> = starts.filter(|&line| self.is_at(&text, line)).collect();
+        self.found.insert(text, Rc::clone(&found));
         found
     }
 }
@@ -84,14 +84,13 @@ impl<'a> Headings<'a> {
         Self { all, known: RefCell::default() }
     }
 
-    /// Where a hunk would have got this heading, which tools cut to a fixed width. The stretches
-    /// are in order and apart.
+    /// The sorted, disjoint ranges of lines where a hunk would get this heading. Tools truncate
+    /// headings, so it is matched as a prefix.
     pub fn under(&self, heading: &str) -> Rc<[Range<usize>]> {
+        let has_prefix = |line: &str| !heading.is_empty() && line.starts_with(heading);
         let find = || {
             let from = &self.all[self.all.partition_point(|(line, _)| *line < heading)..];
-            let alike = from
-                .iter()
-                .take_while(|(line, _)| !heading.is_empty() && line.starts_with(heading));
+            let alike = from.iter().take_while(|(line, _)| has_prefix(line));
             let mut found: Vec<_> = alike.map(|(_, lines)| lines.clone()).collect();
             found.sort_by_key(|lines| lines.start);
             found.dedup_by(|later, earlier| {

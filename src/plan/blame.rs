@@ -1,14 +1,14 @@
-//! Whose line it is that a check finds fault with.
+//! Blames a check's finding on the patch and the edit that wrote the line.
 
 use super::Plan;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, PatchReport};
 use crate::base::{Check, Finding, RelPath};
 use crate::patch::Patch;
 
 /// Which version of a file a finding's line is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
-    /// The original, and an edit has taken the line away.
+    /// The original file. An edit has removed the line.
     Before,
     After,
 }
@@ -29,24 +29,22 @@ impl Plan {
         let code = file.and_then(|file| file.get(line.checked_sub(1)?)).unwrap_or_default();
         let quoted = match edit.diff() {
             Some(_) => report.at.as_ref().and_then(|at| crate::diff::line_below(at, sign, code)),
-            None => edit.quoting(&path, line, code),
+            None => edit.source_line(&path, line, code),
         };
         (finding.patch, finding.edit) = (Some(patch.name.clone()), Some(report.name.clone()));
         finding.at = quoted.or_else(|| report.at.clone());
         Some(())
     }
 
-    /// Gives a check's finding to the patch that it blames, if any. An error fails that patch.
+    /// Adds a check's finding to the report of the patch that it blames. An error fails that patch.
     pub fn record(&mut self, finding: Finding) {
-        let Some(patch) =
-            self.patches.iter_mut().find(|patch| Some(&patch.name) == finding.patch.as_ref())
-        else {
+        let is_blamed = |patch: &&mut PatchReport| Some(&patch.name) == finding.patch.as_ref();
+        let Some(patch) = self.patches.iter_mut().find(is_blamed) else {
             return self.findings.push(finding);
         };
-        let is_of_python = [Check::Syntax, Check::UndefinedName]
-            .iter()
-            .any(|check| finding.code == check.to_string());
-        if finding.is_error() && is_of_python {
+        let breaks_compilation =
+            matches!(finding.code.parse(), Ok(Check::Syntax | Check::UndefinedName));
+        if finding.is_error() && breaks_compilation {
             patch.outcome = Outcome::WouldNotCompile;
             let edit = patch.edits.iter_mut().find(|edit| {
                 Some(&edit.name) == finding.edit.as_ref()

@@ -1,4 +1,4 @@
-//! A look over all the edits before any is made: which files they name, and how large those are.
+//! A pass over all the edits before any is planned, to find their files and check the total size.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,30 +9,28 @@ use crate::base::{RelPath, Result, limits};
 
 impl<'a> Planner<'a> {
     /// The actions of each diff that will be planned, by the indices of its patch and its edit.
-    pub(super) fn survey(&self) -> Result<HashMap<(usize, usize), Actions<'a>>> {
+    pub(super) fn prescan(&self) -> Result<HashMap<(usize, usize), Actions<'a>>> {
         let (mut diffs, mut paths) = (Vec::new(), HashSet::<RelPath>::new());
-        for (index, patch) in
-            self.patches.iter().enumerate().filter(|(_, p)| self.objection(p).is_none())
-        {
+        let patches = self.patches.iter().enumerate();
+        for (index, patch) in patches.filter(|(_, patch)| self.why_not_tried(patch).is_none()) {
             let edits = patch.edits.iter().enumerate();
-            for (number, edit) in edits.filter(|(_, edit)| self.outside(&edit.versions).is_none()) {
+            for (number, edit) in
+                edits.filter(|(_, e)| self.version_mismatch(&e.versions).is_none())
+            {
                 paths.extend(edit.file.iter().find(|path| self.tree.has(path)).cloned());
                 if let Some(diff) = edit.diff() {
                     let actions = actions(edit, diff, self.tree)?;
-                    paths.extend(
-                        actions.iter().flatten().flat_map(|(_, action)| action.paths()).cloned(),
-                    );
+                    let own = actions.iter().flatten().flat_map(|(_, action)| action.paths());
+                    paths.extend(own.cloned());
                     diffs.push(((index, number), actions));
                 }
             }
         }
         // A file that is too large by itself gets its own message when it is read.
         let sizes = paths.iter().filter_map(|path| self.tree.size(path)).map(|size| size as usize);
-        Self::check_weight(sizes.filter(|&size| size <= limits::FILE).sum())?;
-        series::mark_merged(
-            self.tree,
-            diffs.iter_mut().filter_map(|(_, actions)| actions.as_deref_mut().ok()),
-        )?;
+        Self::check_total(sizes.filter(|&size| size <= limits::FILE).sum())?;
+        let sections = diffs.iter_mut().filter_map(|(_, actions)| actions.as_deref_mut().ok());
+        series::mark_merged(self.tree, sections)?;
         Ok(diffs.into_iter().collect())
     }
 }
