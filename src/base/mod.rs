@@ -1,4 +1,4 @@
-//! What every other part stands on. Nothing here knows about patches.
+//! Types and helpers that every layer uses. Nothing here knows about patches.
 
 mod check;
 mod files;

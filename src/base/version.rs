@@ -36,12 +36,12 @@ impl Version {
         if self.base() == other.base() { self.public() } else { self.base() }
     }
 
-    /// A bound that holds this version and not `other`, and then its opposite. They part at `other`.
+    /// A bound that holds this version and not `other`, and then its opposite. The limit is `other`.
     /// `None` if no bound tells the two apart.
     pub fn bounds_against(&self, other: &Self) -> Option<[String; 2]> {
         let signs = if self < other { ["<", ">="] } else { [">", "<="] };
         let is_known = !self.is_placeholder() && !other.is_placeholder();
-        // A bound with no suffix takes a nightly for its release, so one with a suffix must part them.
+        // A bound with no suffix takes a nightly for its release, so one with a suffix must separate them.
         let (signs, bound) = match other.beside(self) {
             bound if bound == self.base() && self < other => (["<=", ">"], self.public()),
             bound if bound == self.base() => ([">=", "<"], self.public()),

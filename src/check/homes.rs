@@ -29,9 +29,9 @@ pub fn find(findings: &mut [Finding], modules: &Modules) -> Result<()> {
     modules.search(&Vec::from_iter(all.keys().copied()), |path, text| {
         let source = modules.parse(path, text);
         for (name, _) in source.names.iter().filter(|(_, (_, binder))| *binder != Binder::Import) {
-            all.get_mut(&**name)
-                .into_iter()
-                .for_each(|own| own.homes.extend(modules.name_of(path)));
+            if let Some(own) = all.get_mut(&**name) {
+                own.homes.extend(modules.name_of(path));
+            }
         }
         for import in source.imports {
             if let Some(own) = import.member.and_then(|name| all.get_mut(&*name)) {
@@ -40,7 +40,7 @@ pub fn find(findings: &mut [Finding], modules: &Modules) -> Result<()> {
         }
         Ok(())
     })?;
-    for module in modules.files()?.iter().filter_map(|path| modules.name_of(path)) {
+    for module in modules.files("")?.iter().filter_map(|path| modules.name_of(path)) {
         if let Some((parent, own)) =
             module.rsplit_once('.').and_then(|(parent, name)| Some((parent, all.get_mut(name)?)))
         {

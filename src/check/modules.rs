@@ -1,13 +1,16 @@
 //! A package as Python's import system would find it, before its patches or after.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::rc::Rc;
+
+use itertools::chain;
 
 use crate::base::{Error, RelPath, Result, parallel};
 use crate::plan::Plan;
 use crate::python::{Module, PythonVersion, When};
-use crate::tree::Tree;
+use crate::tree::{Tree, files_with};
 
 /// What a module's name leads to.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +24,12 @@ pub enum Found {
     Missing,
 }
 
+impl Found {
+    pub fn is_package(&self) -> bool {
+        matches!(self, Self::File(path) if path.name() == "__init__.py") || *self == Self::Namespace
+    }
+}
+
 /// The members of a module; `None` if it may have any.
 pub type Members = Option<Rc<HashSet<String>>>;
 
@@ -31,11 +40,9 @@ pub struct Modules<'a> {
     version: PythonVersion,
     /// Files with an edit that failed, which may have been the one to define a name.
     failed: HashSet<&'a RelPath>,
-    /// Those of the tree, which both sides share, and those of this side.
-    unpatched_files: Rc<OnceCell<BTreeSet<RelPath>>>,
-    files: OnceCell<BTreeSet<RelPath>>,
     /// The libraries that the installer lists, which a cached release lacks.
     libraries: OnceCell<Vec<RelPath>>,
+    found: RefCell<HashMap<String, Found>>,
     sources: RefCell<HashMap<RelPath, Option<Rc<Module>>>>,
     members: RefCell<HashMap<String, Members>>,
 }
@@ -47,38 +54,24 @@ impl<'a> Modules<'a> {
         plan: &'a Plan,
         version: PythonVersion,
     ) -> [Self; 2] {
-        let shared = Rc::default();
         [false, true].map(|is_patched| {
-            let (files, libraries, sources, members) = Default::default();
-            let (failed, unpatched_files) = (plan.failed_files(), Rc::clone(&shared));
-            Self {
-                tree,
-                plan,
-                is_patched,
-                version,
-                failed,
-                unpatched_files,
-                files,
-                libraries,
-                sources,
-                members,
-            }
+            let (failed, (libraries, found, sources, members)) =
+                (plan.failed_files(), Default::default());
+            Self { tree, plan, is_patched, version, failed, libraries, found, sources, members }
         })
     }
 
     /// Parses both sides of every changed file ahead of need, on several threads.
     pub fn read_changed(sides: &[Self; 2]) -> Result<()> {
-        let changed = sides[0]
-            .plan
-            .changed()
-            .filter(|(path, _)| path.is_python() && !sides[0].failed.contains(path));
+        let Self { plan, failed, version, .. } = &sides[0];
+        let changed = plan.changed().filter(|(path, _)| path.is_python() && !failed.contains(path));
         let texts = changed.flat_map(|(path, draft)| {
             let both = [draft.original_document(), draft.document()].into_iter().enumerate();
             both.filter_map(move |(side, file)| {
                 Some((side, path, sides[side].names_of(path), file?.text()))
             })
         });
-        let (texts, version) = (Vec::from_iter(texts), sides[0].version);
+        let (texts, version) = (Vec::from_iter(texts), *version);
         let modules = parallel::map(&texts, parallel::cores(4), |(.., [name, package], text)| {
             Ok(Module::read(text, name, package, version))
         })?;
@@ -107,20 +100,10 @@ impl<'a> Modules<'a> {
         }
     }
 
-    /// Every file. It lists the whole package, which the usual run has no need to.
-    pub fn files(&self) -> Result<&BTreeSet<RelPath>> {
-        if self.unpatched_files.get().is_none() {
-            _ = self.unpatched_files.set(self.tree.files()?.into_iter().collect());
-        }
-        let unpatched = self.unpatched_files.get_or_init(BTreeSet::new);
-        let patched = || {
-            let mut files = unpatched.clone();
-            for (path, _) in self.plan.changed() {
-                _ = if self.has(path) { files.insert(path.clone()) } else { files.remove(path) };
-            }
-            files
-        };
-        Ok(if self.is_patched { self.files.get_or_init(patched) } else { unpatched })
+    /// The files whose paths start with `prefix`.
+    pub fn files(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let changed = self.plan.changed().filter(|_| self.is_patched);
+        files_with(self.tree, prefix, changed.map(|(path, _)| (path, self.has(path))))
     }
 
     /// Calls `look` with a file's text. `None` if it is not there, is not text, or has an edit that failed.
@@ -138,10 +121,8 @@ impl<'a> Modules<'a> {
     /// The module's own name, and that of the package where its relative imports start.
     fn names_of(&self, path: &RelPath) -> [String; 2] {
         let file = self.tree.name_of(path).replace('/', ".");
-        [
-            self.name_of(path).unwrap_or_default(),
-            file[..file.len() - path.name().len() - 1].to_owned(),
-        ]
+        let package = file[..file.len() - path.name().len() - 1].to_owned();
+        [self.name_of(path).unwrap_or_default(), package]
     }
 
     pub fn parse(&self, path: &RelPath, text: &str) -> Module {
@@ -150,12 +131,7 @@ impl<'a> Modules<'a> {
     }
 
     pub fn parsed(&self, path: &RelPath) -> Result<Option<Rc<Module>>> {
-        if let Some(known) = self.sources.borrow().get(path) {
-            return Ok(known.clone());
-        }
-        let source = self.with_text(path, |text| Rc::new(self.parse(path, text)))?;
-        self.sources.borrow_mut().insert(path.clone(), source.clone());
-        Ok(source)
+        cached(&self.sources, path, || self.with_text(path, |text| Rc::new(self.parse(path, text))))
     }
 
     /// The same, unless it does not parse: then what it imports and binds is not known.
@@ -165,105 +141,66 @@ impl<'a> Modules<'a> {
 
     /// `module` must be this package or one below it.
     pub fn find(&self, module: &str) -> Result<Found> {
+        cached(&self.found, module, || self.look_for(module))
+    }
+
+    fn look_for(&self, module: &str) -> Result<Found> {
         let Some((parent, own)) = module.rsplit_once('.') else {
             return Ok(self.file("__init__.py").map_or(Found::Namespace, Found::File));
         };
-        let (above, stem) =
-            (self.find(parent)?, module[self.tree.package().len() + 1..].replace('.', "/"));
-        let is_package = match &above {
-            Found::File(path) => path.name() == "__init__.py",
-            Found::Namespace => true,
-            Found::Compiled | Found::Unknown => return Ok(Found::Unknown),
-            Found::Missing => return Ok(Found::Missing),
-        };
-        let file = || {
-            self.file(&format!("{stem}/__init__.py")).or_else(|| self.file(&format!("{stem}.py")))
-        };
-        if let Some(path) = is_package.then(file).flatten() {
-            return Ok(Found::File(path));
+        let above = self.find(parent)?;
+        if above.is_package() {
+            let stem = module[self.tree.package().len() + 1..].replace('.', "/");
+            let file = |end: &str| self.file(&format!("{stem}{end}"));
+            // Builds for other platforms have other libraries, and vLLM's have names like `_rocm_C`.
+            let is_extension = own.split('_').any(|part| part == "C");
+            if let Some(path) = file("/__init__.py").or_else(|| file(".py")) {
+                return Ok(Found::File(path));
+            } else if is_extension || file(".pyi").is_some() || self.library(&stem)?.is_some() {
+                return Ok(Found::Compiled);
+            } else if !self.files_and_libraries(&format!("{stem}/"))?.is_empty() {
+                return Ok(Found::Namespace);
+            }
         }
         let may_add_any = match &above {
             Found::File(path) => self.source(path)?.is_none_or(|source| source.has_any_submodule),
             // Another distribution may have its own part of a namespace.
-            _ => self.find(self.tree.package())? == Found::Namespace,
+            Found::Namespace => self.find(self.tree.package())? == Found::Namespace,
+            _ => above != Found::Missing,
         };
-        // Builds for other platforms have other libraries, and vLLM's have names like `_rocm_C`.
-        Ok(
-            if is_package
-                && (self.library(&stem)?.is_some()
-                    || own.split('_').any(|part| part == "C")
-                    || self.file(&format!("{stem}.pyi")).is_some())
-            {
-                Found::Compiled
-            } else if is_package && !self.files_below(&stem)?.is_empty() {
-                Found::Namespace
-            } else if may_add_any {
-                Found::Unknown
-            } else {
-                Found::Missing
-            },
-        )
+        Ok(if may_add_any { Found::Unknown } else { Found::Missing })
     }
 
     pub fn file(&self, path: &str) -> Option<RelPath> {
         RelPath::parse(path).ok().filter(|path| self.has(path))
     }
 
-    pub fn files_below(&self, folder: &str) -> Result<Vec<&RelPath>> {
-        let start = format!("{folder}/");
-        let is_below = |path: &&RelPath| path.as_str().starts_with(&start);
-        let may_exist = RelPath::parse(folder).is_ok_and(|folder| self.tree.has_folder(&folder))
-            || self.plan.files.keys().chain(self.libraries()?).any(|path| is_below(&path));
-        Ok(match may_exist {
-            true => self.files()?.iter().chain(self.libraries()?).filter(is_below).collect(),
-            false => Vec::new(),
-        })
-    }
-
-    fn libraries(&self) -> Result<&[RelPath]> {
-        if self.libraries.get().is_none() {
-            _ = self.libraries.set(
-                self.tree
-                    .installed()?
-                    .into_iter()
-                    .filter(|at| at.extension() == Some("so"))
-                    .collect(),
-            );
-        }
-        Ok(self.libraries.get_or_init(Vec::new))
+    /// Like [`files`](Self::files), with the libraries that a cached release leaves out.
+    fn files_and_libraries(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let libraries =
+            self.libraries.get_or_init(|| self.tree.installed(".so").unwrap_or_default());
+        let is_wanted = |path: &&RelPath| {
+            path.as_str().starts_with(prefix) && !self.plan.files.contains_key(path)
+        };
+        Ok(chain(self.files(prefix)?, libraries.iter().filter(is_wanted).cloned()).collect())
     }
 
     /// The compiled module that has this path without its extension, as in `stem.abi3.so`.
     pub fn library(&self, stem: &str) -> Result<Option<RelPath>> {
-        let (folder, start) =
-            (stem.rsplit_once('/').map_or(".", |(folder, _)| folder), format!("{stem}."));
-        let is_library = |path: &&RelPath| {
+        let is_library = |path: &RelPath| {
             matches!(path.extension(), Some("so" | "pyc"))
-                && path.as_str().strip_prefix(&start).is_some_and(|end| !end.contains('/'))
+                && !path.as_str()[stem.len()..].contains('/')
         };
-        let entries = self.tree.location().join(folder).read_dir().into_iter().flatten().flatten();
-        let beside = Vec::from_iter(entries.filter_map(|entry| {
-            RelPath::parse(&format!("{folder}/{}", entry.file_name().to_str()?)).ok()
-        }));
-        // A wheel has no folders to look into.
-        let listed = (!self.tree.location().is_dir()).then(|| self.files()).transpose()?;
-        let all = beside.iter().chain(listed.into_iter().flatten()).chain(self.libraries()?);
-        Ok(all
-            .filter(is_library)
-            .find(|path| !self.plan.files.contains_key(path) || self.has(path))
-            .cloned())
+        Ok(self.files_and_libraries(&format!("{stem}."))?.into_iter().find(is_library))
     }
 
     /// Those that it binds itself or gets by `import *`, and not its submodules.
     pub fn members(&self, module: &str) -> Result<Members> {
-        if let Some(known) = self.members.borrow().get(module) {
-            return Ok(known.clone());
-        }
-        // This is what a cycle of `import *` comes back to.
-        self.members.borrow_mut().insert(module.to_owned(), None);
-        let members = self.gather(module)?.map(Rc::new);
-        self.members.borrow_mut().insert(module.to_owned(), members.clone());
-        Ok(members)
+        cached(&self.members, module, || {
+            // This is what a cycle of `import *` comes back to.
+            self.members.borrow_mut().insert(module.to_owned(), None);
+            Ok(self.gather(module)?.map(Rc::new))
+        })
     }
 
     fn gather(&self, module: &str) -> Result<Option<HashSet<String>>> {
@@ -273,9 +210,8 @@ impl<'a> Modules<'a> {
             Found::Compiled | Found::Unknown => None,
         };
         let Some(source) = source.filter(|source| !source.has_any_name) else { return Ok(None) };
-        Ok(self
-            .starred(&source)?
-            .map(|starred| starred.into_iter().chain(source.names.keys().cloned()).collect()))
+        let own = source.names.keys().cloned();
+        Ok(self.starred(&source)?.map(|starred| chain(starred, own).collect()))
     }
 
     /// The names that a module gets by `import *`; `None` if they may be any.
@@ -308,13 +244,22 @@ impl<'a> Modules<'a> {
             return Ok(());
         }
         let searcher = aho_corasick::AhoCorasick::new(words).map_err(Error::refused)?;
-        for path in self.files()?.iter().filter(|path| path.is_python()) {
-            self.with_text(
-                path,
-                |text| if searcher.is_match(text) { look(path, text) } else { Ok(()) },
-            )?
-            .transpose()?;
+        for path in self.files("")?.iter().filter(|path| path.is_python()) {
+            let look = |text: &str| searcher.is_match(text).then(|| look(path, text));
+            self.with_text(path, look)?.flatten().transpose()?;
         }
         Ok(())
     }
+}
+
+/// The value that `cache` has for `key`. `make` works it out the first time, and may use the cache.
+fn cached<K: ToOwned<Owned: Eq + Hash> + Eq + Hash + ?Sized, V: Clone>(
+    cache: &RefCell<HashMap<K::Owned, V>>,
+    key: &K,
+    make: impl FnOnce() -> Result<V>,
+) -> Result<V> {
+    if let Some(known) = cache.borrow().get(key) {
+        return Ok(known.clone());
+    }
+    make().inspect(|new| _ = cache.borrow_mut().insert(key.to_owned(), new.clone()))
 }

@@ -23,10 +23,8 @@ pub fn findings(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Findi
         }
         let mut had = Vec::from_iter(old.compile_errors.iter().map(|(_, message)| message));
         let mut gained = new.compile_errors.iter().filter(|(_, message)| {
-            had.iter()
-                .position(|earlier| *earlier == message)
-                .map(|index| had.swap_remove(index))
-                .is_none()
+            let earlier = had.iter().position(|earlier| *earlier == message);
+            earlier.map(|index| had.swap_remove(index)).is_none()
         });
         if let Some((offset, message)) = new.parse_error.as_ref().or_else(|| gained.next()) {
             let error = at(Check::Syntax, true, *offset, format!("SyntaxError: {message}"));

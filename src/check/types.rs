@@ -8,7 +8,7 @@ use std::process::Command;
 use serde::Deserialize;
 
 use super::modules::Modules;
-use crate::base::{Check, Error, Finding, Lines, RelPath, Result, if_exists};
+use crate::base::{Check, Error, Finding, Lines, RelPath, Result, if_exists, invalid};
 use crate::edit::Splice;
 use crate::plan::{Draft, Plan};
 use crate::python::{Binder, When};
@@ -66,17 +66,15 @@ pub fn findings(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Findi
     fs_err::create_dir_all(folder.path().join(EMPTY_ENVIRONMENT))?;
     let is_code = |path: &&RelPath| matches!(path.extension(), Some("py" | "pyi"));
     let paths = Vec::from_iter(changed.iter().map(|(path, _)| *path));
-    lay_out(folder.path(), before, before.files()?.iter().filter(is_code))?;
+    lay_out(folder.path(), before, before.files("")?.iter().filter(is_code))?;
     let mut old = diagnostics(folder.path(), before, &paths)?;
     lay_out(folder.path(), after, plan.changed().map(|(path, _)| path).filter(is_code))?;
     let mut new = diagnostics(folder.path(), after, &paths)?;
 
-    let assignments = new
-        .values()
-        .flatten()
-        .filter(|found| found.message().starts_with("Unresolved attribute `"));
-    let (assigned, mut findings) =
-        (assignments.map(|found| found.subject().to_owned()).collect(), Vec::new());
+    let all = new.values().flatten();
+    let assignments = all.filter(|one| one.message().starts_with("Unresolved attribute `"));
+    let assigned = assignments.map(|one| one.subject().to_owned()).collect();
+    let mut findings = Vec::new();
     for (path, draft) in changed {
         let [old, new] = [&mut old, &mut new]
             .map(|all| all.remove(&after.tree.name_of(path)).unwrap_or_default());
@@ -228,14 +226,8 @@ fn diagnostics(
     fs_err::write(folder.join("ty.toml"), "")?;
     let mut ty = Command::new("ty");
     ty.args(["check", "--config-file=ty.toml", "--python=.environment", "--python-platform=linux"]);
-    ty.args([
-        "--output-format=gitlab",
-        "--exit-zero",
-        "--no-progress",
-        "--no-respect-ignore-files",
-        "--",
-    ])
-    .args(&names);
+    ty.args(["--output-format=gitlab", "--exit-zero", "--no-progress"]);
+    ty.args(["--no-respect-ignore-files", "--"]).args(&names);
     ty.current_dir(folder).env_remove("PYTHONPATH").env_remove("CI_PROJECT_DIR");
     let found: Vec<Diagnostic> =
         serde_json::from_slice(&run(&mut ty)?).map_err(|error| failed(&error))?;
@@ -254,16 +246,12 @@ fn run(ty: &mut Command) -> Result<Vec<u8>> {
         _ => failed(&error),
     })?;
     if !output.status.success() {
-        return Err(failed(&format_args!(
-            "{} {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        )));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(failed(&format_args!("{} {}", output.status, stderr.trim())));
     }
     Ok(output.stdout)
 }
 
 fn failed(cause: &dyn std::fmt::Display) -> Error {
-    Error::invalid(format!("cannot check types with `ty`: {cause}"))
-        .advise("upgrade ty, or leave out --types")
+    invalid!("cannot check types with `ty`: {cause}").advise("upgrade ty, or leave out --types")
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::author::HandEdits;
 use crate::base::{Check, Globs, Result, Version, package_name};
 use crate::check::CheckOptions;
 use crate::diff::DiffOptions;
@@ -59,18 +60,21 @@ pub struct Diffs {
     exclude: Vec<String>,
 }
 
-/// `--name`.
+/// The install, and how to load the patches that are named for it.
 #[derive(Args)]
-#[command(next_help_heading = "Diffs")]
-pub struct Input {
+pub struct Loading {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    diffs: Diffs,
     /// The name of the diff on standard input, which the PATCH `-` stands for
-    #[arg(long, value_parser = |name: &str| patch_name(name.to_owned()))]
+    #[arg(long, help_heading = "Diffs", value_parser = |name: &str| patch_name(name.to_owned()))]
     name: Option<String>,
 }
 
-impl Input {
-    pub fn loader(&self, diffs: &Diffs, target: &Target) -> Loader {
-        let mut loader = Loader::new(diffs.options(), target.package.clone());
+impl Loading {
+    pub fn loader(&self) -> Loader {
+        let mut loader = Loader::new(self.diffs.options(), self.target.package.clone());
         loader.input_name = self.name.clone();
         loader
     }
@@ -131,25 +135,46 @@ pub struct Planning {
     #[command(flatten)]
     checking: Checking,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    diffs: Diffs,
-    #[command(flatten)]
-    input: Input,
+    loading: Loading,
 }
 
 impl Planning {
     pub fn patches(&self) -> Result<Vec<Patch>> {
-        let loader = self.input.loader(&self.diffs, &self.target);
-        if self.patches.is_empty() {
-            loader.load(DEFAULT_BUILTINS)
-        } else {
-            loader.load(&self.patches)
+        match &self.patches[..] {
+            [] => self.loading.loader().load(DEFAULT_BUILTINS),
+            named => self.loading.loader().load(named),
         }
     }
 
     pub fn environment(&self) -> Environment {
-        Environment { checks: self.checking.options(), ..self.target.environment() }
+        Environment { checks: self.checking.options(), ..self.loading.target.environment() }
+    }
+}
+
+/// Where `capture` and `refresh` look for hand edits.
+#[derive(Args)]
+pub struct Comparing {
+    /// The original files [default: the installed version's wheel, fetched with pip]
+    #[arg(long, value_name = "DIR|WHEEL")]
+    against: Option<PathBuf>,
+    /// Leave out the edits to files that match (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Globs::check(glob.to_owned()))]
+    exclude: Vec<String>,
+    /// Use only a release that is cached
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    checking: Checking,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Comparing {
+    pub fn hand_edits(&self) -> Result<HandEdits> {
+        let environment =
+            Environment { checks: self.checking.options(), ..self.target.environment() };
+        let (against, exclude) = (self.against.clone(), Globs::new(&self.exclude)?);
+        Ok(HandEdits { environment, against, exclude, offline: self.offline })
     }
 }
 

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::args::Target;
-use crate::base::{Error, Finding, Result};
+use crate::base::{Finding, Result, invalid};
 use common::Output;
 use common::console::{self, print, print_diff};
 
@@ -26,10 +26,8 @@ pub struct Blame {
 
 impl Blame {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let numbered = self
-            .place
-            .rsplit_once(':')
-            .and_then(|(file, line)| Some((file, line.parse::<usize>().ok()?)));
+        let parts = self.place.rsplit_once(':');
+        let numbered = parts.and_then(|(file, line)| Some((file, line.parse::<usize>().ok()?)));
         let mut blame =
             self.target.environment().blame(numbered.map_or(&self.place, |(file, _)| file))?;
         let count = blame.lines.len();
@@ -39,7 +37,7 @@ impl Blame {
                 blame.lines.retain(|line| line.line == number)
             }
             Some((file, number)) => {
-                return Err(Error::invalid(format!("{file} has no line {number}: it has {count}")));
+                return Err(invalid!("{file} has no line {number}: it has {count}"));
             }
         }
         output.show(&[], &blame, || print(crate::term::blame::lines(&blame)))
@@ -61,26 +59,18 @@ pub struct Show {
 impl Show {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let (patch, diff) = self.target.environment().show(&self.name)?;
-        let mut notes = Vec::from_iter(
-            patch
-                .upstream
-                .iter()
-                .map(|link| Finding::note("upstream", format!("upstream: {link}"))),
-        );
+        let link = patch.upstream.iter().map(|link| format!("upstream: {link}"));
+        let mut notes = Vec::from_iter(link.map(|link| Finding::note("upstream", link)));
         if diff.is_empty() {
             let why = patch.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            notes.push(Finding::note(
-                "no-change",
-                format!("`{}` changes nothing here; it is {}{why}", patch.name, patch.outcome),
-            ));
+            let message =
+                format!("`{}` changes nothing here; it is {}{why}", patch.name, patch.outcome);
+            notes.push(Finding::note("no-change", message));
         }
-        output.show(
-            &notes,
-            json!({ "patch": patch, "diff": String::from_utf8_lossy(&diff) }),
-            || {
-                notes.iter().for_each(console::finding);
-                print_diff(&diff)
-            },
-        )
+        let json = json!({ "patch": patch, "diff": String::from_utf8_lossy(&diff) });
+        output.show(&notes, json, || {
+            notes.iter().for_each(console::finding);
+            print_diff(&diff)
+        })
     }
 }

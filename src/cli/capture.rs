@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{Checking, Target};
+use super::args::Comparing;
 use crate::author;
-use crate::base::{Error, Globs, Output, Result};
-use crate::engine::Environment;
+use crate::base::{Output, Result, invalid};
+
 use crate::patch::patch_name;
 use common::console::{self, print};
 use common::table::counted;
@@ -26,42 +26,21 @@ pub struct Capture {
     /// The manifest to write
     #[arg(long = "output", short = 'o', value_name = "FILE")]
     file: PathBuf,
-    /// The original files [default: the installed version's wheel, fetched with pip]
-    #[arg(long, value_name = "DIR|WHEEL")]
-    against: Option<PathBuf>,
-    /// Leave out the files that match (repeatable)
-    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Globs::check(glob.to_owned()))]
-    exclude: Vec<String>,
     /// Overwrite the output if it exists
     #[arg(long)]
     force: bool,
-    /// Use only a release that is cached
-    #[arg(long)]
-    offline: bool,
     #[command(flatten)]
-    checking: Checking,
-    #[command(flatten)]
-    target: Target,
+    comparing: Comparing,
 }
 
 impl Capture {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         if !self.force && self.file.metadata().is_ok_and(|file| file.len() > 0) {
-            let error = Error::invalid(format!("{} exists", self.file.display()));
+            let error = invalid!("{} exists", self.file.display());
             return Err(error.advise("give another --output, or --force"));
         }
-        let captured = author::Capture {
-            name: &self.name,
-            file: &self.file,
-            environment: Environment {
-                checks: self.checking.options(),
-                ..self.target.environment()
-            },
-            against: self.against.clone(),
-            offline: self.offline,
-            exclude: Globs::new(&self.exclude)?,
-        }
-        .run()?;
+        let edits = self.comparing.hand_edits()?;
+        let captured = author::Capture { name: &self.name, file: &self.file, edits }.run()?;
         output.show(&captured.findings, &captured, || {
             let [edited, originals] = captured.compared.each_ref().map(|path| path.display());
             print(format_args!("{edited} against {originals}\n"))?;

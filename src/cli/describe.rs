@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory};
+use schemars::generate::SchemaSettings;
 use serde_json::json;
 
 use super::Cli;
@@ -26,10 +27,9 @@ pub struct List {
 
 impl List {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let patches = if self.patches.is_empty() {
-            Patch::load(builtin_names())?
-        } else {
-            Patch::load(&self.patches)?
+        let patches = match &self.patches[..] {
+            [] => Patch::load(builtin_names())?,
+            named => Patch::load(named)?,
         };
         let json = |patch: &Patch| {
             let Patch { name, description, package, versions, tested, requires, conflicts, .. } =
@@ -43,11 +43,8 @@ impl List {
         };
         let text = |Patch { name, description, package, versions, upstream, .. }: &Patch| {
             let versions: String = versions.iter().map(|range| format!(" {range}")).collect();
-            let description: String = description
-                .iter()
-                .chain(upstream)
-                .map(|text| format!("  {}\n", printable_lines(text)))
-                .collect();
+            let lines = description.iter().chain(upstream).map(|text| printable_lines(text));
+            let description = String::from_iter(lines.map(|text| format!("  {text}\n")));
             print(format_args!("{} ({package}{versions})\n{description}", paint(BOLD, name)))
         };
         let body = json!({ "patches": Vec::from_iter(patches.iter().map(json)) });
@@ -66,9 +63,7 @@ pub struct Schema {}
 impl Schema {
     pub fn run(&self) -> Result<ExitCode> {
         // Draft 7 is the latest that TOML editors read.
-        let schema = schemars::generate::SchemaSettings::draft07()
-            .into_generator()
-            .into_root_schema_for::<Manifest>();
+        let schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Manifest>();
         print_bytes((serde_json::to_string_pretty(&schema).map_err(Error::io)? + "\n").as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{Diffs, Input, Leniency, Locked, Planning, Target};
+use super::args::{Leniency, Loading, Locked, Planning, Target};
 use crate::base::Result;
 use crate::engine::{ChangeRequest, Environment};
-use crate::patch::{Patch, Selection, is_builtin};
+use crate::patch::{Selection, is_builtin};
 use crate::term::output::show;
 use crate::term::report::View;
 use common::Output;
@@ -57,38 +57,34 @@ struct Change {
 }
 
 impl Change {
-    fn prepare(&self) -> Result<(Vec<Patch>, Environment)> {
-        let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
-        Ok((patches, Environment { force: self.force, lock, ..self.planning.environment() }))
+    fn environment(&self) -> Result<Environment> {
+        Ok(Environment {
+            force: self.force,
+            lock: self.locked.read()?,
+            ..self.planning.environment()
+        })
     }
 
-    fn run(
-        &self,
-        environment: &Environment,
-        request: ChangeRequest,
-        output: Output,
-    ) -> Result<ExitCode> {
+    fn run(&self, target: Environment, request: ChangeRequest, output: Output) -> Result<ExitCode> {
         match self.dry_run {
-            true => show(output, &environment.propose(request)?.with_diff(), View::Diff),
-            false => show(output, &environment.change(request)?, View::Change),
+            true => show(output, &target.propose(request)?.with_diff(), View::Diff),
+            false => show(output, &target.change(request)?, View::Change),
         }
     }
 }
 
 impl Apply {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let (patches, environment) = self.change.prepare()?;
-        self.change.run(&environment, ChangeRequest::Add(&patches), output)
+        let patches = self.change.planning.patches()?;
+        self.change.run(self.change.environment()?, ChangeRequest::Add(&patches), output)
     }
 }
 
 impl Sync {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let (patches, mut environment) = self.change.prepare()?;
-        if self.private_overlay {
-            environment = environment.beside_install(None);
-        }
-        self.change.run(&environment, ChangeRequest::Exactly(&patches), output)
+        let (patches, target) = (self.change.planning.patches()?, self.change.environment()?);
+        let target = if self.private_overlay { target.beside_install(None) } else { target };
+        self.change.run(target, ChangeRequest::Exactly(&patches), output)
     }
 }
 
@@ -113,11 +109,8 @@ pub struct Rollback {
 
 impl Rollback {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let environment = Environment {
-            force: self.force,
-            checks: self.leniency.options(),
-            ..self.target.environment()
-        };
+        let (force, checks) = (self.force, self.leniency.options());
+        let environment = Environment { force, checks, ..self.target.environment() };
         show(output, &environment.rollback_selected(&self.names)?, View::Change)
     }
 }
@@ -160,23 +153,16 @@ pub struct Verify {
     #[command(flatten)]
     locked: Locked,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    diffs: Diffs,
-    #[command(flatten)]
-    input: Input,
+    loading: Loading,
 }
 
 impl Verify {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let loader = self.input.loader(&self.diffs, &self.target);
-        let environment = Environment { lock: self.locked.read()?, ..self.target.environment() };
+        let (loader, lock) = (self.loading.loader(), self.locked.read()?);
+        let environment = Environment { lock, ..self.loading.target.environment() };
         let report = if self.exact {
-            environment.verify_with(
-                ChangeRequest::Exactly(&loader.load(&self.patches)?),
-                &[],
-                self.all,
-            )?
+            let patches = loader.load(&self.patches)?;
+            environment.verify_with(ChangeRequest::Exactly(&patches), &[], self.all)?
         } else {
             // A built-in changes with the tool, so its name too stands for any revision.
             let (builtins, others): (Vec<_>, Vec<_>) =

@@ -85,21 +85,14 @@ fn with_grouped_help(cli: clap::Command) -> clap::Command {
     let styles = cli.get_styles();
     let row = |name: &&str| {
         let about = cli.find_subcommand(name).and_then(clap::Command::get_about);
-        format!(
-            "  {}  {}\n",
-            paint(*styles.get_literal(), format_args!("{name:<11}")),
-            about.cloned().unwrap_or_default()
-        )
+        let name = paint(*styles.get_literal(), format_args!("{name:<11}"));
+        format!("  {name}  {}\n", about.cloned().unwrap_or_default())
     };
     let heading = |title: &str| paint(*styles.get_header(), format_args!("{title}:")) + "\n";
-    let groups = TASKS
-        .map(|(task, names)| heading(task) + &String::from_iter(names.iter().map(row)))
-        .join("\n");
-    let template = format!(
-        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}\n{}{{options}}{{after-help}}",
-        heading("Options")
-    );
-    cli.help_template(template)
+    let groups =
+        TASKS.map(|(task, names)| heading(task) + &String::from_iter(names.iter().map(row)));
+    let body = format!("{}\n{}{{options}}", groups.join("\n"), heading("Options"));
+    cli.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{body}{{after-help}}"))
 }
 
 /// Runs the command line. It is public only so that the binary can call it.

@@ -1,11 +1,12 @@
 //! The commands that also work with nothing installed: `diff`, `check` and `lock`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
+
+use itertools::Itertools;
 
 use super::args::{Locked, Planning};
 use crate::base::{Error, Finding, Output, Result};
@@ -71,9 +72,7 @@ impl Diff {
             return show(output, &self.planning.environment().preview(&patches)?, View::Diff);
         }
         let (mut report, diff) = self.wheels.run(&self.planning, &patches, |run| run.diff())?;
-        if report.packages.iter().map(|tree| &tree.package).collect::<BTreeSet<_>>().len()
-            < report.packages.len()
-        {
+        if !report.packages.iter().map(|tree| &tree.package).all_unique() {
             return Err(Error::invalid("a diff is of one release").advise("`check` takes several"));
         }
         if report.is_ok() {
@@ -111,35 +110,28 @@ impl Check {
             merged: Vec<Merged<'a>>,
         }
         let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
-        let report = match lock {
-            Some(_) if self.wheels.is_given() => {
-                return Err(Error::invalid("--locked checks an install")
-                    .advise("for releases, run `lock` again and compare"));
-            }
-            _ if self.wheels.is_given() => self.wheels.run(&self.planning, &patches, |_| ())?.0,
-            lock => {
-                Environment { lock, ..self.planning.environment() }
-                    .propose(ChangeRequest::Add(&patches))?
-                    .report
-            }
+        let report = if !self.wheels.is_given() {
+            let environment = Environment { lock, ..self.planning.environment() };
+            environment.propose(ChangeRequest::Add(&patches))?.report
+        } else if lock.is_none() {
+            self.wheels.run(&self.planning, &patches, |_| ())?.0
+        } else {
+            let advice = "for releases, run `lock` again and compare";
+            return Err(Error::invalid("--locked checks an install").advise(advice));
         };
         let matrix = Matrix::new(&report, output.verbose);
-        output.show(
-            &report.findings(),
-            WithMerged { report: &report, merged: matrix.merged() },
-            || {
-                if self.markdown {
-                    return print_bytes(matrix.markdown().as_bytes());
-                } else if !self.wheels.is_given() || report.packages.len() == 1 {
-                    matrix
-                        .droppable()
-                        .iter()
-                        .for_each(|line| console::finding(&Finding::note("merged-upstream", line)));
-                    return print_report(&report, View::Check, output.verbose);
-                }
-                print(matrix.terminal())
-            },
-        )
+        let json = WithMerged { report: &report, merged: matrix.merged() };
+        output.show(&report.findings(), json, || {
+            if self.markdown {
+                return print_bytes(matrix.markdown().as_bytes());
+            } else if self.wheels.is_given() && report.packages.len() != 1 {
+                return print(matrix.terminal());
+            }
+            for line in matrix.droppable() {
+                console::finding(&Finding::note("merged-upstream", line));
+            }
+            print_report(&report, View::Check, output.verbose)
+        })
     }
 }
 
@@ -170,7 +162,7 @@ impl WriteLock {
         let (mut report, lock) = if self.wheels.is_given() {
             self.wheels.run(&self.planning, &patches, Lock::of)?
         } else {
-            let opened = self.planning.environment().open_whole(&patches, Access::Read)?;
+            let opened = self.planning.environment().open_intact(&patches, Access::Read)?;
             let run = opened.run(&patches)?;
             (run.report(), Lock::of(&run))
         };
@@ -182,11 +174,9 @@ impl WriteLock {
         }
         let status = show(output, &report, View::Lock)?;
         if report.is_ok() && !output.json {
-            print(if self.check {
-                format!("{file} is up to date.\n")
-            } else {
-                format!("Wrote {file}.\n")
-            })?;
+            let done =
+                if self.check { format!("{file} is up to date") } else { format!("Wrote {file}") };
+            print(done + ".\n")?;
         }
         Ok(status)
     }

@@ -1,15 +1,16 @@
 //! `refresh`.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
 
-use super::args::{Checking, Target};
+use super::args::Comparing;
 use crate::author::{self, Refreshed};
-use crate::base::{Globs, RelPath, Result};
-use crate::engine::{Environment, Release, Report};
+use crate::base::{RelPath, Result};
+use crate::engine::Report;
 use crate::term::report;
 use common::Output;
 use common::console::{self, eprint, print_diff};
@@ -26,19 +27,8 @@ pub struct Refresh {
     /// Print the change to the patch, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// The originals of files that no patch has changed [default: the installed version's wheel]
-    #[arg(long, value_name = "DIR|WHEEL")]
-    against: Option<PathBuf>,
-    /// Leave out the edits to files that match (repeatable)
-    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Globs::check(glob.to_owned()))]
-    exclude: Vec<String>,
-    /// Use only a release that is cached
-    #[arg(long)]
-    offline: bool,
     #[command(flatten)]
-    checking: Checking,
-    #[command(flatten)]
-    target: Target,
+    comparing: Comparing,
 }
 
 #[derive(Serialize)]
@@ -47,32 +37,23 @@ struct Body<'a> {
     report: &'a Report,
     folded: &'a [RelPath],
     written: Vec<String>,
-    diff: String,
+    diff: Cow<'a, str>,
 }
 
 impl Refresh {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let Refreshed { folded, unsaved, diff, report } = author::Refresh {
-            file: &self.file,
-            environment: &Environment {
-                checks: self.checking.options(),
-                ..self.target.environment()
-            },
-            against: self.against.clone().map(Release::Path),
-            offline: self.offline,
-            exclude: Globs::new(&self.exclude)?,
-            dry_run: self.dry_run,
+        let (edits, dry_run) = (self.comparing.hand_edits()?, self.dry_run);
+        let Refreshed { folded, unsaved, diff, report } =
+            author::Refresh { file: &self.file, edits, dry_run }.run()?;
+        let mut written = Vec::new();
+        if report.is_ok() && !dry_run {
+            written.extend(unsaved.keys().map(|path| path.display().to_string()));
         }
-        .run()?;
-        let written = unsaved
-            .keys()
-            .filter(|_| report.is_ok() && !self.dry_run)
-            .map(|path| path.display().to_string());
         let body = Body {
             report: &report,
             folded: &folded,
-            written: written.collect(),
-            diff: String::from_utf8_lossy(&diff).into(),
+            written,
+            diff: String::from_utf8_lossy(&diff),
         };
         output.show(&report.findings(), &body, || {
             print_diff(if report.is_ok() { &diff } else { &[] })?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::names::{git_names, is_epoch, name_and_time};
 use super::{Diff, DiffOptions, Origin, Section, SectionKind, prose};
-use crate::base::{Error, InputFile, Result, limits};
+use crate::base::{Error, InputFile, Result, invalid, limits};
 use crate::edit::Hunk;
 
 /// The most blank lines of context that an editor may have trimmed off a hunk's end.
@@ -18,7 +18,7 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
     let lines: Vec<_> = file.text().split_inclusive('\n').take(limits::DIFF_LINES + 1).collect();
     if lines.len() > limits::DIFF_LINES {
         let (name, limit) = (&file.name, limits::DIFF_LINES);
-        return Err(Error::invalid(format!("{name} is longer than the limit of {limit} lines")));
+        return Err(invalid!("{name} is longer than the limit of {limit} lines"));
     }
     // A carriage return on the diff's own syntax was put there by an editor, not by the change.
     let saved_on_windows =
@@ -62,7 +62,7 @@ pub fn parse(file: &Arc<InputFile>, options: DiffOptions, origin: Origin) -> Res
         }
     }
     if sections.is_empty() {
-        let error = Error::invalid(format!("{} holds no unified diff", file.name));
+        let error = invalid!("{} holds no unified diff", file.name);
         return Err(error.advise("make it with `git diff` or `diff -ruN`, without colour"));
     }
     // Prose may start with "Only in" too, so a mention must name a folder that the diff compares.

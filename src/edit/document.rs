@@ -1,8 +1,8 @@
 //! A text file to edit. Matching sees `\n` line ends, and the result keeps the file's own.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::ops::{Deref, Range};
+use std::sync::OnceLock;
 
 use super::splice::{Miss, Splice};
 use crate::base::Lines;
@@ -14,7 +14,7 @@ pub struct Document {
     lines: Lines<'static>,
     /// One flag for each newline; empty if none is a CRLF.
     crlf: Vec<bool>,
-    outline: OnceCell<Outline>,
+    outline: OnceLock<Outline>,
 }
 
 impl Deref for Document {
@@ -37,7 +37,7 @@ impl Document {
 
     /// A document that treats a carriage return as ordinary text.
     pub fn exact(text: impl Into<String>) -> Self {
-        Self { lines: Lines::of(text.into()), crlf: Vec::new(), outline: OnceCell::new() }
+        Self { lines: Lines::of(text.into()), crlf: Vec::new(), outline: OnceLock::new() }
     }
 
     pub fn outline(&self) -> &Outline {

@@ -32,10 +32,8 @@ pub fn stale_caches(tree: &dyn Tree, plan: &Plan) -> Option<Finding> {
         path.is_python() && MODEL_CODE.iter().any(|start| path.as_str().starts_with(start))
     };
     let (path, _) = plan.changed().find(|(path, _)| is_cached && is_model_code(path))?;
-    Some(Finding::note(
-        "stale-cache",
-        format!(
-            "{path} is model code, and a cache under VLLM_CACHE_ROOT may keep its old version running; apply the built-in `{REMEDY}` too, or empty that folder"
-        ),
-    ))
+    let message = format!(
+        "{path} is model code, and a cache under VLLM_CACHE_ROOT may keep its old version running; apply the built-in `{REMEDY}` too, or empty that folder"
+    );
+    Some(Finding::note("stale-cache", message))
 }

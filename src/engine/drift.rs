@@ -1,5 +1,7 @@
 //! Tells what has happened to a package since it was patched.
 
+use itertools::Itertools;
+
 use crate::base::{Finding, Version};
 use crate::store::{FileState, Package};
 use crate::tree::Tree;
@@ -7,10 +9,9 @@ use crate::tree::Tree;
 pub fn changes(package: &Package) -> Vec<String> {
     let name = package.package();
     if package.was_upgraded() {
-        let patches: Vec<_> = package.state.patches.iter().map(|patch| &*patch.name).collect();
         let [from, to] = [package.state.version.as_ref(), package.install.version()]
             .map(|version| version.map_or("no version".into(), Version::to_string));
-        let undone = patches.join(", ");
+        let undone = package.state.patches.iter().map(|patch| &patch.name).format(", ");
         return vec![format!(
             "{name} was upgraded or downgraded from {from} to {to}, which undid {undone}"
         )];
@@ -33,13 +34,9 @@ pub fn changes(package: &Package) -> Vec<String> {
     reinstalled.into_iter().chain(files).chain(companions).collect()
 }
 
-/// What no command can put right.
+/// The saved originals that are damaged, which only a reinstall can repair.
 pub fn damage(package: &Package) -> Vec<Finding> {
-    let name = package.package();
-    let describe = |path| {
-        format!(
-            "the saved original of {name}/{path} is damaged, and will not be restored; reinstall the package"
-        )
-    };
-    package.lost_originals().map(|path| Finding::error("damaged", describe(path))).collect()
+    let why = "is damaged, and will not be restored; reinstall the package";
+    let message = |path| format!("the saved original of {} {why}", package.name_of(path));
+    package.lost_originals().map(|path| Finding::error("damaged", message(path))).collect()
 }

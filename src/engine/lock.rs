@@ -6,12 +6,15 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use itertools::Itertools;
+
 use super::run::Run;
 use crate::base::{
-    Error, InputFile, RelPath, Result, Sha256, Version, limits, read_text, toml_error, write_whole,
+    InputFile, RelPath, Result, Sha256, Version, invalid, limits, read_text, toml_error,
+    write_whole,
 };
 use crate::patch::{Patch, is_builtin};
-use crate::plan::{Outcome, Plan};
+use crate::plan::{Outcome, PatchReport, Plan};
 use crate::tree::{Tree, hash_of};
 
 const FORMAT: u32 = 1;
@@ -56,6 +59,14 @@ struct Hashes {
     after: Option<Sha256>,
 }
 
+impl Pin {
+    fn difference(&self, name: &str, revision: Sha256) -> Option<String> {
+        let [found, locked] = [revision, self.sha256].map(|hash| hash.short());
+        (revision != self.sha256)
+            .then(|| format!("`{name}` has revision {found}, and the lock has {locked}"))
+    }
+}
+
 impl LockedRelease {
     fn of(tree: &dyn Tree, plan: &Plan) -> Self {
         let hashes = plan.files.iter().map(|(path, draft)| {
@@ -64,12 +75,8 @@ impl LockedRelease {
         let files = hashes.filter(|(_, hashes)| *hashes != Hashes::default()).collect();
         let without = plan.patches.iter().filter(|patch| patch.is_passed_over());
         let without = without.map(|patch| (patch.name.clone(), patch.outcome)).collect();
-        Self {
-            package: tree.package().to_owned(),
-            version: tree.version().cloned(),
-            without,
-            files,
-        }
+        let (package, version) = (tree.package().to_owned(), tree.version().cloned());
+        Self { package, version, without, files }
     }
 
     fn title(&self) -> String {
@@ -79,22 +86,13 @@ impl LockedRelease {
 
     fn differences(&self, found: &Self) -> Vec<String> {
         if self.without != found.without {
-            let word = |release: &Self, name| {
-                release.without.get(name).map_or("taken".into(), Outcome::to_string)
-            };
             let names = BTreeSet::from_iter(self.without.keys().chain(found.without.keys()));
-            let changed = names
-                .into_iter()
-                .filter(|name| self.without.get(*name) != found.without.get(*name));
-            return changed
-                .map(|name| {
-                    format!(
-                        "`{name}` is {}, and the lock has it {}",
-                        word(found, name),
-                        word(self, name)
-                    )
-                })
-                .collect();
+            let difference = |name| {
+                let outcome = |release: &Self| release.without.get(name).map(Outcome::to_string);
+                let [was, is] = [self, found].map(|one| outcome(one).unwrap_or("taken".into()));
+                (was != is).then(|| format!("`{name}` is {is}, and the lock has it {was}"))
+            };
+            return names.into_iter().filter_map(difference).collect();
         }
         let show = |hash: Option<Sha256>| hash.map_or("no file".into(), |hash| hash.short());
         let paths: BTreeSet<_> = self.files.keys().chain(found.files.keys()).collect();
@@ -124,8 +122,8 @@ impl Lock {
         };
         let mut releases = Vec::new();
         for (tree, plan) in run.trees.iter().zip(&run.plans) {
-            releases
-                .extend(Some(LockedRelease::of(*tree, plan)).filter(|new| !releases.contains(new)));
+            let release = LockedRelease::of(*tree, plan);
+            releases.extend((!releases.contains(&release)).then_some(release));
         }
         Self { format: FORMAT, patches: run.patches.iter().map(pin).collect(), releases }
     }
@@ -139,11 +137,9 @@ impl Lock {
         let Header { format } =
             toml::from_str(file.text()).map_err(|error| toml_error(&file, &error))?;
         if format != FORMAT {
-            let message = format!(
-                "{} has format {format}, and this vllm-patch reads format {FORMAT}",
-                path.display()
-            );
-            return Err(Error::invalid(message).advise("upgrade vllm-patch"));
+            let ours = format!("this vllm-patch reads format {FORMAT}");
+            let error = invalid!("{} has format {format}, and {ours}", path.display());
+            return Err(error.advise("upgrade vllm-patch"));
         }
         toml::from_str(file.text()).map_err(|error| toml_error(&file, &error))
     }
@@ -151,10 +147,8 @@ impl Lock {
     /// The file's text, with one line for each patch and each file so that it reviews well.
     fn text(&self) -> String {
         let quoted = |text: &str| toml::Value::from(text).to_string();
-        let mut text = format!(
-            "# Written by `vllm-patch lock`. Use it with `--locked`.\nformat = {}\n\n[patches]\n",
-            self.format
-        );
+        let mut text = String::from("# Written by `vllm-patch lock`. Use it with `--locked`.\n");
+        _ = writeln!(text, "format = {}\n\n[patches]", self.format);
         for (name, Pin { package, sha256 }) in &self.patches {
             let name = quoted(name);
             _ = writeln!(text, "{name} = {{ package = \"{package}\", sha256 = \"{sha256}\" }}");
@@ -169,10 +163,9 @@ impl Lock {
             text.push_str("\n[release.files]\n");
             for (path, hashes) in &release.files {
                 let sides = [("before", hashes.before), ("after", hashes.after)].into_iter();
-                let sides: Vec<_> = sides
-                    .filter_map(|(side, hash)| Some(format!("{side} = \"{}\"", hash?)))
-                    .collect();
-                _ = writeln!(text, "{} = {{ {} }}", quoted(path.as_str()), sides.join(", "));
+                let sides =
+                    sides.filter_map(|(side, hash)| Some(format!("{side} = \"{}\"", hash?)));
+                _ = writeln!(text, "{} = {{ {} }}", quoted(path.as_str()), sides.format(", "));
             }
         }
         text
@@ -181,11 +174,9 @@ impl Lock {
     /// Refuses a path that holds anything else than a lock.
     pub fn may_replace(path: &Path) -> Result<()> {
         if path.metadata().is_ok_and(|file| file.len() > 0) && Self::read(path).is_err() {
-            let message = format!(
-                "{} exists, and is not a lock file that this version reads",
-                path.display()
-            );
-            return Err(Error::invalid(message).advise("delete it, or give another --output"));
+            let path = path.display();
+            let error = invalid!("{path} exists, and is not a lock file that this version reads");
+            return Err(error.advise("delete it, or give another --output"));
         }
         Ok(())
     }
@@ -207,38 +198,33 @@ impl Lock {
     /// Every way in which this lock is not the `fresh` one.
     fn staleness(&self, fresh: &Self) -> Vec<String> {
         let names = BTreeSet::from_iter(self.patches.keys().chain(fresh.patches.keys()));
-        let pin = |name| match (self.patches.get(name), fresh.patches.get(name)) {
+        let pin = |name: &String| match (self.patches.get(name), fresh.patches.get(name)) {
             (None, _) => Some(format!("`{name}` is not in the lock")),
             (_, None) => Some(format!("`{name}` is in the lock, and is not among these patches")),
-            (Some(old), Some(new)) => (old.sha256 != new.sha256).then(|| {
-                format!(
-                    "`{name}` has revision {}, and the lock has {}",
-                    new.sha256.short(),
-                    old.sha256.short()
-                )
-            }),
+            (Some(old), Some(new)) => old.difference(name, new.sha256),
         };
         let mut lines = Vec::from_iter(names.into_iter().filter_map(pin));
         // Other patches give other files, which would say nothing new.
         let has_same_patches = lines.is_empty();
         for new in fresh.releases.iter().filter(|new| !self.releases.contains(new)) {
-            match self.releases.iter().find(|old| old.title() == new.title()) {
-                None => lines.push(format!("{} is not in the lock", new.title())),
-                Some(old) if has_same_patches => lines.extend(
-                    old.differences(new).iter().map(|line| format!("{}: {line}", new.title())),
-                ),
+            let title = new.title();
+            match self.releases.iter().find(|old| old.title() == title) {
+                None => lines.push(format!("{title} is not in the lock")),
+                Some(old) if has_same_patches => {
+                    lines
+                        .extend(old.differences(new).iter().map(|line| format!("{title}: {line}")));
+                }
                 Some(_) => {}
             }
         }
-        let is_surplus = |old: &&LockedRelease| {
-            !fresh.releases.contains(old)
-                && (fresh.releases.iter().all(|new| old.title() != new.title()) || lines.is_empty())
-        };
-        let surplus =
-            Vec::from_iter(self.releases.iter().filter(is_surplus).map(|old| {
-                format!("{} is in the lock, and is not among these releases", old.title())
-            }));
-        [lines, surplus].concat()
+        let is_otherwise_fresh = lines.is_empty();
+        let surplus = self.releases.iter().filter(|old| !fresh.releases.contains(old));
+        for title in surplus.map(LockedRelease::title) {
+            if is_otherwise_fresh || fresh.releases.iter().all(|new| new.title() != title) {
+                lines.push(format!("{title} is in the lock, and is not among these releases"));
+            }
+        }
+        lines
     }
 
     pub fn packages(&self) -> impl Iterator<Item = &str> {
@@ -248,31 +234,24 @@ impl Lock {
     /// Every way in which a plan departs from the lock.
     pub fn objections(&self, tree: &dyn Tree, plan: &Plan) -> Vec<String> {
         let found = LockedRelease::of(tree, plan);
-        let mut objections: Vec<_> = (plan.patches.iter())
-            .filter_map(|patch| match self.patches.get(&patch.name) {
-                None => Some(format!("`{}` is not in the lock", patch.name)),
-                Some(pin) if pin.sha256 == patch.revision => None,
-                Some(pin) => Some(format!(
-                    "`{}` has revision {}, and the lock has {}{}",
-                    patch.name,
-                    patch.revision.short(),
-                    pin.sha256.short(),
-                    if is_builtin(&patch.name) { OTHER_BUILT_IN } else { "" }
-                )),
-            })
-            .collect();
-        let pinned: Vec<_> =
-            self.patches.iter().filter(|(_, pin)| pin.package == found.package).collect();
+        let objection = |PatchReport { name, revision, .. }: &PatchReport| {
+            let advice = if is_builtin(name) { OTHER_BUILT_IN } else { "" };
+            match self.patches.get(name) {
+                None => Some(format!("`{name}` is not in the lock")),
+                Some(pin) => Some(pin.difference(name, *revision)? + advice),
+            }
+        };
+        let mut objections = Vec::from_iter(plan.patches.iter().filter_map(objection));
+        let pinned = self.patches.iter().filter(|(_, pin)| pin.package == found.package);
+        let pinned = Vec::from_iter(pinned.map(|(name, _)| name));
         if pinned.is_empty() {
             return objections;
         }
         // A build such as `0.35.0+cu129` passes as its release, since the hashes still decide.
         let base = |release: &LockedRelease| release.version.as_ref().map(Version::base);
-        let same: Vec<_> = self
-            .releases
-            .iter()
-            .filter(|release| release.package == found.package && base(release) == base(&found))
-            .collect();
+        let is_same =
+            |one: &&LockedRelease| one.package == found.package && base(one) == base(&found);
+        let same = Vec::from_iter(self.releases.iter().filter(is_same));
         // Patches that change nothing leave no state, so the files themselves must show it.
         let is_untouched = |release: &&LockedRelease| {
             let holds = |(path, hashes): (&RelPath, &Hashes)| {
@@ -284,11 +263,10 @@ impl Lock {
         if plan.patches.is_empty() && same.iter().any(is_untouched) {
             return objections;
         }
-        let absent = pinned
-            .iter()
-            .filter(|(name, _)| !plan.patches.iter().any(|patch| patch.name == **name));
+        let absent =
+            pinned.iter().filter(|name| plan.patches.iter().all(|one| one.name != ***name));
         objections
-            .extend(absent.map(|(name, _)| format!("`{name}` is in the lock, and is not applied")));
+            .extend(absent.map(|name| format!("`{name}` is in the lock, and is not applied")));
         match same.iter().map(|release| release.differences(&found)).min_by_key(Vec::len) {
             Some(differences) if objections.is_empty() => objections = differences,
             Some(_) => {}

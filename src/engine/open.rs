@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
+use itertools::chain;
+
 use super::overlay::Layer;
 use super::set::{ChangeRequest, PatchSet};
 use super::{Environment, Lock, OverlayFolder, PackageReport, Report, Run, drift};
@@ -93,28 +95,19 @@ impl Environment {
         Ok(Opened { environment: self.clone(), packages, python: site.python, layer, report })
     }
 
-    /// The packages of `patches`, for a command that can do nothing with one that is damaged.
-    pub(crate) fn open_whole(&self, patches: &[Patch], access: Access) -> Result<Opened> {
+    /// Like [`open`](Self::open), but fails if a package is damaged or a run on it was interrupted.
+    pub(crate) fn open_intact(&self, patches: &[Patch], access: Access) -> Result<Opened> {
         let opened = self.open(patches, access)?;
         let damage = opened.packages.iter().flat_map(drift::damage);
         let unready = opened.layer.iter().filter_map(Layer::problem);
-        match opened
-            .report
-            .findings()
-            .into_iter()
-            .chain(damage)
-            .chain(unready)
-            .find(Finding::is_error)
-        {
-            Some(problem) => Err(Error::refused(problem)),
-            None => Ok(opened),
-        }
+        let problem = chain!(opened.report.findings(), damage, unready).find(Finding::is_error);
+        problem.map_or(Ok(opened), |problem| Err(Error::refused(problem)))
     }
 
-    /// One such package, and its interpreter.
+    /// Opens one intact package for reading, and returns it with its interpreter.
     pub(crate) fn read_package(self, name: &str) -> Result<(Package, PathBuf)> {
         let opened =
-            Self { package: Some(name.to_owned()), ..self }.open_whole(&[], Access::Read)?;
+            Self { package: Some(name.to_owned()), ..self }.open_intact(&[], Access::Read)?;
         let package = opened.packages.into_iter().find(|package| package.package() == name);
         Ok((package.expect("opening fails without a package that is named"), opened.python))
     }
@@ -179,13 +172,9 @@ fn recover(installs: &[Install], writes: bool, report: &mut Report) -> Result<()
             report.note("recovery", store::recover(installs)?);
             break;
         }
-        let error = Finding::error(
-            "interrupted",
-            "a run was interrupted here; `apply` or `rollback` will put that right",
-        );
-        report
-            .packages
-            .push(PackageReport { findings: vec![error], ..PackageReport::new(install) });
+        let message = "a run was interrupted here; `apply` or `rollback` will put that right";
+        let findings = vec![Finding::error("interrupted", message)];
+        report.packages.push(PackageReport { findings, ..PackageReport::new(install) });
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::tree::{Install, Listing, Tree, active_python};
 #[derive(Clone, Debug)]
 pub enum OverlayFolder {
     Named(PathBuf),
-    /// One of the user's own for these installs and these patches.
+    /// A folder in the user's cache, named after the installs and the patches.
     Private,
 }
 
@@ -43,10 +43,10 @@ impl Layer {
             OverlayFolder::Named(folder) => folder.clone(),
             OverlayFolder::Private => {
                 let installs = Vec::from_iter(listings.iter().map(|one| one.fingerprint));
-                store::private_folder(Sha256::of(format!(
-                    "{installs:?} {}",
-                    environment.key_of(patches)
-                )))?
+                let patches = patches.iter().map(|patch| (patch.revision(), patch.is_off));
+                let version = environment.assumed_version.as_ref().map(ToString::to_string);
+                let key = Sha256::of(format!("{:?} {version:?}", Vec::from_iter(patches)));
+                store::private_folder(Sha256::of(format!("{installs:?} {key}")))?
             }
         };
         let overlay = Overlay::open(&folder, sources, access == Access::Write)?;
@@ -57,7 +57,8 @@ impl Layer {
         Ok(Self { overlay, listings, carried: None, lacking: Vec::new(), beneath })
     }
 
-    /// The package to work on for each of `sources`: its copy, or where there is none to read, itself.
+    /// Opens the overlay's copy of each of `sources`. A run that only reads makes no copy, and
+    /// opens the install itself if there is none.
     pub fn packages(
         &mut self,
         sources: Vec<Install>,
@@ -99,9 +100,8 @@ impl Layer {
     pub fn describe(&self, Proposal { report, is_rollback, .. }: &mut Proposal) {
         report.changed |= !self.is_ready() && (!*is_rollback || self.carried.is_some());
         let patches = report.packages.iter().flat_map(|package| &package.patches);
-        let kept = Vec::from_iter(
-            patches.filter(|patch| patch.outcome != Outcome::RolledBack).map(|patch| &patch.name),
-        );
+        let kept = patches.filter(|patch| patch.outcome != Outcome::RolledBack);
+        let kept = Vec::from_iter(kept.map(|patch| &patch.name));
         let hidden = self.beneath.iter().filter(|name| !kept.contains(name));
         let hidden = hidden.map(|name| {
             format!("`{name}` is applied to the install, and is not in force in this overlay")
@@ -111,37 +111,24 @@ impl Layer {
         report.note("overlay", Vec::from_iter(hidden.chain(rebuilt)));
     }
 
-    /// What a patch cannot do in an overlay.
+    /// Refuses to delete a file of a namespace package, which an overlay cannot hide.
     pub fn objection(package: &Package, plan: &Plan) -> Option<Finding> {
         let is_namespace =
             package.beneath().is_some() && !package.install.location().join("__init__.py").exists();
         let (path, _) =
             plan.changed().find(|(_, draft)| is_namespace && draft.sha256().is_none())?;
-        Some(Finding::error(
-            "overlay",
-            format!(
-                "{} cannot be deleted in an overlay: Python would find the install's, since {} has no __init__.py",
-                package.name_of(path),
-                package.package()
-            ),
-        ))
+        let (file, name) = (package.name_of(path), package.package());
+        let why = format!("Python would find the install's, since {name} has no __init__.py");
+        Some(Finding::error("overlay", format!("{file} cannot be deleted in an overlay: {why}")))
     }
 }
 
 impl Environment {
-    /// Works in an overlay, which is a private one unless one is named. `python` is the interpreter to go by where none is chosen.
+    /// Works in the overlay that is named, or else in a private one. `python` is the interpreter
+    /// to use if neither an option nor a virtualenv chooses one.
     pub(crate) fn beside_install(self, python: Option<&Path>) -> Self {
         let is_chosen = self.root.is_some() || active_python().is_some();
         let python = self.python.or(python.filter(|_| !is_chosen).map(Path::to_owned));
         Self { python, overlay: self.overlay.or(Some(OverlayFolder::Private)), ..self }
-    }
-
-    /// The same for equal sets of patches.
-    fn key_of(&self, patches: &[Patch]) -> Sha256 {
-        let patches = Vec::from_iter(patches.iter().map(|patch| (patch.revision(), patch.is_off)));
-        Sha256::of(format!(
-            "{patches:?} {:?}",
-            self.assumed_version.as_ref().map(ToString::to_string)
-        ))
     }
 }

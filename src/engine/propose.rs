@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::izip;
+
 use super::caches::stale_caches;
 use super::drift;
 use super::open::Opened;
@@ -16,7 +18,7 @@ use crate::plan::{Draft, Outcome, PatchReport, Plan};
 use crate::store::{FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
 
-/// What every command that plans has in hand before it shows or writes anything.
+/// What a request would change, and the findings that decide whether it may.
 #[derive(Default)]
 pub struct Proposal {
     /// Its findings are the verdict. If one is an error, there are no updates.
@@ -31,19 +33,18 @@ pub struct Proposal {
 impl Proposal {
     /// The report, with the changes from what is on disk as a diff.
     pub fn with_diff(self) -> Report {
-        let diff = diff::write(self.report.packages.iter().zip(&self.updates).flat_map(
-            |(package, update)| {
-                update.files.iter().map(|file| FileDiff {
-                    path: format!("{}/{}", package.package, file.path),
-                    before: file.before.as_deref().map(FileSide::of),
-                    after: (file.after.as_ref()).map(|new| FileSide {
-                        bytes: (&*new.bytes).into(),
-                        executable: new.mode & 0o100 != 0,
-                    }),
-                })
-            },
-        ));
-        Report { diff, ..self.report }
+        let mut diffs = Vec::new();
+        for (package, update) in self.report.packages.iter().zip(&self.updates) {
+            for FileChange { path, before, after } in &update.files {
+                let after = after.as_ref().map(|new| FileSide {
+                    bytes: (&*new.bytes).into(),
+                    executable: new.mode & 0o100 != 0,
+                });
+                let before = before.as_deref().map(FileSide::of);
+                diffs.push(FileDiff { path: format!("{}/{path}", package.package), before, after });
+            }
+        }
+        Report { diff: diff::write(diffs), ..self.report }
     }
 }
 
@@ -63,9 +64,7 @@ impl Opened {
         }
         let kept = set.kept()?;
         let run = Run::new(self.trees(), set.with(&kept), checks)?;
-        for ((package, plan), report) in
-            self.packages.iter().zip(&run.plans).zip(&mut report.packages)
-        {
+        for (package, plan, report) in izip!(&self.packages, &run.plans, &mut report.packages) {
             report.findings = self.compare_with_disk(package, plan)?;
             describe(package, plan, &set, report);
         }
@@ -78,15 +77,11 @@ impl Opened {
 
         let is_clean = checks.is_some_and(|checks| !checks.options.no_python_check)
             && report.warnings().is_empty();
+        let passed_checks = is_clean.then_some(CHECKS_VERSION);
         let (mut updates, mut once_committed) = (Vec::new(), Vec::from_iter(set.revisions()));
-        for ((package, plan), report) in
-            self.packages.iter().zip(&run.plans).zip(&mut report.packages)
-        {
-            let others = run
-                .patches
-                .iter()
-                .map(|patch| &patch.package)
-                .filter(|name| *name != package.package());
+        for (package, plan, report) in izip!(&self.packages, &run.plans, &mut report.packages) {
+            let others = run.patches.iter().map(|patch| &patch.package);
+            let others = others.filter(|name| *name != package.package());
             // A run that adds no patch does not forget that another package has lost its own.
             let companions = match request {
                 ChangeRequest::Add(_) if set.has_same_names() && !self.is_outdated() => {
@@ -94,13 +89,7 @@ impl Opened {
                 }
                 _ => BTreeSet::from_iter(others.cloned()),
             };
-            let update = Update::new(
-                package,
-                plan,
-                &run.patches,
-                companions,
-                is_clean.then_some(CHECKS_VERSION),
-            )?;
+            let update = Update::new(package, plan, &run.patches, companions, passed_checks)?;
             for FileChange { path, before, after } in &update.files {
                 let after = after.as_ref().map(|file| file.sha256);
                 report.files.push(FileReport::new(path, hash_of(before), after));
@@ -109,8 +98,7 @@ impl Opened {
             once_committed.extend(stale_caches(package, plan));
         }
         report.changed = updates.iter().any(|update| !update.is_empty());
-        Ok(self
-            .finish(Proposal { report, updates, once_committed, ..Proposal::default() }, request))
+        Ok(self.finish(Proposal { report, updates, once_committed, is_rollback: false }, request))
     }
 
     /// The proposal to do nothing, if saved state shows that a plan would come to that. This is the
@@ -130,7 +118,7 @@ impl Opened {
         Ok(Some(self.finish(Proposal { report, ..Proposal::default() }, request)))
     }
 
-    /// What is to be said before any plan is made.
+    /// The report so far, with the findings that need no plan.
     fn first_look(&self, set: &PatchSet) -> Result<Report> {
         let mut report = self.report.clone();
         if report.is_ok() {
@@ -151,38 +139,33 @@ impl Opened {
         proposal
     }
 
-    /// What bars the way to a plan; or if nothing does, what has happened to the package since it was patched.
+    /// Errors for hand edits that the plan would lose and for departures from the lock, and notes
+    /// on what has happened to the package since it was patched.
     fn compare_with_disk(&self, package: &Package, plan: &Plan) -> Result<Vec<Finding>> {
         let mut findings = Vec::from_iter(Layer::objection(package, plan));
         for path in package.edited().filter(|_| !self.environment.force) {
             // An edit that a patch now makes, as after `capture`, is not lost.
             if plan.files.get(path).map(Draft::sha256) != Some(hash_of(&package.on_disk(path)?)) {
-                let message = format!(
-                    "{} was edited after it was patched, and that edit would be lost",
-                    package.name_of(path)
-                );
-                findings.push(
-                    Finding::error("edited", message).advise(
-                        "with --force, `apply`, `sync` and `rollback` save a copy and go on",
-                    ),
-                );
+                let file = package.name_of(path);
+                let message =
+                    format!("{file} was edited after it was patched, and that edit would be lost");
+                let advice = "with --force, `apply`, `sync` and `rollback` save a copy and go on";
+                findings.push(Finding::error("edited", message).advise(advice));
             }
         }
         if findings.is_empty() {
-            findings.extend(
-                drift::changes(package).into_iter().map(|change| Finding::note("drift", change)),
-            );
+            findings.extend(drift::changes(package).iter().map(|one| Finding::note("drift", one)));
         }
         if let Some(lock) = self.environment.lock.as_ref().filter(|_| plan.fits()) {
             findings.extend(
-                lock.objections(package, plan).into_iter().map(|line| Finding::error("lock", line)),
+                lock.objections(package, plan).iter().map(|one| Finding::error("lock", one)),
             );
         }
         Ok(findings)
     }
 }
 
-/// Puts a plan's outcomes in terms of what is on disk.
+/// Reports a plan's outcomes relative to the disk: a patch that is already there is `unchanged`.
 fn describe(package: &Package, plan: &Plan, set: &PatchSet, report: &mut PackageReport) {
     let recorded: HashMap<_, _> =
         package.applied().iter().map(|patch| (&patch.name, patch)).collect();

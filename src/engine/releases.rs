@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Environment, Run};
-use crate::base::{Error, Finding, Result};
+use crate::base::{Finding, Result, invalid};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::tree::{ReleaseCache, Selector, Tree, Wheel};
@@ -55,21 +55,18 @@ impl<'a> Releases<'a> {
                         published.extend(versions.into_iter().map(|version| (package, version)));
                     }
                     Release::Path(folder) if folder.is_dir() => {
-                        self.trees.push(Box::new(
-                            Environment::new().root(folder).read_package(package)?.0,
-                        ));
+                        let (package, _) = Environment::new().root(folder).read_package(package)?;
+                        self.trees.push(Box::new(package));
                     }
-                    Release::Path(wheel) => {
-                        self.trees
-                            .extend(Wheel::open(wheel, package)?.map(|wheel| Box::new(wheel) as _));
+                    Release::Path(wheel) if let Some(wheel) = Wheel::open(wheel, package)? => {
+                        self.trees.push(Box::new(wheel))
                     }
+                    Release::Path(_) => {}
                 }
             }
             if let (Release::Path(path), true) = (&release, self.trees.len() == found) {
-                let (path, packages) = (path.display(), packages.join("` or `"));
-                return Err(Error::invalid(format!(
-                    "{path} does not hold the package `{packages}`"
-                )));
+                let packages = packages.join("` or `");
+                return Err(invalid!("{} does not hold the package `{packages}`", path.display()));
             }
         }
         for (package, version) in published {
@@ -92,19 +89,15 @@ impl<'a> Releases<'a> {
         packages.extend(patches.is_empty().then_some(main));
         self.add(&Vec::from_iter(packages), wheels.iter().cloned().map(Release::Path))?;
         self.add(&[main], published.iter().cloned().map(Release::Published))?;
-        let is_absent =
-            |patch: &&Patch| self.trees.iter().all(|tree| tree.package() != patch.package);
-        if let Some(patch) = patches.iter().filter(is_absent).find(|patch| !patch.is_dispensable())
-        {
-            let message =
-                format!("some patches are for `{}`, and no wheel of it was given", patch.package);
-            return Err(Error::invalid(message).advise("add one with --wheel"));
+        let needed = patches.iter().filter(|patch| !patch.is_dispensable());
+        for name in needed.map(|patch| &patch.package) {
+            if self.trees.iter().all(|tree| tree.package() != name) {
+                let error = invalid!("some patches are for `{name}`, and no wheel of it was given");
+                return Err(error.advise("add one with --wheel"));
+            }
         }
-        let mut run = Run::of_present(
-            self.trees(),
-            patches,
-            &Checks::new(self.cache.python, &environment.checks),
-        )?;
+        let checks = Checks::new(self.cache.python, &environment.checks);
+        let mut run = Run::of_present(self.trees(), patches, &checks)?;
         run.notes.extend_from_slice(&self.notes);
         Ok(run)
     }

@@ -36,11 +36,8 @@ impl Report {
 
     /// Every error, warning and note.
     pub fn findings(&self) -> Vec<Finding> {
-        self.packages
-            .iter()
-            .flat_map(PackageReport::findings)
-            .chain(self.findings.clone())
-            .collect()
+        let of_packages = self.packages.iter().flat_map(PackageReport::findings);
+        of_packages.chain(self.findings.clone()).collect()
     }
 
     /// Every reason that the report is not [ok](Self::is_ok), a line each.
@@ -84,7 +81,7 @@ pub struct PackageReport {
     pub install: Option<String>,
     pub patches: Vec<PatchReport>,
     pub files: Vec<FileReport>,
-    /// Those that are no patch's.
+    /// The findings that blame no patch.
     #[serde(flatten, serialize_with = "problems_and_notes")]
     pub findings: Vec<Finding>,
 }
@@ -104,9 +101,7 @@ impl PackageReport {
 
     /// Such as `vllm 0.35.0`.
     pub fn title(&self) -> String {
-        self.version
-            .as_ref()
-            .map_or(self.package.clone(), |version| format!("{} {version}", self.package))
+        self.version.iter().fold(self.package.clone(), |name, version| format!("{name} {version}"))
     }
 
     pub fn is_ok(&self) -> bool {
@@ -115,11 +110,9 @@ impl PackageReport {
     }
 
     fn findings(&self) -> impl Iterator<Item = Finding> {
-        let of_patches =
-            self.patches.iter().flat_map(PatchReport::findings).map(|(finding, _)| finding);
-        of_patches
-            .chain(self.findings.clone())
-            .map(|finding| Finding { release: Some(self.title()), ..finding })
+        let of_patches = self.patches.iter().flat_map(PatchReport::findings);
+        let all = of_patches.map(|(finding, _)| finding).chain(self.findings.clone());
+        all.map(|finding| Finding { release: Some(self.title()), ..finding })
     }
 
     pub(crate) fn fail(&mut self, code: &str, messages: impl IntoIterator<Item = String>) {

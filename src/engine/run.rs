@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::report::{FileReport, PackageReport, Report};
 use crate::base::{Finding, Result, Version};
 use crate::check::Checks;
-use crate::diff::{self, FileDiff, FileSide};
+use crate::diff::{self, FileDiff};
 use crate::patch::Patch;
 use crate::plan::{Outcome, Plan, in_order};
 use crate::tree::{Tree, hash_of};
@@ -17,7 +17,7 @@ pub struct Run<'a> {
     pub trees: Vec<&'a dyn Tree>,
     /// One for each tree.
     pub plans: Vec<Plan>,
-    /// Those that are about no one tree.
+    /// The notes that concern no particular tree.
     pub notes: Vec<Finding>,
 }
 
@@ -32,14 +32,9 @@ impl<'a> Run<'a> {
         loop {
             // A patch may require one of another package.
             let plan = |(index, tree): (usize, &&dyn Tree)| {
-                let known = trees.iter().zip(&unfit).enumerate().filter(|(other, (beside, _))| {
-                    *other == index || beside.package() != tree.package()
-                });
-                Plan::without(
-                    *tree,
-                    &patches,
-                    &known.flat_map(|(_, (_, unfit))| unfit.clone()).collect(),
-                )
+                let others = (0..trees.len())
+                    .filter(|&n| n == index || trees[n].package() != tree.package());
+                Plan::without(*tree, &patches, &others.flat_map(|n| unfit[n].clone()).collect())
             };
             let mut plans = trees.iter().enumerate().map(plan).collect::<Result<Vec<_>>>()?;
             if leave_out(&trees, &patches, &plans, &mut unfit) {
@@ -48,9 +43,9 @@ impl<'a> Run<'a> {
             checks.map(|checks| checks.run(&trees, &patches, &mut plans)).transpose()?;
             if !leave_out(&trees, &patches, &plans, &mut unfit) {
                 // This comes last, so that `--strict` does not change which patches are taken.
-                checks
-                    .iter()
-                    .for_each(|checks| plans.iter_mut().for_each(|plan| checks.enforce(plan)));
+                if let Some(checks) = checks {
+                    plans.iter_mut().for_each(|plan| checks.enforce(plan));
+                }
                 return Ok(Self { patches, trees, plans, notes: Vec::new() });
             }
         }
@@ -68,17 +63,19 @@ impl<'a> Run<'a> {
 
     /// The outcomes, and the files that differ from the trees' own.
     pub fn report(&self) -> Report {
-        let packages = self.trees.iter().zip(&self.plans).map(|(tree, plan)| PackageReport {
-            patches: plan.patches.clone(),
-            files: (plan.fits().then(|| plan.changed()).into_iter().flatten())
-                .map(|(path, draft)| {
-                    FileReport::new(path, hash_of(&draft.original), draft.sha256())
-                })
-                .collect(),
-            findings: plan.findings.clone(),
-            ..PackageReport::new(*tree)
-        });
-        let packages: Vec<_> = packages.collect();
+        let mut packages = Vec::new();
+        for (tree, plan) in self.trees.iter().zip(&self.plans) {
+            let files = plan.fits().then(|| plan.changed()).into_iter().flatten();
+            let files = files
+                .map(|(path, new)| FileReport::new(path, hash_of(&new.original), new.sha256()));
+            let (patches, findings) = (plan.patches.clone(), plan.findings.clone());
+            packages.push(PackageReport {
+                patches,
+                files: files.collect(),
+                findings,
+                ..PackageReport::new(*tree)
+            });
+        }
         let changed = packages.iter().any(|package| !package.files.is_empty());
         let mut report =
             Report { changed, packages, findings: self.notes.clone(), ..Report::default() };
@@ -88,14 +85,9 @@ impl<'a> Run<'a> {
 
     /// Those differences, as a unified diff.
     pub fn diff(&self) -> Vec<u8> {
-        diff::write(self.trees.iter().zip(&self.plans).flat_map(|(tree, plan)| {
-            plan.changed().map(|(path, draft)| FileDiff {
-                path: tree.name_of(path),
-                before: draft.original.as_deref().map(FileSide::of),
-                after: draft
-                    .bytes()
-                    .map(|bytes| FileSide { bytes, executable: draft.is_executable() }),
-            })
+        let sets = Vec::from_iter(self.plans.iter().map(Plan::change_set));
+        diff::write(self.trees.iter().zip(&sets).flat_map(|(tree, changes)| {
+            changes.iter().map(|(path, change)| FileDiff::of(tree.name_of(path), change))
         }))
     }
 }

@@ -4,9 +4,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::run::present;
 use crate::base::{Finding, Result};
-use crate::patch::{Patch, is_builtin};
+use crate::patch::{Edit, Patch, is_builtin};
 use crate::store::Applied;
 use crate::tree::Tree;
 
@@ -25,7 +27,7 @@ impl<'a> ChangeRequest<'a> {
     }
 }
 
-/// A request, beside what is applied.
+/// A request, and the patches that are already applied.
 pub struct PatchSet<'a> {
     pub request: ChangeRequest<'a>,
     /// The named patches, less those whose package is not installed, and a note for each of those.
@@ -55,7 +57,7 @@ impl<'a> PatchSet<'a> {
         Some(self.applied[*self.places.get(patch.name())?])
     }
 
-    /// The usual case at a container's start, which needs no plan.
+    /// Whether the request would change nothing. That is usual at a container's start.
     pub fn is_applied(&self) -> bool {
         let is_applied =
             |patch: &Patch| self.earlier(patch).is_some_and(|saved| saved.is_current(patch));
@@ -72,10 +74,8 @@ impl<'a> PatchSet<'a> {
     /// The applied patches that stay, and were not named.
     fn others(&self) -> impl Iterator<Item = &'a Applied> {
         let added: HashSet<_> = self.added.iter().copied().map(Patch::name).collect();
-        self.applied
-            .iter()
-            .copied()
-            .filter(move |p| !self.removes(&p.name) && !added.contains(&*p.name))
+        let all = self.applied.iter().copied();
+        all.filter(move |patch| !self.removes(&patch.name) && !added.contains(&*patch.name))
     }
 
     pub fn kept(&self) -> Result<Vec<Patch>> {
@@ -113,7 +113,8 @@ impl<'a> PatchSet<'a> {
         Ok(renewed)
     }
 
-    /// `sync` or a folder states an order, so its patches share out the places that they have in that order.
+    /// The position of each applied patch after the request. `sync` and a folder state an order, so
+    /// their patches swap positions among themselves to follow it.
     fn new_places(&self) -> HashMap<&'a str, usize> {
         let (mut folders, mut places) = (HashMap::<_, Vec<_>>::new(), self.places.clone());
         for patch in self.added.iter().copied().filter(|patch| self.earlier(patch).is_some()) {
@@ -163,72 +164,54 @@ impl<'a> PatchSet<'a> {
     /// A diff is named after its file, so two may share a name by chance. One from another folder
     /// that changes other lines is not a revision.
     pub fn namesakes(&self) -> Result<Vec<Finding>> {
-        let mut problems = Vec::new();
-        for (patch, saved) in
-            self.revised().filter(|_| matches!(self.request, ChangeRequest::Add(_)))
-        {
-            if let (Some((diff, folder)), Some(earlier_folder)) =
-                (patch.as_plain_diff(), &saved.folder)
-                && folder != *earlier_folder
-                && !saved
-                    .patch()?
-                    .edits
-                    .iter()
-                    .filter_map(|edit| edit.diff())
-                    .any(|earlier| earlier.resembles(diff))
-            {
-                let (name, from) = (&patch.name, earlier_folder.join("").display().to_string());
+        let (mut problems, adds) = (Vec::new(), matches!(self.request, ChangeRequest::Add(_)));
+        for (patch, saved) in self.revised().filter(|_| adds) {
+            let Some(((diff, folder), earlier)) = patch.as_plain_diff().zip(saved.folder.as_ref())
+            else {
+                continue;
+            };
+            let resembles = |edit: &Edit| edit.diff().is_some_and(|old| old.resembles(diff));
+            if folder != *earlier && !saved.patch()?.edits.iter().any(resembles) {
+                let (name, from) = (&patch.name, earlier.join("").display().to_string());
                 let from = if from.is_empty() { "./" } else { &from };
-                problems.push(Finding::error("same-name", format!("another diff named `{name}` is applied, from {from}, and changes other lines; rename this one to have both, or roll `{name}` back first")));
+                let message = format!(
+                    "another diff named `{name}` is applied, from {from}, and changes other lines; rename this one to have both, or roll `{name}` back first"
+                );
+                problems.push(Finding::error("same-name", message));
             }
         }
         Ok(problems)
     }
 
     pub fn revisions(&self) -> impl Iterator<Item = Finding> {
-        self.revised().map(|(patch, saved)| {
-            Finding::note(
-                "revised",
-                format!(
-                    "`{}` replaces its earlier revision, {}",
-                    patch.name,
-                    saved.revision.short()
-                ),
-            )
+        self.revised().map(|(Patch { name, .. }, saved)| {
+            let earlier = saved.revision.short();
+            Finding::note("revised", format!("`{name}` replaces its earlier revision, {earlier}"))
         })
     }
 
-    /// Where the result is not what the named patches alone would give.
+    /// Notes on how the result differs from what the named patches alone would give.
     pub fn notes(&self) -> Vec<Finding> {
         let (added, places) = (&self.added, self.new_places());
         let mut notes = Patch::folder_notes(added.iter().copied());
         let own = self.others().filter(|patch| !is_builtin(&patch.name));
-        let own = Vec::from_iter(own.map(|patch| format!("`{}`", patch.name)));
-        if let Some(folder) =
-            added.iter().find_map(|patch| patch.found_in.as_ref()).filter(|_| !own.is_empty())
-        {
-            let (folder, own) = (&folder.name, own.join(", "));
+        let own = own.map(|patch| format!("`{}`", patch.name)).join(", ");
+        let folder = added.iter().find_map(|patch| Some(&patch.found_in.as_ref()?.name));
+        if let (Some(folder), false) = (folder, own.is_empty()) {
             notes.push(format!("applied too, and not in {folder}: {own}; a patch that was dropped stays until `sync` or `rollback` removes it"));
         }
-        let recorded = Vec::from_iter(
-            added.iter().filter_map(|&patch| Some((patch, *places.get(patch.name())?))),
-        );
-        let is_swapped = |pair: &&[(&Patch, usize)]| {
-            let [(first, place), (second, other)] = [pair[0], pair[1]];
+        let recorded = added.iter().filter_map(|&patch| Some((patch, *places.get(patch.name())?)));
+        let swapped = recorded.tuple_windows().find(|((first, place), (second, other))| {
             other < place && first.package == second.package && first.requires.is_empty()
-        };
-        notes.extend(recorded.windows(2).find(is_swapped).map(|pair| {
-            let [first, second] = [&pair[0].0.name, &pair[1].0.name];
-            format!("`{second}` was applied before `{first}`, and stays there; to change their order, use `sync`")
-        }));
+        });
+        if let Some(((Patch { name: first, .. }, _), (Patch { name: second, .. }, _))) = swapped {
+            notes.push(format!("`{second}` was applied before `{first}`, and stays there; to change their order, use `sync`"));
+        }
         if let ChangeRequest::Remove(names) = self.request {
             let absent = names.iter().filter(|name| !self.places.contains_key(**name));
             notes.extend(absent.map(|name| format!("`{name}` is not applied")));
         }
-        notes
-            .into_iter()
-            .map(|note| Finding::note("selection", note))
-            .chain(self.skipped.clone())
-            .collect()
+        let notes = notes.into_iter().map(|note| Finding::note("selection", note));
+        notes.chain(self.skipped.clone()).collect()
     }
 }

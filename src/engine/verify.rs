@@ -9,7 +9,7 @@ use super::{Access, Environment, Opened, Proposal, drift};
 use crate::base::{Finding, Result, Severity};
 use crate::check::Checks;
 use crate::patch::Patch;
-use crate::plan::Outcome;
+use crate::plan::{Outcome, PatchReport};
 use crate::store::Package;
 use crate::tree::Tree;
 
@@ -45,19 +45,17 @@ impl Environment {
             // It verifies if applying it again would do nothing.
             let again = opened.propose_again(request)?.report;
             report.findings = again.findings;
-            report
-                .packages
-                .iter_mut()
-                .zip(again.packages)
-                .for_each(|(ours, again)| compare(ours, again, is_exact));
+            for (ours, again) in report.packages.iter_mut().zip(again.packages) {
+                compare(ours, again, is_exact);
+            }
             if is_exact && again.changed && report.is_ok() {
                 let message = "the patches are recorded in another order, or with another `upstream` or `allow`";
                 report.packages[0].fail(OTHER_PATCHES, [message.into()]);
             }
         }
-        let absent = names.iter().filter(|name| !opened.is_applied(name));
-        report.packages[0]
-            .fail(OTHER_PATCHES, absent.map(|name| format!("`{name}` is not applied")));
+        for name in names.iter().filter(|name| !opened.is_applied(name)) {
+            report.packages[0].fail(OTHER_PATCHES, [format!("`{name}` is not applied")]);
+        }
         // A reinstall takes the saved state with it, and must not pass for intact.
         let expects_nothing = !is_exact
             && request.added().is_empty()
@@ -71,13 +69,9 @@ impl Environment {
             report.packages[0].fail(OTHER_PATCHES, [message.into()]);
         }
         for (package, report) in opened.packages.iter().zip(&mut report.packages).filter(|_| all) {
-            report.fail(
-                "drift",
-                package
-                    .audit()?
-                    .iter()
-                    .map(|(path, what)| format!("{} {what}", package.name_of(path))),
-            );
+            for (path, what) in package.audit()? {
+                report.fail("drift", [format!("{} {what}", package.name_of(&path))]);
+            }
         }
         Ok(report)
     }
@@ -127,6 +121,7 @@ fn recorded(package: &Package) -> PackageReport {
 fn compare(report: &mut PackageReport, again: PackageReport, is_exact: bool) {
     let recorded: HashMap<_, _> =
         report.patches.iter().map(|patch| (patch.name.clone(), patch.clone())).collect();
+    let why = |patch: &PatchReport| patch.reason.clone().unwrap_or_default();
     for patch in again.patches {
         let (name, wanted) = (&patch.name, patch.revision);
         let is_needless = patch.outcome <= Outcome::AlreadyPresent;
@@ -140,23 +135,14 @@ fn compare(report: &mut PackageReport, again: PackageReport, is_exact: bool) {
                 format!("`{name}` is applied, and is not among these")
             }
             Some(found) if found.revision != wanted => {
-                format!(
-                    "`{name}` is applied in revision {}, not {}",
-                    found.revision.short(),
-                    wanted.short()
-                )
+                let [found, wanted] = [found.revision, wanted].map(|hash| hash.short());
+                format!("`{name}` is applied in revision {found}, not {wanted}")
             }
-            Some(found) if found.is_passed_over() != patch.is_passed_over() => {
-                match (&found.reason, &patch.reason) {
-                    (_, Some(why)) if patch.is_passed_over() => {
-                        format!("`{name}` is applied, and would be {} now: {why}", patch.outcome)
-                    }
-                    (why, _) => format!(
-                        "`{name}` would be applied now, and was {}: {}",
-                        found.outcome,
-                        why.as_deref().unwrap_or_default()
-                    ),
-                }
+            Some(found) if patch.is_passed_over() && !found.is_passed_over() => {
+                format!("`{name}` is applied, and would be {} now: {}", patch.outcome, why(&patch))
+            }
+            Some(found) if found.is_passed_over() && !patch.is_passed_over() => {
+                format!("`{name}` would be applied now, and was {}: {}", found.outcome, why(found))
             }
             Some(_) if is_needless || patch.outcome == Outcome::Unchanged => continue,
             Some(_) => format!("`{name}` relied on text that has changed since"),
@@ -165,12 +151,8 @@ fn compare(report: &mut PackageReport, again: PackageReport, is_exact: bool) {
     }
     report.findings.extend(again.findings.into_iter().filter(Finding::is_error));
     if report.is_ok() {
-        let changed = Vec::from_iter(again.files.iter().map(|file| {
-            format!(
-                "{}/{} lacks an edit that was already present, or has its patches in another order",
-                report.package, file.path
-            )
-        }));
-        report.fail(OTHER_PATCHES, changed);
+        let why = "lacks an edit that was already present, or has its patches in another order";
+        let paths = again.files.iter().map(|file| &file.path);
+        report.fail(OTHER_PATCHES, paths.map(|path| format!("{}/{path} {why}", again.package)));
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, invalid, refused};
 use crate::tree::on_path;
 
 /// Scripts and `env` may start each other no more often than this.
@@ -32,7 +32,7 @@ impl Interpreter {
                 on_path(&name).next()
             };
             let Some(program) = found else {
-                let error = Error::invalid(format!("the command `{name}` is not found"));
+                let error = invalid!("the command `{name}` is not found");
                 return if step == 0 { Err(error) } else { Ok(None) };
             };
             let own = name.rsplit('/').next().unwrap_or_default();
@@ -67,10 +67,8 @@ impl Interpreter {
             for (index, letter) in letters.char_indices().filter(|_| !letters.starts_with('-')) {
                 match letter {
                     'I' | 'E' => {
-                        return Err(ignored(format_args!(
-                            "{} -{letter} ignores PYTHONPATH",
-                            program.display()
-                        )));
+                        let python = program.display();
+                        return Err(ignored(format!("{python} -{letter} ignores PYTHONPATH")));
                     }
                     'P' => is_safe = true,
                     'c' | 'm' => break 'words,
@@ -88,7 +86,7 @@ impl Interpreter {
 
 /// The error for a command that would run without the patches.
 pub fn ignored(why: impl std::fmt::Display) -> Error {
-    Error::refused(format!("the command would not import the overlay: {why}"))
+    refused!("the command would not import the overlay: {why}")
 }
 
 /// Such as `python`, `python3.12` or `python3.13t`.
@@ -130,15 +128,9 @@ fn shebang(script: &Path) -> Option<Vec<String>> {
         return Some(own);
     };
     let line = line.split(" \"$0\" \"$@\"").next()?;
-    match line.strip_prefix("\"$(dirname").and(line.rsplit_once(")\"/")) {
-        Some((_, beside)) => Some(vec![
-            script
-                .canonicalize()
-                .ok()?
-                .with_file_name(shlex::split(beside)?.first()?)
-                .display()
-                .to_string(),
-        ]),
-        None => shlex::split(line),
-    }
+    let Some((_, name)) = line.strip_prefix("\"$(dirname").and(line.rsplit_once(")\"/")) else {
+        return shlex::split(line);
+    };
+    let python = script.canonicalize().ok()?.with_file_name(shlex::split(name)?.first()?);
+    Some(vec![python.display().to_string()])
 }

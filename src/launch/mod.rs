@@ -10,7 +10,7 @@ use std::process::Command;
 
 use interpreter::{Interpreter, ignored};
 
-use crate::base::{Error, OVERLAY, Result};
+use crate::base::{Error, OVERLAY, Result, invalid};
 use crate::engine::{PackageReport, Report};
 use crate::tree::ImportLocation;
 
@@ -41,14 +41,12 @@ impl<'a> Launch<'a> {
         if let Some(Interpreter { program, first }) = &self.interpreter {
             let mut python = Command::new(program);
             python.env("PYTHONPATH", &path);
-            let found = ImportLocation::ask(
-                python,
-                &report.packages.iter().map(|one| &*one.package).collect(),
-            )?;
+            let packages = report.packages.iter().map(|one| &*one.package).collect();
+            let found = ImportLocation::ask(python, &packages)?;
             for package in &report.packages {
-                first
-                    .iter()
-                    .try_for_each(|first| refuse_shadow(first, &package.package, &overlay))?;
+                if let Some(first) = first {
+                    refuse_shadow(first, &package.package, &overlay)?;
+                }
                 let own = found.iter().find(|one| one.name == package.package);
                 own.into_iter().try_for_each(|own| refuse_other(program, own, package))?;
             }
@@ -62,7 +60,7 @@ impl<'a> Launch<'a> {
 /// Becomes the command. It returns only if that cannot start.
 pub fn exec(mut command: Command) -> Error {
     let cause = command.exec();
-    Error::invalid(format!("cannot run {}: {cause}", command.get_program().display()))
+    invalid!("cannot run {}: {cause}", command.get_program().display())
 }
 
 fn refuse_shadow(first: &Path, package: &str, overlay: &Path) -> Result<()> {

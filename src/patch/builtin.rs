@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::keys::{Decoder, SourceFiles};
-use crate::base::{Error, InputFile, Result, unix_lines};
+use crate::base::{InputFile, Result, invalid, unix_lines};
 
 /// Each file's path in the project, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
@@ -38,8 +38,7 @@ pub struct CompiledIn;
 impl SourceFiles for CompiledIn {
     fn read(&mut self, relative: &str, _: Decoder) -> Result<(String, String)> {
         let found = FILES.iter().find(|(path, _)| relative.strip_prefix("../") == Some(path));
-        let (path, text) =
-            found.ok_or_else(|| Error::invalid(format!("{relative} is not built in")))?;
+        let (path, text) = found.ok_or_else(|| invalid!("{relative} is not built in"))?;
         Ok(((*path).to_owned(), (*text).to_owned()))
     }
 

@@ -10,8 +10,8 @@ use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{EditTexts, Keys, SourceFiles, unix_text};
 use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
 use crate::base::{
-    Error, Globs, InputFile, RelPath, Result, as_diff, as_text, limits, package_name, toml_error,
-    unix_lines,
+    Error, Globs, InputFile, RelPath, Result, as_diff, as_text, invalid, limits, package_name,
+    toml_error, unix_lines,
 };
 use crate::diff::{self, DiffOptions, Origin};
 use crate::edit::{Alternative, Pick, Side, TextOp, compile_regex};
@@ -65,7 +65,7 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
 }
 
 pub fn too_many_edits() -> Error {
-    Error::invalid(format!("there are more edits than the limit of {}", limits::EDITS))
+    invalid!("there are more edits than the limit of {}", limits::EDITS)
 }
 
 /// Checks a patch's name. Users pass it as an argument, so it must not look like a path or a flag.

@@ -110,10 +110,8 @@ impl Patch {
     /// The user's files that it was read from.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         let sources = self.edits.iter().flat_map(|edit| &edit.sources);
-        let all = self
-            .path
-            .as_deref()
-            .map(|own| std::iter::once(own).chain(sources.map(|source| Path::new(&source.name))));
+        let sources = sources.map(|source| Path::new(&source.name));
+        let all = self.path.as_deref().map(|own| std::iter::once(own).chain(sources));
         all.into_iter().flatten()
     }
 

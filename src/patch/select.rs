@@ -12,8 +12,8 @@ use super::keys::{Decoder, SourceFiles};
 use super::series::{self, Entry, SERIES, is_series};
 use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, manifest};
 use crate::base::{
-    Case, Error, InputFile, Location, Result, as_diff, as_text, limits, read_bytes, read_stream,
-    unix_lines,
+    Case, Error, InputFile, Location, Result, as_diff, as_text, invalid, limits, read_bytes,
+    read_stream, unix_lines,
 };
 use crate::diff::{self, DiffOptions, Origin};
 
@@ -133,10 +133,10 @@ impl Loader {
         let file = InputFile::new(path.display(), self.read(path, limits::MANIFEST, as_text)?);
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.nesting.contains(&real) {
-            return Err(Error::invalid(format!("{} names itself", path.display())));
+            return Err(invalid!("{} names itself", path.display()));
         } else if self.nesting.len() == limits::SERIES_DEPTH {
             let message = "series are nested deeper than the limit of";
-            return Err(Error::invalid(format!("{message} {}", limits::SERIES_DEPTH)));
+            return Err(invalid!("{message} {}", limits::SERIES_DEPTH));
         }
         self.nesting.push(real);
         let (defaults, mut patches) = (self.diff_options.clone(), Vec::new());
@@ -148,8 +148,7 @@ impl Loader {
             let found = found.unwrap_or_else(|| Ok(vec![self.file(&own, Kind::Diff)?]));
             let found = found.map_err(|error| error.at(at.clone()))?;
             if options.is_some() && found.iter().all(|patch| patch.as_plain_diff().is_none()) {
-                let error =
-                    Error::invalid(format!("these options are for a diff, and `{name}` is none"));
+                let error = invalid!("these options are for a diff, and `{name}` is none");
                 return Err(error.at(at).advise("a manifest gives them in its own edits"));
             }
             // The line itself counts, or an empty series could be named without limit.
@@ -200,7 +199,7 @@ impl Loader {
         }
         let name = folder.display();
         if patches.is_empty() {
-            return Err(Error::invalid(format!("{name} holds no .toml, .patch or .diff file")));
+            return Err(invalid!("{name} holds no .toml, .patch or .diff file"));
         }
         let nested = nested.iter().map(|path| folder.join(path));
         let unread = nested.filter(|path| Kind::of(path).is_some() && !self.is_a_source(path));
@@ -301,7 +300,7 @@ impl Kind {
 }
 
 fn not_a_patch(argument: &str) -> Error {
-    Error::invalid(format!("`{argument}` is not a patch")).advise(format!(
+    invalid!("`{argument}` is not a patch").advise(format!(
         "name a .toml, .patch or .diff file, a folder of them, a series, or a built-in: {}",
         builtin_names().collect::<Vec<_>>().join(", ")
     ))
@@ -319,7 +318,7 @@ fn without_repeats(patches: Vec<Patch>) -> Result<Vec<Patch>> {
             Some(first) => {
                 let places = [&first.at, &patch.at].into_iter().flatten().map(ToString::to_string);
                 let (name, places) = (&patch.name, Vec::from_iter(places).join(" and "));
-                return Err(Error::invalid(format!("two patches are named `{name}`: {places}")));
+                return Err(invalid!("two patches are named `{name}`: {places}"));
             }
         }
     }

@@ -74,15 +74,17 @@ impl Planner<'_> {
 
     fn delete(&mut self, path: &RelPath, section: &Section) -> Result<()> {
         let expected: String = section.hunks.iter().map(Hunk::old_text).collect();
-        let (before, text) = (self.files[path].sha256(), self.files[path].text());
+        let before = self.files[path].sha256();
         // `git diff -D` leaves the text out.
         let is_known_by_hash =
             self.files[path].bytes().is_some_and(|bytes| section.matches_blobs(&bytes)[0]);
-        let report = if before.is_none() && self.is_deleted_by_hand(path) {
+        let report = if before.is_none()
+            && (self.is_deleted_by_hand(path) || !self.has_moved(path, &expected)?)
+        {
             EditReport::new(Outcome::AlreadyPresent)
         } else if before.is_none() {
             self.file_missing(from_ref(path), [expected])
-        } else if text == Some(&unix_lines(expected)) || is_known_by_hash {
+        } else if self.files[path].text() == Some(&unix_lines(expected)) || is_known_by_hash {
             self.replace(path, Body::Absent)?;
             EditReport::new(Outcome::Applied)
         } else {

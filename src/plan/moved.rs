@@ -6,9 +6,10 @@ use aho_corasick::AhoCorasick;
 
 use super::history::EditId;
 use super::outcome::PatchReport;
+use super::planner::Planner;
 use crate::base::{Error, RelPath, Result};
 use crate::edit::MAX_MATCHES;
-use crate::tree::Tree;
+use crate::tree::{Tree, text_of};
 
 /// The most files that are suggested for one edit.
 const MAX_CANDIDATES: usize = 8;
@@ -18,6 +19,30 @@ pub struct Missing {
     pub author: EditId,
     pub paths: Vec<RelPath>,
     pub anchors: Vec<String>,
+}
+
+impl Planner<'_> {
+    /// Whether a missing file, which had this text, seems to be at a path that no patch touches:
+    /// a file there has its name or its size, and most of its code.
+    pub(super) fn has_moved(&mut self, path: &RelPath, text: &str) -> Result<bool> {
+        if self.sizes.is_empty() {
+            let files = self.tree.files()?.into_iter();
+            self.sizes = files.map(|file| (self.tree.size(&file), file)).collect();
+        }
+        let lines = text.lines().map(str::trim);
+        let code = Vec::from_iter(lines.filter(|line| !line.is_empty() && !line.starts_with('#')));
+        for (size, other) in self.sizes.iter().filter(|(_, other)| !self.files.contains_key(other))
+        {
+            if other.name() == path.name() || *size == Some(text.len() as u64) {
+                let file = text_of(&self.tree.read_if_file(other)?);
+                let theirs = HashSet::<_>::from_iter(file.iter().map(str::trim));
+                if 2 * code.iter().filter(|line| theirs.contains(*line)).count() > code.len() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
 }
 
 /// For each missing file, suggests the files that contain its edit's anchor or have its name. The

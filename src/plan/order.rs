@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::outcome::Outcome;
-use crate::base::{Error, Result};
+use crate::base::{Result, invalid};
 use crate::patch::Patch;
 use crate::tree::{Tree, text_of};
 
@@ -26,7 +26,7 @@ pub fn in_order<'a>(patches: &[&'a Patch]) -> Result<Vec<&'a Patch>> {
                     let names = chain.iter().map(|(patch, _)| patch.name.as_str());
                     let cycle = names.skip_while(|name| *name != next.name).chain([next.name()]);
                     let cycle = Vec::from_iter(cycle).join(" -> ");
-                    return Err(Error::invalid(format!("`requires` forms a cycle: {cycle}")));
+                    return Err(invalid!("`requires` forms a cycle: {cycle}"));
                 }
                 None => {
                     placed.insert(&patch.name);

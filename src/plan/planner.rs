@@ -31,6 +31,8 @@ pub struct Planner<'a> {
     pub edits: Vec<EditReport>,
     missing: Vec<moved::Missing>,
     pub explainer: Explainer,
+    /// Every file of the tree with its size, once a moved file has been looked for.
+    pub sizes: Vec<(Option<u64>, RelPath)>,
 }
 
 impl<'a> Planner<'a> {
@@ -66,6 +68,7 @@ impl<'a> Planner<'a> {
             edits: Vec::new(),
             missing: Vec::new(),
             explainer: Explainer::default(),
+            sizes: Vec::new(),
         })
     }
 

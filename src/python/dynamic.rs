@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::chain;
 use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::{CmpOp, Expr, ExprContext, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextRange};
@@ -56,10 +57,9 @@ impl<'a> Dynamic<'a> {
             }
             Expr::Attribute(method) => {
                 changed = Some(&method.value);
-                self.moves_imports |= matches!(
-                    (last_name(&method.value), &*method.attr),
-                    ("sys", "meta_path") | ("modules", "update" | "setdefault")
-                );
+                let path = (last_name(&method.value), &*method.attr);
+                self.moves_imports |=
+                    matches!(path, ("sys", "meta_path") | ("modules", "update" | "setdefault"));
             }
             Expr::Compare(compare) => read = &compare.comparators,
             Expr::Call(_) if last_name(expr) == "exec" => self.writes_names |= is_top_level,
@@ -121,13 +121,9 @@ impl<'a> Dynamic<'a> {
             match statement {
                 Stmt::Raise(_) => return Some(found),
                 Stmt::If(branch) => {
-                    let others = branch
-                        .elif_else_clauses
-                        .iter()
-                        .map(|clause| (clause.test.as_ref(), &clause.body));
-                    for (test, body) in
-                        [(Some(&*branch.test), &branch.body)].into_iter().chain(others)
-                    {
+                    let clauses = branch.elif_else_clauses.iter();
+                    let others = clauses.map(|clause| (clause.test.as_ref(), &clause.body));
+                    for (test, body) in chain([(Some(&*branch.test), &branch.body)], others) {
                         let Some(test) = test else { return raises(body).then_some(found) };
                         let compare = test.as_compare_expr();
                         let subject = last_name(compare.map_or(test, |compare| &compare.left));
@@ -151,21 +147,13 @@ impl<'a> Dynamic<'a> {
                     if any_over_expr(&assign.value, |expr| last_name(expr) == argument) =>
                 {
                     let call =
-                        assign.value.as_call_expr().filter(|call| call.arguments.len() == 1)?;
-                    found.extend(keys_of(
-                        &call
-                            .func
-                            .as_attribute_expr()
-                            .filter(|method| &method.attr == "get")?
-                            .value,
-                    )?);
+                        assign.value.as_call_expr().filter(|one| one.arguments.len() == 1)?;
+                    let get = call.func.as_attribute_expr().filter(|one| &one.attr == "get")?;
+                    found.extend(keys_of(&get.value)?);
                     looked_up = Some(last_name(&assign.targets[0]));
                 }
-                Stmt::Assign(_)
-                | Stmt::Expr(_)
-                | Stmt::Import(_)
-                | Stmt::ImportFrom(_)
-                | Stmt::Global(_) => {}
+                Stmt::Assign(_) | Stmt::Expr(_) | Stmt::Global(_) => {}
+                Stmt::Import(_) | Stmt::ImportFrom(_) => {}
                 _ => return None,
             }
         }

@@ -11,6 +11,7 @@ mod reader;
 mod scopes;
 mod syntax;
 mod tokens;
+mod walk;
 
 pub use module::{Attempt, Binder, Import, Module, When};
 pub use outline::{Outline, Scope, defined_name, first_word};

@@ -1,7 +1,6 @@
-//! What a module's source says of it.
+//! What can be known of a module from its source.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use super::reader::Reader;
 use super::{PythonVersion, parse};
@@ -32,7 +31,9 @@ pub struct Module {
 impl Module {
     /// `name` is the module's full name, and `package` is where its relative imports start.
     pub fn read(text: &str, name: &str, package: &str, version: PythonVersion) -> Self {
-        parse(text, version, |parsed| Reader::new(text, name, package, version).read(parsed))
+        parse(text, version, |parsed| {
+            Reader { text, name, package, version, ..Reader::default() }.read(parsed)
+        })
     }
 }
 
@@ -80,10 +81,11 @@ pub struct Import {
 }
 
 /// The imports of the `try` that an `except` or an `else` follows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Attempt {
-    /// Indices into [`Module::imports`].
-    pub imports: Range<usize>,
+    /// Their range in [`Module::imports`].
+    pub start: usize,
+    pub end: usize,
     /// Whether the clause is an `except`.
     pub has_failed: bool,
 }

@@ -60,10 +60,8 @@ impl Outline {
         if !below.is_empty() && own.last() != Some(&end) {
             return Self::of(text);
         }
-        Self::from_statements(
-            text,
-            [&starts[..first], &own, below.get(1..).unwrap_or_default()].concat(),
-        )
+        let starts = [&starts[..first], &own, below.get(1..).unwrap_or_default()].concat();
+        Self::from_statements(text, starts)
     }
 
     fn from_statements(text: &str, mut statements: Vec<usize>) -> Self {
@@ -101,13 +99,8 @@ impl Outline {
                         let parent = open.last().copied();
                         let name = parent.map_or(own.into(), |p| [&scopes[p].name, own].join("."));
                         open.push(scopes.len());
-                        scopes.push(Scope {
-                            name,
-                            parent,
-                            indent: indent.into(),
-                            header: start,
-                            range,
-                        });
+                        let (indent, header) = (indent.into(), start);
+                        scopes.push(Scope { name, parent, indent, header, range });
                     }
                 }
                 open.iter().for_each(|&index| scopes[index].range.end = end);

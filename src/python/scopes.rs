@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use ruff_python_stdlib::builtins::is_python_builtin;
+use rustc_hash::FxHashMap;
 
 use super::module::{Binder, Unbound, When};
 use crate::base::Lines;
@@ -29,7 +30,7 @@ pub struct Scope<'a> {
     pub kind: Kind,
     name: &'a str,
     parent: Option<usize>,
-    pub symbols: HashMap<&'a str, Symbol>,
+    pub symbols: FxHashMap<&'a str, Symbol>,
     /// The time at which the outermost open loop began. What a loop binds may serve its next turn.
     pub loop_start: Option<usize>,
 }
@@ -64,6 +65,7 @@ pub enum Excuse {
     Script,
 }
 
+#[derive(Clone, Copy)]
 pub struct Read<'a> {
     pub name: &'a str,
     pub at: usize,
@@ -80,11 +82,13 @@ pub struct Scopes<'a> {
     pub reads: Vec<Read<'a>>,
 }
 
-impl<'a> Scopes<'a> {
-    pub fn new() -> Self {
+impl Default for Scopes<'_> {
+    fn default() -> Self {
         Self { all: vec![Scope::default()], current: 0, reads: Vec::new() }
     }
+}
 
+impl<'a> Scopes<'a> {
     pub fn top(&mut self) -> &mut Scope<'a> {
         &mut self.all[self.current]
     }
@@ -102,12 +106,27 @@ impl<'a> Scopes<'a> {
             .map(|one| (one, &self.all[one]))
     }
 
-    /// The symbol that a binding of `name` in `scope` is for, and the time from which that counts.
-    pub fn target(&mut self, scope: usize, name: &'a str) -> (&mut Symbol, usize) {
-        let time = self.all[scope].loop_start.unwrap_or(self.reads.len());
-        let declared = self.all[scope].symbols.entry(name).or_default().declared;
-        let (scope, time) = if declared == Some(Declared::Global) { (0, 0) } else { (scope, time) };
+    /// Moves out to the scope in which `:=` binds its name.
+    pub fn leave_comprehensions(&mut self) {
+        while matches!(self.top().kind, Kind::Comprehension { .. } | Kind::Generator) {
+            self.current = self.top().parent.unwrap_or(0);
+        }
+    }
+
+    /// The symbol that a binding of `name` here is for, and the time from which that counts.
+    pub fn target(&mut self, name: &'a str) -> (&mut Symbol, usize) {
+        let time = self.top().loop_start.unwrap_or(self.reads.len());
+        let is_global =
+            self.top().symbols.entry(name).or_default().declared == Some(Declared::Global);
+        let (scope, time) = if is_global { (0, 0) } else { (self.current, time) };
         (self.all[scope].symbols.entry(name).or_default(), time)
+    }
+
+    /// The names that the module ends up with, and where each is first bound.
+    pub fn module_names(&self) -> HashMap<String, (usize, Binder)> {
+        let kept = self.all[0].symbols.iter().filter(|(_, symbol)| symbol.deleted.is_none());
+        kept.filter_map(|(&name, one)| one.bound.map(|(_, at, by)| (name.into(), (at, by))))
+            .collect()
     }
 
     /// Links each `nonlocal` to its def, and returns those that have none.
@@ -128,7 +147,7 @@ impl<'a> Scopes<'a> {
             }
         }
         for (owner, name, at) in links {
-            let symbol = self.target(owner, name).0;
+            let symbol = self.all[owner].symbols.entry(name).or_default();
             (symbol.bound, symbol.deleted) = (Some((0, at, Binder::Definition)), None);
         }
         errors
@@ -160,15 +179,9 @@ impl<'a> Scopes<'a> {
             // A def may run only in the script, or after another module has set the name.
             let may_be_set =
                 is_global && matches!(symbol.excuse, Some(Excuse::Annotation | Excuse::Script));
-            Some(Unbound {
-                name: read.name.to_owned(),
-                at: read.at,
-                scope: self.all[read.scope].name.to_owned(),
-                reason,
-                is_global,
-                is_certain: is_at_once || !may_be_set,
-                when: read.when,
-            })
+            let (name, scope) = (read.name.to_owned(), self.all[read.scope].name.to_owned());
+            let (Read { at, when, .. }, is_certain) = (*read, is_at_once || !may_be_set);
+            Some(Unbound { name, at, scope, reason, is_global, is_certain, when })
         };
         self.reads.iter().enumerate().filter_map(judge).collect()
     }

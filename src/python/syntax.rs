@@ -137,10 +137,8 @@ impl SemanticSyntaxContext for Reader<'_> {
         self.context.is_in_loop
     }
     fn is_bound_parameter(&self, name: &str) -> bool {
-        self.scopes.all[self.scopes.current]
-            .symbols
-            .get(name)
-            .is_some_and(|symbol| symbol.is_parameter)
+        let symbol = self.scopes.all[self.scopes.current].symbols.get(name);
+        symbol.is_some_and(|symbol| symbol.is_parameter)
     }
     fn in_notebook(&self) -> bool {
         false

@@ -67,11 +67,8 @@ fn grouped<'a>(source: &'a str, mut flat: &[(TokenKind, Range<usize>, usize)]) -
         let last = held + usize::from(is_closed);
         let inside = (is_bracket && is_closed && *depth < DEEPEST)
             .then(|| grouped(source, &rest[..held]).into());
-        tokens.push(Token {
-            at: first.start,
-            text: &source[first.start..flat[last].1.end],
-            inside,
-        });
+        let text = &source[first.start..flat[last].1.end];
+        tokens.push(Token { at: first.start, text, inside });
         flat = &flat[last + 1..];
     }
     tokens

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Package;
-use crate::base::{Case, Error, RelPath, Result, parallel};
+use crate::base::{Case, RelPath, Result, parallel, refused};
 use crate::tree::{Install, Tree};
 
 impl Package {
@@ -13,9 +13,7 @@ impl Package {
         let (name, root) = (self.package(), self.install.location());
         let Some(record) = self.record()? else {
             let root = root.display();
-            return Err(Error::refused(format!(
-                "--all needs a RECORD that lists {name}, and {root} has none"
-            )));
+            return Err(refused!("--all needs a RECORD that lists {name}, and {root} has none"));
         };
         let rows: Vec<_> = record.files_of(name).filter(|(path, _)| !self.is_ours(path)).collect();
         let hashed: Vec<_> = rows.iter().filter(|(_, hash)| hash.starts_with("sha256=")).collect();

@@ -1,5 +1,7 @@
 //! Cached bytecode, which Python may prefer to a source file that has changed.
 
+use std::collections::{BTreeMap, HashSet};
+
 use crate::base::{Error, RelPath, Result, if_exists};
 use crate::tree::Install;
 
@@ -8,13 +10,11 @@ pub fn of<'a>(
     install: &Install,
     sources: impl Iterator<Item = &'a RelPath>,
 ) -> Result<Vec<RelPath>> {
-    let mut stems = std::collections::BTreeMap::<_, std::collections::HashSet<_>>::new();
+    let mut stems = BTreeMap::<_, HashSet<_>>::new();
     for source in sources {
         if let Some(stem) = source.name().strip_suffix(".py") {
-            stems
-                .entry(source.sibling("__pycache__").map_err(Error::refused)?)
-                .or_default()
-                .insert(stem);
+            let cache = source.sibling("__pycache__").map_err(Error::refused)?;
+            stems.entry(cache).or_default().insert(stem);
         }
     }
     let mut found = Vec::new();

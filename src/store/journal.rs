@@ -130,10 +130,8 @@ impl<'a> Workspace<'a> {
             folders.extend(path.parent().map(Path::to_owned));
             if found != step.after {
                 if found != step.before && same_version && step.after.is_some() {
-                    notes.push(format!(
-                        "{} has changed since then, and was left as it is",
-                        path.display()
-                    ));
+                    let path = path.display();
+                    notes.push(format!("{path} has changed since then, and was left as it is"));
                 }
                 continue;
             }
@@ -147,10 +145,8 @@ impl<'a> Workspace<'a> {
                 && !backed_up.is_some_and(|file| file.is_symlink())
                 && Install::hash_path(&backup)? != step.before
             {
-                return Err(sealed::damaged(
-                    &backup,
-                    &format_args!("it is not the earlier {}", path.display()),
-                ));
+                let cause = format!("it is not the earlier {}", path.display());
+                return Err(sealed::damaged(&backup, &cause));
             }
             if let Entry::File(source) = &step.entry {
                 // A server may have started since the crash, and compiled the file.

@@ -45,11 +45,8 @@ impl Originals {
         let start = *self.intact.get(path).ok_or_else(damaged)?;
         let mut bytes = vec![0; saved.size];
         fs_err::File::open(&self.path)?.read_exact_at(&mut bytes, start)?;
-        let content = Content {
-            owner: saved.owner,
-            link: saved.link.clone(),
-            ..Content::new(bytes, saved.mode)
-        };
+        let (owner, link) = (saved.owner, saved.link.clone());
+        let content = Content { owner, link, ..Content::new(bytes, saved.mode) };
         if content.sha256 == saved.sha256 { Ok(content) } else { Err(damaged()) }
     }
 }

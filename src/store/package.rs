@@ -11,7 +11,7 @@ use super::package_lock::PackageLock;
 use super::record_rows::Rows;
 use super::sealed;
 use super::state::{Applied, ORIGINALS_FILE, STATE_FILE, State};
-use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version};
+use crate::base::{Error, RESERVED, RelPath, Result, Sha256, Version, refused};
 use crate::patch::Patch;
 use crate::tree::{Content, Files, Identity, Install, Record, Tree, hash_of};
 
@@ -70,10 +70,10 @@ impl Package {
         package.identity.version =
             package.assumed_version.as_ref().or(package.stated_version()).cloned();
         if !package.has_state() {
-            let is_lost = package.location().join(ORIGINALS_FILE).exists();
-            return (!is_lost)
-                .then_some(package)
-                .ok_or(sealed::damaged(&state_path, &"it is missing"));
+            return match package.location().join(ORIGINALS_FILE).exists() {
+                true => Err(sealed::damaged(&state_path, &"it is missing")),
+                false => Ok(package),
+            };
         }
         let state_row = format!("{}/{STATE_FILE},", package.package());
         package.is_in_record = package.install.record_ends_with(&state_row)?
@@ -93,7 +93,7 @@ impl Package {
         Ok(self.record.get().and_then(Option::as_ref))
     }
 
-    /// Makes it go by the path that Python finds it at in an overlay.
+    /// Gives it the path at which Python finds it in an overlay.
     pub fn seen_at(mut self, location: PathBuf, beneath: PathBuf) -> Self {
         (self.identity.location, self.beneath) = (location, Some(beneath));
         self
@@ -127,7 +127,7 @@ impl Package {
 
     /// The rows of RECORD as the installer left them, ready for those of `paths` to be changed.
     pub(super) fn installers_rows(&self, paths: &[&RelPath]) -> Result<Option<Rows<'_>>> {
-        let ours = Some(&self.state.files).filter(|_| self.is_in_record);
+        let ours = self.is_in_record.then_some(&self.state.files);
         Ok(self.record()?.map(|record| Rows::original(record, self.package(), ours, paths)))
     }
 
@@ -141,7 +141,8 @@ impl Package {
         if self.was_upgraded() { &[] } else { &self.state.patches }
     }
 
-    /// Those that were not passed over, to be planned alone: their ties held when they were applied.
+    /// The applied patches that were not skipped. Their `requires` on other packages' patches are
+    /// dropped, so that this package can be planned alone.
     pub fn taken_patches(&self) -> Result<Vec<Patch>> {
         let taken = self.applied().iter().filter(|applied| applied.is_taken());
         let mut patches = taken.map(Applied::patch).collect::<Result<Vec<_>>>()?;
@@ -159,6 +160,6 @@ pub fn copied_from(install: &Install) -> Option<String> {
 
 /// The error for a file that someone else has written since this run read it.
 pub(super) fn changed_meanwhile(path: &Path) -> Error {
-    Error::refused(format!("{} was changed by someone else during this run", path.display()))
+    refused!("{} was changed by someone else during this run", path.display())
         .advise("their change is kept, and nothing else was written; run the command again")
 }

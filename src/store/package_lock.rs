@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::base::{Case, Error, Result};
+use crate::base::{Case, Error, Result, refused};
 
 const MARKER: &str = ".vllm-patch-lock";
 /// How long to wait for a marker to go. Unlike a lock, it outlives a run that is killed.
@@ -42,11 +42,9 @@ impl PackageLock {
                     continue;
                 }
                 Err(_) => {
-                    let message = format!(
-                        "this file system has no flock, and {} says that another run is at work",
-                        marker.display()
-                    );
-                    return Err(Error::refused(message).advise("if none is, remove that folder"));
+                    let why = format!("{} says that another run is at work", marker.display());
+                    let error = refused!("this file system has no flock, and {why}");
+                    return Err(error.advise("if none is, remove that folder"));
                 }
             };
             return Ok(Self { _locked: folder, marker });

@@ -1,6 +1,9 @@
 //! Our changes to RECORD, made so that they can be taken back to the byte.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use itertools::Itertools;
 
 use super::state::{ORIGINALS_FILE, PatchedFile, STATE_FILE, SavedRow};
 use crate::base::{RelPath, Sha256};
@@ -10,7 +13,7 @@ use crate::tree::{Record, Row};
 /// newline, the last is empty.
 pub struct Rows<'a> {
     package: &'a str,
-    lines: Vec<Option<std::borrow::Cow<'a, str>>>,
+    lines: Vec<Option<Cow<'a, str>>>,
     /// The line of each file of the package, by its path there.
     index: HashMap<String, usize>,
     /// `"\r"` if rows end with CRLF, as pip's do.
@@ -47,22 +50,16 @@ impl<'a> Rows<'a> {
             self.put(path, row.map(|row| row.text.clone()));
         }
         self.lines.retain(Option::is_some);
-        let mut removed: Vec<_> = saved
-            .iter()
-            .filter_map(|(_, row)| Some((row.as_ref()?.line?, &row.as_ref()?.text)))
-            .collect();
-        removed.sort();
-        for (line, text) in removed {
-            self.lines.insert(
-                line.min(self.lines.len()),
-                Some(format!("{text}{}", self.carriage_return).into()),
-            );
+        let removed = saved.iter().filter_map(|&(_, row)| Some((row?.line?, &row?.text)));
+        for (line, text) in removed.sorted() {
+            let row = format!("{text}{}", self.carriage_return);
+            self.lines.insert(line.min(self.lines.len()), Some(row.into()));
         }
     }
 
     fn locate<'p>(&mut self, paths: impl Iterator<Item = &'p str>) {
-        let paths: std::collections::HashSet<_> = paths.collect();
-        let inside = |(line, text): (usize, &Option<std::borrow::Cow<str>>)| {
+        let paths: HashSet<_> = paths.collect();
+        let inside = |(line, text): (usize, &Option<Cow<str>>)| {
             let row = Row::parse(text.as_ref()?)?;
             let path = row.path.strip_prefix(self.package)?.strip_prefix('/')?;
             paths.contains(path).then(|| (path.to_owned(), line))

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::{Error, Result, Sha256, if_exists, limits};
+use crate::base::{Error, Result, Sha256, if_exists, limits, refused};
 
 const FORMAT: u32 = 1;
 
@@ -34,10 +34,9 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let sealed: Sealed = serde_json::from_slice(&bytes).map_err(|error| damaged(path, &error))?;
     if sealed.format > FORMAT {
         let (path, format) = (path.display(), sealed.format);
-        let message = format!(
-            "{path} has format {format}, from a newer vllm-patch; this one reads format {FORMAT}"
-        );
-        return Err(Error::refused(message).advise("upgrade vllm-patch"));
+        let ours = format!("this one reads format {FORMAT}");
+        let error = refused!("{path} has format {format}, from a newer vllm-patch; {ours}");
+        return Err(error.advise("upgrade vllm-patch"));
     }
     let content = sealed.content.map_or("", RawValue::get);
     if sealed.format != FORMAT || sealed.sha256 != Some(&Sha256::of(content).to_string()) {
@@ -48,6 +47,6 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 pub fn damaged(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     let folder = path.parent().unwrap_or(path).display();
-    Error::refused(format!("{} is damaged: {cause}", path.display()))
+    refused!("{} is damaged: {cause}", path.display())
         .advise(format!("reinstall the package, and delete {folder} if it is still there"))
 }

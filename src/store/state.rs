@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::{Check, EditName, Error, RelPath, Result, Sha256, Version, is_default};
+use crate::base::{Check, EditName, Error, RelPath, Result, Sha256, Version, is_default, refused};
 use crate::diff::Blobs;
 use crate::patch::{Op, Patch};
 use crate::plan::{EditReport, Outcome, PatchReport};
@@ -18,7 +18,7 @@ use crate::plan::{EditReport, Outcome, PatchReport};
 pub const STATE_FILE: &str = ".vllm-patch/state.json";
 pub const ORIGINALS_FILE: &str = ".vllm-patch/originals";
 
-/// A claim about a package. The bytes on disk decide whether it still holds.
+/// What the last run left in a package. It is checked against the files before it is trusted.
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
     /// The version that the package stated when it was patched.
@@ -129,10 +129,8 @@ impl Applied {
         let (folder, blobs) = match earlier {
             Some(earlier) => (earlier.folder.clone(), earlier.blobs.clone()),
             None => {
-                let blobs = patch
-                    .sections()
-                    .enumerate()
-                    .filter_map(|(index, s)| Some((index, s.blobs.clone()?)));
+                let sections = patch.sections().enumerate();
+                let blobs = sections.filter_map(|(index, one)| Some((index, one.blobs.clone()?)));
                 (patch.as_plain_diff().map(|(_, folder)| folder), blobs.collect())
             }
         };
@@ -157,21 +155,17 @@ impl Applied {
 
     pub fn patch(&self) -> Result<Patch> {
         let mut patch = Patch::from_stored(self.patch.get()).map_err(|error| {
-            Error::refused(format!("the saved copy of `{}` cannot be read: {error}", self.name))
+            refused!("the saved copy of `{}` cannot be read: {error}", self.name)
         })?;
         let sections = patch.edits.iter_mut().flat_map(|edit| match &mut edit.op {
             Op::Diff(diff) => &mut diff.sections[..],
             _ => &mut [],
         });
-        sections
-            .enumerate()
-            .for_each(|(index, section)| section.blobs = self.blobs.get(&index).cloned());
-        Ok(Patch {
-            is_off: self.off,
-            allow: self.allow.clone(),
-            upstream: self.upstream.clone(),
-            ..patch
-        })
+        for (index, section) in sections.enumerate() {
+            section.blobs = self.blobs.get(&index).cloned();
+        }
+        let (allow, upstream) = (self.allow.clone(), self.upstream.clone());
+        Ok(Patch { is_off: self.off, allow, upstream, ..patch })
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.

@@ -5,7 +5,7 @@ use std::fs::Permissions;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::journal::{COMMITTED, JOURNAL, Journal, Swap, Workspace, recover, sync};
 use super::package::changed_meanwhile;
@@ -94,12 +94,8 @@ impl<'a> PackageTransaction<'a> {
                 return Err(changed_meanwhile(path));
             }
             if step.before.is_none() && step.after.is_some() {
-                for folder in step
-                    .entry
-                    .folders(&self.update.install)
-                    .iter()
-                    .filter(|folder| !folder.exists())
-                {
+                let parents = step.entry.folders(&self.update.install);
+                for folder in parents.iter().filter(|folder| !folder.exists()) {
                     self.create_folder(folder)?;
                     folders.extend(folder.parent().map(Path::to_owned));
                 }
@@ -125,10 +121,8 @@ impl<'a> PackageTransaction<'a> {
             if let Some(file) = step.after
                 && fs_err::read(path)? != *file.bytes
             {
-                return Err(Error::io(format!(
-                    "{} does not read back as it was written",
-                    path.display()
-                )));
+                let path = path.display();
+                return Err(Error::io(format!("{path} does not read back as it was written")));
             }
         }
         Ok(())
@@ -188,13 +182,9 @@ fn write(path: PathBuf, wanted: &NewFile, replaced: Option<&Path>) -> Result<Opt
     file.set_permissions(Permissions::from_mode(wanted.mode))?;
     // Bytecode is trusted while its source keeps its size and its time in whole seconds. Under
     // PYTHONPYCACHEPREFIX it is out of our reach, so the time must move on.
-    let earlier = replaced.map(fs_err::metadata).transpose()?.map(|earlier| earlier.mtime());
-    if let Some(earlier) =
-        earlier.filter(|earlier| (metadata.mtime()..metadata.mtime() + 60).contains(earlier))
-    {
-        file.set_modified(
-            SystemTime::UNIX_EPOCH + Duration::from_secs(earlier.unsigned_abs() + 1),
-        )?;
+    let earlier = replaced.map(fs_err::metadata).transpose()?.map_or(0, |old| old.mtime());
+    if (metadata.mtime()..metadata.mtime() + 60).contains(&earlier) {
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(earlier.unsigned_abs() + 1))?;
     }
     Ok(Some(path))
 }
@@ -204,12 +194,9 @@ fn set_owner(path: &Path, now: &std::fs::Metadata, (user, group): (u32, u32)) ->
     if (now.uid(), now.gid()) == (user, group) {
         return Ok(());
     }
+    let is_denial = |kind| matches!(kind, ErrorKind::PermissionDenied | ErrorKind::InvalidInput);
     let chown = |user| match fs_err::os::unix::fs::lchown(path, user, Some(group)) {
-        Err(error)
-            if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) =>
-        {
-            Ok(false)
-        }
+        Err(error) if is_denial(error.kind()) => Ok(false),
         result => result.map(|()| true),
     };
     if chown(Some(user))? { Ok(()) } else { chown(None).map(drop) }

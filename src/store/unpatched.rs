@@ -1,12 +1,11 @@
 //! A [`Package`] as a [`Tree`]: it reads as it would with no patch applied.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::package::Package;
 use crate::base::{RelPath, Result};
-use crate::tree::{Content, Identity, Tree};
+use crate::tree::{Content, Identity, Tree, files_with};
 
 impl Tree for Package {
     fn identity(&self) -> &Identity {
@@ -47,21 +46,14 @@ impl Tree for Package {
         self.install.other_package(name)
     }
 
-    fn installed(&self) -> Result<Vec<RelPath>> {
-        let rows = self.record()?.into_iter().flat_map(|all| all.files_of(self.package()));
-        Ok(rows.map(|(path, _)| path).collect())
+    fn installed(&self, end: &str) -> Result<Vec<RelPath>> {
+        Ok(self.record()?.map_or(Vec::new(), |record| record.files_ending(self.package(), end)))
     }
 
-    fn files(&self) -> Result<Vec<RelPath>> {
-        let mut files: BTreeSet<_> =
-            self.install.files()?.into_iter().filter(|path| !self.is_ours(path)).collect();
-        let saved =
-            self.state.files.keys().filter(|path| self.is_ours(path) && self.originals.has(path));
-        files.extend(saved.cloned());
-        files.extend(self.adopted.keys().cloned());
-        Ok(files
-            .into_iter()
-            .filter(|path| self.adopted.get(path).is_none_or(Option::is_some))
-            .collect())
+    fn files_starting(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let ours = self.state.files.keys().filter(|path| self.is_ours(path));
+        let adopted = self.adopted.iter().map(|(path, original)| (path, original.is_some()));
+        let originals = ours.map(|path| (path, self.originals.has(path))).chain(adopted);
+        files_with(&self.install, prefix, originals)
     }
 }

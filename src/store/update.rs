@@ -5,6 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, PathBuf};
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::drift::FileState;
 use super::journal::Entry;
 use super::package::Package;
@@ -70,9 +72,7 @@ impl Update {
             folder: (folder.mode() & 0o7777, (folder.uid(), folder.gid())),
         };
         let touched: BTreeMap<_, _> = plan.changed().collect();
-        for path in
-            touched.keys().copied().chain(package.state.files.keys()).collect::<BTreeSet<_>>()
-        {
+        for path in BTreeSet::from_iter(touched.keys().copied().chain(package.state.files.keys())) {
             update.file(package, path, touched.get(path).copied())?;
         }
         // An added file that was deleted by hand has left its folder and its bytecode behind.
@@ -86,22 +86,17 @@ impl Update {
         for path in bytecode::of(&update.install, sources)? {
             update.set_metadata(Entry::File(path), None)?;
         }
-        update
-            .metadata
-            .extend(abandoned.into_iter().map(|path| (Entry::File(path.clone()), None, None)));
+        for path in abandoned {
+            update.metadata.push((Entry::File(path.clone()), None, None));
+        }
         if package.has_state() || !plan.patches.is_empty() {
             let earlier: HashMap<_, _> = package.applied().iter().map(|p| (&p.name, p)).collect();
             let patches = patches.iter().filter(|patch| patch.package == package.package());
             let applied = patches.zip(&plan.patches).map(|(patch, report)| {
                 Applied::new(patch, report, earlier.get(&patch.name).copied())
             });
-            update.save(
-                package,
-                &touched,
-                applied.collect::<Result<_>>()?,
-                companions,
-                passed_checks,
-            )?;
+            let applied = applied.collect::<Result<_>>()?;
+            update.save(package, &touched, applied, companions, passed_checks)?;
         }
         Ok(update)
     }
@@ -202,22 +197,13 @@ impl Update {
         for (&path, draft) in touched {
             let before = draft.original.as_ref().map(|file| {
                 originals.extend_from_slice(&file.bytes);
-                let owner =
-                    file.owner.filter(|&owner| draft.sha256().is_none() && owner != self.folder.1);
-                Original {
-                    sha256: file.sha256,
-                    size: file.bytes.len(),
-                    mode: file.mode,
-                    owner,
-                    link: file.link.clone(),
-                }
+                let Content { sha256, mode, owner, .. } = **file;
+                let owner = owner.filter(|&owner| !draft.exists() && owner != self.folder.1);
+                Original { sha256, size: file.bytes.len(), mode, owner, link: file.link.clone() }
             });
-            let record =
-                list(path.as_str(), draft.sha256().zip(draft.bytes().map(|bytes| bytes.len())));
-            files.insert(
-                path.clone(),
-                PatchedFile { before, after: draft.sha256(), executable: draft.executable, record },
-            );
+            let (after, executable) = (draft.sha256(), draft.executable);
+            let record = list(path.as_str(), after.zip(draft.bytes().map(|bytes| bytes.len())));
+            files.insert(path.clone(), PatchedFile { before, after, executable, record });
         }
         let mut state = State {
             passed_checks: package.state.passed_checks,
@@ -234,17 +220,10 @@ impl Update {
         {
             state.passed_checks = passed_checks;
         }
-        let saved = [
-            (Entry::Originals, ORIGINALS_FILE, (!touched.is_empty()).then_some(originals)),
-            (
-                Entry::State,
-                STATE_FILE,
-                (!state.patches.is_empty()).then_some(sealed::seal(&state)?),
-            ),
-        ];
-        for (entry, path, bytes) in saved {
-            list(path, self.set_metadata(entry, bytes)?);
-        }
+        let originals = (!touched.is_empty()).then_some(originals);
+        list(ORIGINALS_FILE, self.set_metadata(Entry::Originals, originals)?);
+        let state = (!state.patches.is_empty()).then_some(sealed::seal(&state)?);
+        list(STATE_FILE, self.set_metadata(Entry::State, state)?);
         if let Some(rows) = rows {
             self.set_metadata(Entry::Record, Some(rows.into_text().into()))?;
         }
@@ -258,29 +237,26 @@ impl Update {
         let is_empty = |folder: &RelPath| {
             root.join(folder).read_dir().is_ok_and(|all| all.take(1).count() == 0)
         };
-        let found: BTreeSet<_> =
-            added.collect::<BTreeSet<_>>().into_iter().filter(is_empty).collect();
+        let found = BTreeSet::from_iter(added.unique().filter(is_empty));
         let in_use = paths.iter().flat_map(|path| path.folders());
-        in_use
-            .filter(|folder| found.contains(folder) || self.empty_folders.contains(folder))
-            .collect()
+        in_use.filter(|one| found.contains(one) || self.empty_folders.contains(one)).collect()
     }
 
     /// The order suits a server that starts meanwhile: stale bytecode goes first, and a module is
     /// added before, and deleted after, the files that import it change.
     pub(super) fn steps(&self) -> Vec<FileSwap<'_>> {
-        let files = self
-            .files
-            .iter()
-            .map(|file| (Entry::File(file.path.clone()), file.before.as_deref(), &file.after));
-        let metadata = self
-            .metadata
-            .iter()
-            .map(|(entry, before, after)| (entry.clone(), before.as_ref(), after));
-        let mut steps: Vec<_> = metadata
-            .chain(files)
-            .map(|(entry, before, after)| FileSwap { entry, before, after: after.as_ref() })
-            .collect();
+        let mut steps = Vec::new();
+        for (entry, before, after) in &self.metadata {
+            steps.push(FileSwap {
+                entry: entry.clone(),
+                before: before.as_ref(),
+                after: after.as_ref(),
+            });
+        }
+        for FileChange { path, before, after } in &self.files {
+            let entry = Entry::File(path.clone());
+            steps.push(FileSwap { entry, before: before.as_deref(), after: after.as_ref() });
+        }
         steps.sort_by_key(|step| match &step.entry {
             entry if entry.is_bytecode() => 0,
             _ if step.before.is_none() => 1,

@@ -139,18 +139,20 @@ impl Tree for Install {
         is_package.then_some(folder)
     }
 
-    fn files(&self) -> Result<Vec<RelPath>> {
+    fn files_starting(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let (folder, start) = prefix.rsplit_once('/').unwrap_or(("", prefix));
         let is_wanted = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().as_encoded_bytes();
-            entry.depth() == 0 || (name != b"__pycache__" && !name.starts_with(RESERVED.as_bytes()))
+            let name = entry.file_name().to_string_lossy();
+            let is_ours = name == "__pycache__" || name.starts_with(RESERVED);
+            !is_ours && (entry.depth() > 1 || name.starts_with(start))
         };
-        let mut files = Vec::new();
-        for entry in walkdir::WalkDir::new(self.location()).into_iter().filter_entry(is_wanted) {
+        let (top, mut files) = (self.location().join(folder), Vec::new());
+        let walk = top.is_dir().then(|| walkdir::WalkDir::new(top).min_depth(1).into_iter());
+        for entry in walk.into_iter().flat_map(|walk| walk.filter_entry(is_wanted)) {
             let entry = entry.map_err(Error::io)?;
             if entry.file_type().is_file() || (entry.path_is_symlink() && entry.path().is_file()) {
-                let relative =
-                    entry.path().strip_prefix(self.location()).ok().and_then(Path::to_str);
-                files.extend(relative.and_then(|path| RelPath::parse(path).ok()));
+                let relative = entry.path().strip_prefix(self.location()).ok();
+                files.extend(relative.and_then(|path| RelPath::parse(path.to_str()?).ok()));
             }
         }
         files.sort();

@@ -99,14 +99,10 @@ impl<'a> Installer<'a> {
             r"(?:cp3(?<minor>\d+)|[py23.]+)-(?:abi3|none|cp\d+m?)-(?:any|(?:many)?linux[\w.]*_(?<arch>x86_64|aarch64))\.whl"
         )).expect("the pattern is valid");
         let offer = |found: Captures| {
-            let is_for_us =
-                found.name("arch").is_none_or(|arch| [ARCH, "x86_64"].contains(&arch.as_str()));
-            let version =
-                found["version"].replace("%2B", "+").parse().ok().filter(|_| is_for_us)?;
-            Some((
-                version,
-                format!("3.{}", found.name("minor").map_or("12", |minor| minor.as_str())),
-            ))
+            let arch = found.name("arch").map_or(ARCH, |arch| arch.as_str());
+            let minor = found.name("minor").map_or("12", |minor| minor.as_str());
+            let version = found["version"].replace("%2B", "+").parse().ok()?;
+            [ARCH, "x86_64"].contains(&arch).then(|| (version, format!("3.{minor}")))
         };
         let offers = BTreeMap::from_iter(wheel.captures_iter(&stdout).filter_map(offer));
         if offers.is_empty() {
@@ -124,15 +120,11 @@ impl<'a> Installer<'a> {
         let mut command = match &self.uv {
             None => {
                 // Where pip cannot list the release, its download says why.
-                let offer = self
-                    .offers_by_pip(package)
-                    .into_iter()
-                    .flatten()
-                    .find(|(offered, _)| offered.public() == version.public());
+                let mut offers = self.offers_by_pip(package).into_iter().flatten();
+                let offer = offers.find(|(offered, _)| offered.public() == version.public());
                 let mut download = self.pip(&["download", "--no-deps", "--no-cache-dir", &wanted]);
-                download
-                    .args(offer.map(|(_, python)| format!("--python-version={python}")))
-                    .arg("--dest");
+                download.args(offer.map(|(_, python)| format!("--python-version={python}")));
+                download.arg("--dest");
                 download
             }
             Some(uv) => {

@@ -47,16 +47,26 @@ impl Tree for LayeredTree<'_> {
         self.below.has_folder(path)
     }
 
-    fn installed(&self) -> Result<Vec<RelPath>> {
-        self.below.installed()
+    fn installed(&self, end: &str) -> Result<Vec<RelPath>> {
+        self.below.installed(end)
     }
 
-    fn files(&self) -> Result<Vec<RelPath>> {
-        let all =
-            BTreeSet::from_iter(self.below.files()?.into_iter().chain(self.files.keys().cloned()));
-        Ok(all
-            .into_iter()
-            .filter(|path| self.files.get(path).is_none_or(Option::is_some))
-            .collect())
+    fn files_starting(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let changes = self.files.iter().map(|(path, file)| (path, file.is_some()));
+        files_with(self.below, prefix, changes)
     }
+}
+
+/// The files of `tree` whose paths start with `prefix`, once `changes` have added or removed some.
+pub fn files_with<'a>(
+    tree: &dyn Tree,
+    prefix: &str,
+    changes: impl IntoIterator<Item = (&'a RelPath, bool)>,
+) -> Result<Vec<RelPath>> {
+    let mut files = BTreeSet::from_iter(tree.files_starting(prefix)?);
+    for (path, exists) in changes.into_iter().filter(|(path, _)| path.as_str().starts_with(prefix))
+    {
+        _ = if exists { files.insert(path.clone()) } else { files.remove(path) };
+    }
+    Ok(Vec::from_iter(files))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Install, Tree};
-use crate::base::{Error, OVERLAY, RESERVED, Result, package_name};
+use crate::base::{Error, OVERLAY, RESERVED, Result, invalid, package_name};
 use crate::python::PythonVersion;
 
 /// Where packages were looked for, and those that were found.
@@ -38,7 +38,7 @@ impl ImportLocation {
     pub fn ask(mut command: Command, wanted: &BTreeSet<&str>) -> Result<Vec<Self>> {
         let python = command.get_program().display().to_string();
         let failed = |cause: &dyn std::fmt::Display| {
-            Error::invalid(format!("cannot ask {python} where its packages are: {cause}"))
+            invalid!("cannot ask {python} where its packages are: {cause}")
                 .advise("name the interpreter with --python, or the folder with --root")
         };
         command.args(["-B", "-c", include_str!("locate.py"), RESERVED]).args(wanted);
@@ -87,7 +87,7 @@ impl SitePackages {
 
     fn in_folder(root: &Path, python: Option<&Path>, wanted: &BTreeSet<&str>) -> Result<Self> {
         if !root.is_dir() {
-            return Err(Error::invalid(format!("{} is not a folder", root.display())));
+            return Err(invalid!("{} is not a folder", root.display()));
         }
         let mut root = std::path::absolute(root)?;
         if root.file_name().is_none() {
@@ -99,7 +99,7 @@ impl SitePackages {
             || (wanted.contains(name) && !root.join(name).is_dir());
         let site = root.parent().filter(|_| is_package).unwrap_or(&root);
         if site.join(OVERLAY).is_dir() || site.iter().any(|part| part == OVERLAY) {
-            let error = Error::invalid(format!("{} is an overlay, not an install", site.display()));
+            let error = invalid!("{} is an overlay, not an install", site.display());
             return Err(error.advise("name it with --overlay, and its install with --root"));
         }
 
@@ -116,15 +116,10 @@ impl SitePackages {
             folder.is_dir().then_some(folder).or_else(|| module.is_file().then_some(module))
         };
         let installs = names.iter().filter_map(|name| Some(open(name, &place(name)?, None)));
-        Ok(Self {
-            installs: installs.collect::<Result<_>>()?,
-            python: python
-                .map(Path::to_owned)
-                .or_else(|| python_of(site))
-                .unwrap_or("python3".into()),
-            searched: format!("in {}", site.display()),
-            overlay: None,
-        })
+        let installs = installs.collect::<Result<_>>()?;
+        let python =
+            python.map(Path::to_owned).or_else(|| python_of(site)).unwrap_or("python3".into());
+        Ok(Self { installs, python, searched: format!("in {}", site.display()), overlay: None })
     }
 
     fn ask(python: PathBuf, wanted: &BTreeSet<&str>) -> Result<Self> {
@@ -143,17 +138,17 @@ impl SitePackages {
 
     /// The error for a package that is not here.
     pub fn lacks(&self, package: &str) -> Error {
-        Error::invalid(format!("the package `{package}` is not installed {}", self.searched))
+        invalid!("the package `{package}` is not installed {}", self.searched)
             .advise("name its interpreter with --python, or its folder with --root")
     }
 }
 
 fn open(name: &str, place: &Path, editable: Option<&Path>) -> Result<Install> {
     if !place.is_dir() {
-        let message =
-            format!("`{name}` is a single module, {}, and not a package", place.display());
-        return Err(Error::invalid(message)
-            .advise("vllm-patch keeps its state in a package's folder, so it needs one"));
+        let error = invalid!("`{name}` is a single module, {}, and not a package", place.display());
+        return Err(
+            error.advise("vllm-patch keeps its state in a package's folder, so it needs one")
+        );
     }
     Install::open(name, place, editable)
 }
@@ -168,31 +163,27 @@ fn python_of(site: &Path) -> Option<PathBuf> {
 /// The version of Python that will run `tree`: the one that its path names, or else that of
 /// `interpreter`. For a wheel that needs a newer one, it is the oldest that will do.
 pub fn python_version(tree: &dyn Tree, interpreter: &Path) -> Result<PythonVersion> {
-    let version_in = |text: &str| {
-        let minor =
-            text.to_ascii_lowercase().strip_prefix("python")?.trim().strip_prefix("3.")?.to_owned();
-        minor.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u8>().ok()
+    let minor_in = |text: &str| {
+        let text = text.to_ascii_lowercase();
+        let rest = text.strip_prefix("python")?.trim().strip_prefix("3.")?;
+        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u8>().ok()
     };
-    let folder =
-        tree.beneath().unwrap_or(tree.location()).ancestors().nth(2).and_then(Path::file_name);
+    let failed = |cause: &dyn std::fmt::Display| {
+        invalid!("cannot run the Python check with {}: {cause}", interpreter.display())
+            .advise("name an interpreter with --python, or skip the check with --no-python-check")
+    };
     let ask = || {
         let output =
-            Command::new(interpreter).arg("-V").output().map_err(|error| error.to_string())?;
-        version_in(&String::from_utf8_lossy(&output.stdout))
-            .ok_or("it does not say that it is Python 3".to_owned())
+            Command::new(interpreter).arg("-V").output().map_err(|error| failed(&error))?;
+        let minor = minor_in(&String::from_utf8_lossy(&output.stdout));
+        minor.ok_or_else(|| failed(&"it does not say that it is Python 3"))
     };
-    let own = folder.and_then(|name| version_in(name.to_str()?)).map_or_else(ask, Ok).map_err(
-        |cause| {
-            Error::invalid(format!(
-                "cannot run the Python check with {}: {cause}",
-                interpreter.display()
-            ))
-            .advise("name an interpreter with --python, or skip the check with --no-python-check")
-        },
-    )?;
+    let folder = tree.beneath().unwrap_or(tree.location()).iter().nth_back(2);
+    let own = folder.and_then(|name| minor_in(name.to_str()?)).map_or_else(ask, Ok)?;
     let supported = tree.requires_python().and_then(|versions| {
-        (own..own.saturating_add(10))
-            .find(|minor| format!("3.{minor}.99").parse().is_ok_and(|one| versions.contains(&one)))
+        let fits =
+            |minor: &u8| format!("3.{minor}.99").parse().is_ok_and(|v| versions.contains(&v));
+        (own..own.saturating_add(10)).find(fits)
     });
     Ok(PythonVersion { major: 3, minor: supported.unwrap_or(own) })
 }

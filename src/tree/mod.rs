@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use install::Install;
-pub use layered::{Files, LayeredTree};
+pub use layered::{Files, LayeredTree, files_with};
 pub use listing::{Listing, names_below};
 pub use locate::{
     ImportLocation, SitePackages, active_python, on_path, other_vllm_on_path, python_version,
@@ -93,17 +93,22 @@ pub trait Tree {
         None
     }
 
-    /// The files that RECORD lists, whatever has become of them.
-    fn installed(&self) -> Result<Vec<RelPath>> {
+    /// The files that RECORD lists and whose paths have this end, whatever has become of them.
+    fn installed(&self, _end: &str) -> Result<Vec<RelPath>> {
         Ok(Vec::new())
     }
 
     fn was_installed(&self, path: &RelPath) -> bool {
-        self.installed().is_ok_and(|all| all.contains(path))
+        self.installed(path.as_str()).is_ok_and(|all| all.contains(path))
     }
 
     /// Every file, in order, without bytecode and our own state.
-    fn files(&self) -> Result<Vec<RelPath>>;
+    fn files(&self) -> Result<Vec<RelPath>> {
+        self.files_starting("")
+    }
+
+    /// Those of its files whose paths start with `prefix`. No other folder is read.
+    fn files_starting(&self, prefix: &str) -> Result<Vec<RelPath>>;
 }
 
 /// A file as it was read.

@@ -31,10 +31,14 @@ impl Record {
     /// The path and the hash of each file of `package`. Rows that lead elsewhere, such as
     /// `../../../bin/vllm`, are not the package's.
     pub fn files_of<'a>(&'a self, package: &'a str) -> impl Iterator<Item = (RelPath, &'a str)> {
-        self.text.lines().filter_map(Row::parse).filter_map(move |row| {
-            let path = row.path.strip_prefix(package)?.strip_prefix('/')?;
-            Some((RelPath::parse(path).ok()?, row.hash))
-        })
+        let rows = self.text.lines().filter_map(Row::parse);
+        rows.filter_map(|row| Some((row.path_in(package)?, row.hash)))
+    }
+
+    /// The files of `package` whose paths have this end.
+    pub fn files_ending(&self, package: &str, end: &str) -> Vec<RelPath> {
+        let rows = self.text.lines().filter_map(Row::parse).filter(|row| row.path.ends_with(end));
+        rows.filter_map(|row| row.path_in(package)).collect()
     }
 
     /// The first row whose path starts with `prefix`, which needs no quoting.
@@ -57,6 +61,10 @@ impl<'a> Row<'a> {
             None => path.into(),
         };
         Some(Self { path, hash })
+    }
+
+    fn path_in(&self, package: &str) -> Option<RelPath> {
+        RelPath::parse(self.path.strip_prefix(package)?.strip_prefix('/')?).ok()
     }
 
     /// The line for a file, without a line end.

@@ -12,7 +12,9 @@ use zip::{ZipArchive, ZipWriter};
 use super::installer::Installer;
 use super::wheel::unreadable;
 use super::{Tree, Wheel};
-use crate::base::{Error, Finding, Result, Version, Versions, cache_folder, if_exists, limits};
+use crate::base::{
+    Error, Finding, Result, Version, Versions, cache_folder, if_exists, invalid, limits,
+};
 
 /// The releases that `--release` names.
 #[derive(Clone, Debug)]
@@ -71,10 +73,8 @@ impl ReleaseCache<'_> {
                 if cached.is_empty() {
                     return Err(error);
                 }
-                notes.push(Finding::note(
-                    "offline",
-                    format!("only cached releases were considered: {error}"),
-                ));
+                let message = format!("only cached releases were considered: {error}");
+                notes.push(Finding::note("offline", message));
                 cached
             }
         };
@@ -84,7 +84,7 @@ impl ReleaseCache<'_> {
             _ => versions = versions.pop().into_iter().collect(),
         }
         if versions.is_empty() {
-            return Err(Error::invalid(format!("no release of {package} is in that range")));
+            return Err(invalid!("no release of {package} is in that range"));
         }
         Ok(versions)
     }
@@ -107,17 +107,15 @@ impl ReleaseCache<'_> {
         let mut versions = Vec::new();
         for entry in if_exists(fs_err::read_dir(Self::folder()?))?.into_iter().flatten() {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            let version = name
-                .strip_prefix(&format!("{package}-"))
-                .and_then(|rest| rest.strip_suffix(".whl"));
-            versions.extend(version.and_then(|version| version.parse().ok()));
+            let rest = name.strip_prefix(&format!("{package}-"));
+            versions.extend(rest.and_then(|rest| rest.strip_suffix(".whl")?.parse().ok()));
         }
         Ok(versions)
     }
 
     fn installer(&self, task: String) -> Result<Installer<'_>> {
         if self.offline {
-            return Err(Error::invalid(format!("cannot {task} with --offline")));
+            return Err(invalid!("cannot {task} with --offline"));
         }
         Installer::find(self.python, task)
     }

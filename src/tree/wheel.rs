@@ -1,6 +1,6 @@
 //! A package inside a wheel, read in place.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::BufReader;
 use std::path::Path;
 use std::rc::Rc;
@@ -9,12 +9,13 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::{Content, Identity, Record, Tree, dist_info_name};
-use crate::base::{Case, Error, RelPath, Result, Versions, limits};
+use crate::base::{Case, Error, RelPath, Result, Versions, invalid, limits};
 
 /// One package of a wheel.
 pub struct Wheel {
     identity: Identity,
     archive: RefCell<ZipArchive<BufReader<fs_err::File>>>,
+    record: OnceCell<Record>,
 }
 
 impl Wheel {
@@ -23,32 +24,23 @@ impl Wheel {
         let file = fs_err::File::open(path).map_err(Error::invalid)?;
         let archive =
             ZipArchive::new(BufReader::new(file)).map_err(|error| unreadable(path, &error))?;
-        let top_folders = || {
-            archive
-                .file_names_raw()
-                .filter_map(|name| Some(str::from_utf8(name).ok()?.split_once('/')?.0))
-        };
+        let names = || archive.file_names_raw().flat_map(str::from_utf8);
+        let top_folders = || names().filter_map(|name| Some(name.split_once('/')?.0));
         if !top_folders().any(|folder| folder == package) {
             return Ok(None);
         }
         let version = top_folders().find_map(dist_info_name).map(|(_, version)| version);
         let identity = Identity { package: package.to_owned(), version, location: path.to_owned() };
-        Ok(Some(Self { identity, archive: archive.into() }))
+        Ok(Some(Self { identity, archive: archive.into(), record: OnceCell::new() }))
     }
 
     /// The text of a file of its dist-info, which is empty if there is none.
     fn dist_info(&self, file: &str) -> Result<String> {
-        let is_it = |name: &&str| {
-            name.split_once('/')
-                .is_some_and(|(top, own)| own == file && dist_info_name(top).is_some())
-        };
-        let name = self
-            .archive
-            .borrow()
-            .file_names_raw()
-            .filter_map(|name| str::from_utf8(name).ok())
-            .find(is_it)
-            .map(str::to_owned);
+        let end = format!(".dist-info/{file}");
+        let is_it = |name: &&str| name.strip_suffix(&end).is_some_and(|top| !top.contains('/'));
+        let archive = self.archive.borrow();
+        let name = archive.file_names_raw().flat_map(str::from_utf8).find(is_it).map(str::to_owned);
+        drop(archive);
         let file = self.entry(&name.unwrap_or_default())?;
         Ok(file.map(|file| String::from_utf8_lossy(&file.bytes).into_owned()).unwrap_or_default())
     }
@@ -80,17 +72,15 @@ impl Tree for Wheel {
 
     fn requires_python(&self) -> Option<Versions> {
         let metadata = self.dist_info("METADATA").ok()?;
-        metadata
-            .lines()
-            .find_map(|line| line.strip_prefix("Requires-Python:"))?
-            .to_owned()
-            .try_into()
-            .ok()
+        let line = metadata.lines().find_map(|line| line.strip_prefix("Requires-Python:"))?;
+        line.to_owned().try_into().ok()
     }
 
-    fn installed(&self) -> Result<Vec<RelPath>> {
-        let record = Record::new(self.dist_info("RECORD")?);
-        Ok(record.files_of(self.package()).map(|(path, _)| path).collect())
+    fn installed(&self, end: &str) -> Result<Vec<RelPath>> {
+        if self.record.get().is_none() {
+            _ = self.record.set(Record::new(self.dist_info("RECORD")?));
+        }
+        Ok(self.record.get().map_or(Vec::new(), |record| record.files_ending(self.package(), end)))
     }
 
     fn size(&self, path: &RelPath) -> Option<u64> {
@@ -104,18 +94,16 @@ impl Tree for Wheel {
         self.archive.borrow().file_names_raw().any(|name| name.starts_with(start.as_bytes()))
     }
 
-    fn files(&self) -> Result<Vec<RelPath>> {
-        let prefix = format!("{}/", self.package());
-        let archive = self.archive.borrow();
-        let names = archive
-            .file_names_raw()
-            .filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(&prefix));
-        let mut files: Vec<_> = names.filter_map(|name| RelPath::parse(name).ok()).collect();
+    fn files_starting(&self, prefix: &str) -> Result<Vec<RelPath>> {
+        let (archive, start) = (self.archive.borrow(), format!("{}/{prefix}", self.package()));
+        let names = archive.file_names_raw().filter(|name| name.starts_with(start.as_bytes()));
+        let paths = names.filter_map(|name| str::from_utf8(&name[self.package().len() + 1..]).ok());
+        let mut files = Vec::from_iter(paths.flat_map(RelPath::parse));
         files.sort();
         Ok(files)
     }
 }
 
 pub(super) fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::invalid(format!("{} is not a readable wheel: {cause}", path.display()))
+    invalid!("{} is not a readable wheel: {cause}", path.display())
 }

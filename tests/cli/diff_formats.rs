@@ -134,6 +134,21 @@ fn a_deletion_by_hash_alone_needs_that_file() {
 }
 
 #[test]
+fn a_deletion_is_already_present_unless_the_file_has_moved() {
+    let diff = "--- a/vllm/old.py\n+++ /dev/null\n@@ -1,3 +0,0 @@\n-A = 1\n-B = 2\n-C = 3\n";
+    for (path, text, has_moved) in [
+        ("core/old.py", "A = 1\nB = 2\nC = 30\nD = 4\n", true),
+        ("renamed.py", "A = 1\nB = 2\nC = 3\n", true),
+        ("core/old.py", "A = 1\nX = 2\nY = 3\n", false),
+    ] {
+        let site = with_diff(diff);
+        site.write(&format!("site/vllm/{path}"), text);
+        let run = site.untouched("check p.diff", has_moved.into());
+        run.says(if has_moved { "there is no old.py" } else { "already present" });
+    }
+}
+
+#[test]
 fn what_an_editor_drops_at_the_end() {
     let trimmed = section("vllm/a.py", "@@ -1,4 +1,4 @@\n-A = 1\n+A = 2\n B = 2\n");
     let unmarked = section("vllm/a.py", "@@ -1,2 +1,2 @@\n-A = 1\n+A = 2\n B = 2\n");

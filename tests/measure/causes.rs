@@ -74,7 +74,7 @@ fn the_servers_own_evictions_count_where_the_model_cannot_see_what_fills_the_cac
     rows.iter_mut().for_each(|row| row["capacity_blocks"] = json!(500));
     rows[1]["evicted_blocks"] = json!(2);
     assert_eq!(misses(rows.clone()), json!({ "first_seen": 30, "evicted": 20 }));
-    assert_has(&summary(rows, ""), "the trace lacks its start, and begins at request 901");
+    assert_has(&summary(rows, ""), "the first rows are missing: the trace begins at request 901");
 }
 
 #[test]
@@ -232,7 +232,10 @@ fn a_timestamp_in_a_system_prompt_shows_as_the_place_where_prompts_part() {
     let expected = json!({ "shared_tokens": 20, "requests": 4, "branches": 4, "ending": 0,
                            "uncached_tokens_after": 63, "example": rows[3]["request_id_sha256"] });
     assert_eq!(prefixes[0], expected);
-    assert_has(&summary(rows, ""), "most: Look at tokens 20 to 29: 4 prompts go 4 different ways");
+    assert_has(
+        &summary(rows, ""),
+        "most: Look at tokens 20 to 29: 4 prompts diverge into 4 variants",
+    );
 }
 
 #[test]

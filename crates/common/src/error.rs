@@ -104,6 +104,18 @@ impl Error {
     }
 }
 
+/// [`Error::invalid`], with a message as for `format!`.
+#[macro_export]
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::Error::invalid(format!($($message)*)) };
+}
+
+/// [`Error::refused`], likewise.
+#[macro_export]
+macro_rules! refused {
+    ($($message:tt)*) => { $crate::Error::refused(format!($($message)*)) };
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(at) = &self.at {

@@ -42,11 +42,7 @@ impl Output {
         text: impl FnOnce() -> Result<()>,
     ) -> Result<ExitCode> {
         if self.json { print_bytes(Self::to_json(findings, body)?.as_bytes()) } else { text() }?;
-        Ok(if findings.iter().any(Finding::is_error) {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        })
+        Ok(u8::from(findings.iter().any(Finding::is_error)).into())
     }
 
     /// Shows an error. In JSON, `findings` and `body` are what the command had got done.

@@ -6,7 +6,7 @@ use std::path::Path;
 use fs_err::{File, OpenOptions};
 use serde::Serialize;
 
-use common::{Error, Result};
+use common::{Result, invalid};
 
 /// The `version` of every row that `sweep` and `probe` write, and the newest that `report` reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -19,10 +19,10 @@ pub fn line_error(error: &serde_json::Error) -> String {
 /// Refuses a path that exists, so that a long run fails before it starts.
 pub fn ensure_absent(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
-        Ok(_) => Err(Error::invalid(format!(
+        Ok(_) => Err(invalid!(
             "{} already exists; choose another output, so that no earlier run is lost",
             path.display()
-        ))),
+        )),
         Err(_) => Ok(()),
     }
 }

@@ -20,14 +20,16 @@ impl Comparison<'_> {
         let listed: HashMap<_, _> = record.iter().flat_map(|all| all.files_of(name)).collect();
         let suspects = self.suspects(record.as_ref())?;
         let mut paths = suspects.clone();
-        if self.capture.against.is_some() {
+        if self.capture.edits.against.is_some() {
             paths.extend(package.files()?.into_iter().chain(self.originals.files()?));
         }
         let applied = package.taken_patches()?;
         let patched = Plan::new(package, &Vec::from_iter(&applied))?;
 
         let mut differences = ChangeSet::new();
-        for path in paths.into_iter().filter(|path| !self.capture.exclude.has_file_of(name, path)) {
+        for path in
+            paths.into_iter().filter(|path| !self.capture.edits.exclude.has_file_of(name, path))
+        {
             let is_as_installed = record.is_some() && !suspects.contains(&path);
             let read = || Ok((self.originals.read(&path)?, unpatched(package, &patched, &path)?));
             let (original, edited) = match read() {
@@ -55,7 +57,7 @@ impl Comparison<'_> {
                 captured.findings.push(Finding::note("left-out", message));
             } else if is_binary {
                 captured.refuse(format_args!("{name}/{path} is not UTF-8 text"));
-            } else if self.capture.against.is_none()
+            } else if self.capture.edits.against.is_none()
                 && recorded != hash_of(&original).map(|hash| hash.for_record()).as_deref()
             {
                 captured.fail(format!(
@@ -70,7 +72,7 @@ impl Comparison<'_> {
 
     /// The files that may not be as the installer left them.
     fn suspects(&self, record: Option<&Record>) -> Result<BTreeSet<RelPath>> {
-        if record.is_none() && self.capture.against.is_none() {
+        if record.is_none() && self.capture.edits.against.is_none() {
             let error = Error::refused("this copy has no RECORD to tell which wheel it came from");
             return Err(error.advise("name the originals with --against"));
         }

@@ -8,11 +8,11 @@ use serde::Serialize;
 use toml_edit::{ArrayOfTables, DocumentMut, value};
 
 use super::tables::table;
-use super::{LINE_ENDS, edits};
-use crate::base::{Case, Error, Finding, Globs, RelPath, Result, limits, write_whole};
+use super::{HandEdits, LINE_ENDS, edits};
+use crate::base::{Case, Finding, RelPath, Result, invalid, limits, write_whole};
 use crate::check::Checks;
 use crate::diff::ChangeSet;
-use crate::engine::{Environment, Release, Releases, Run, problems_and_notes};
+use crate::engine::{Release, Releases, Run, problems_and_notes};
 use crate::patch::{DEFAULT_PACKAGE, Loader};
 use crate::plan::{Draft, Plan};
 use crate::store::Package;
@@ -22,11 +22,7 @@ use crate::tree::{Selector, Tree, hash_of};
 pub struct Capture<'a> {
     pub name: &'a str,
     pub file: &'a Path,
-    pub environment: Environment,
-    /// The originals, if they are not the published ones.
-    pub against: Option<PathBuf>,
-    pub offline: bool,
-    pub exclude: Globs,
+    pub edits: HandEdits,
 }
 
 /// What was captured. Nothing was written if a finding is an error.
@@ -58,19 +54,19 @@ impl Captured {
 
 impl Capture<'_> {
     pub fn run(&self) -> Result<Captured> {
-        let name = self.environment.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
-        let (package, python) = self.environment.clone().read_package(name)?;
-        let release = match (&self.against, package.version()) {
+        let name = self.edits.environment.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
+        let (package, python) = self.edits.environment.clone().read_package(name)?;
+        let release = match (&self.edits.against, package.version()) {
             (Some(path), _) => Release::Path(path.clone()),
             (None, Some(version)) => Release::Published(Selector::Exact(version.public())),
             (None, None) => {
-                let error = Error::invalid(format!("this copy of {name} states no version"));
+                let error = invalid!("this copy of {name} states no version");
                 return Err(error.advise("name the originals with --against"));
             }
         };
-        let mut releases = Releases::new(&python, self.offline);
+        let mut releases = Releases::new(&python, self.edits.offline);
         releases.add(&[name], [release])?;
-        let checks = Checks::new(&python, &self.environment.checks);
+        let checks = Checks::new(&python, &self.edits.environment.checks);
         Comparison { capture: self, package: &package, originals: releases.trees()[0], checks }
             .run()
     }

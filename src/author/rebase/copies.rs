@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::Rebased;
-use crate::base::{Error, Result, limits, read_bytes};
+use crate::base::{Error, Result, invalid, limits, read_bytes};
 use crate::patch::{Selection, Unsaved};
 
 /// Adds to `copies` the files that one argument `selected`, under their paths in `folder`. They
@@ -37,10 +37,10 @@ pub fn add_copies(
         let revised = rebased.unsaved.get(*path).cloned();
         let bytes = revised.map_or_else(|| read_bytes(path, limits::ALL_INPUT), Ok)?;
         if copy.canonicalize().is_ok_and(|real| originals.contains(&real)) {
-            return Err(Error::invalid(format!("{} is one of the originals", copy.display()))
+            return Err(invalid!("{} is one of the originals", copy.display())
                 .advise("give another --output, or --write"));
         } else if copies.insert(copy.clone(), bytes.clone()).is_some_and(|other| other != bytes) {
-            return Err(Error::invalid(format!("two files would both be {}", copy.display()))
+            return Err(invalid!("two files would both be {}", copy.display())
                 .advise("name them in one series"));
         }
     }

@@ -8,7 +8,7 @@ use super::copies::add_copies;
 use super::workdir::SavedRebase;
 use super::{Rebase, Rebased, Workdir};
 use crate::author::editor::{changes_to, save};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, invalid};
 use crate::check::{CheckOptions, Checks};
 use crate::diff::DiffOptions;
 use crate::engine::{Release, Releases, main_package};
@@ -41,10 +41,9 @@ impl RebaseJob {
             && let Some(SavedRebase { job, result }) = workdir.saved()?
             && ((&job.from, &job.to) != (&self.from, &self.to) || !result.is_empty())
         {
-            let message =
-                format!("{} holds a rebase from {} to {}", workdir.0.display(), job.from, job.to);
-            return Err(Error::invalid(message)
-                .advise("go on with it by --continue, or give another --workdir"));
+            let error =
+                invalid!("{} holds a rebase from {} to {}", workdir.0.display(), job.from, job.to);
+            return Err(error.advise("go on with it by --continue, or give another --workdir"));
         }
         self.run(workdir)
     }
@@ -62,7 +61,7 @@ impl RebaseJob {
         *self = Self { checking: job.checking.merged(self.checking.clone()), ..job };
         std::env::set_current_dir(&self.started_in).map_err(|error| {
             let folder = self.started_in.display();
-            Error::invalid(format!("cannot go back to {folder}, where the rebase began: {error}"))
+            invalid!("cannot go back to {folder}, where the rebase began: {error}")
         })?;
         if result.is_empty() {
             return self.run(Some(workdir));

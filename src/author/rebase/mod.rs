@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::editor::ManifestEditor;
 use crate::base::{
-    Error, Finding, Location, RelPath, Result, Severity, Version, limits, read_bytes,
+    Finding, Location, RelPath, Result, Severity, Version, limits, read_bytes, refused,
 };
 use crate::check::{CheckOptions, Checks};
 use crate::engine::{Run, problems_and_notes};
@@ -149,7 +149,7 @@ impl Rebase<'_> {
         if let Some(failure) = old.report().failures().first() {
             let location = self.from.location().display().to_string();
             let release = self.from.version().map_or(location, ToString::to_string);
-            return Err(Error::refused(format!("it does not fit {release}: {failure}"))
+            return Err(refused!("it does not fit {release}: {failure}")
                 .advise("--from is a release that it fits; --with adds what it requires"));
         }
         // The whole stack is planned at once, since that is the only way to recognise a merged
@@ -167,9 +167,9 @@ impl Rebase<'_> {
                 rebased.unsaved.extend(unsaved);
                 rebased.patches.push(result);
             } else if result.outcome == PatchOutcome::InConflict {
-                let message =
-                    format!("`{}` does not fit {}", patch.name, self.to.location().display());
-                return Err(Error::refused(message).advise("rebase it first"));
+                let error =
+                    refused!("`{}` does not fit {}", patch.name, self.to.location().display());
+                return Err(error.advise("rebase it first"));
             }
         }
         if rebased.is_ok() {

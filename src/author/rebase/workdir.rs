@@ -12,7 +12,7 @@ use super::RebaseJob;
 use super::carry::Carried;
 use super::follow::Conflict;
 use crate::author::editor::save;
-use crate::base::{Error, RelPath, Result, if_exists, limits, read_text, unix_lines};
+use crate::base::{Error, RelPath, Result, if_exists, limits, read_text, refused, unix_lines};
 use crate::edit::{LineMerge, Splice, find_marker};
 use crate::patch::Unsaved;
 use crate::store::sealed;
@@ -165,7 +165,7 @@ fn revised(file: &Path, offered: &Path, fresh: &str) -> Result<String> {
     let Some(offered) = if_exists(fs_err::read_to_string(offered))? else { return Ok(text) };
     let splices = LineMerge::new(&offered, &text, fresh).clean().ok_or_else(|| {
         let file = file.display();
-        Error::refused(format!("{file} was resolved for other code than the patches give now"))
+        refused!("{file} was resolved for other code than the patches give now")
             .advise("move it away, and the conflict is written anew")
     })?;
     Ok(Splice::render(fresh, &splices))

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::{Refresh, planned_file};
-use crate::base::{Error, RelPath, Result};
+use crate::base::{RelPath, Result, refused};
 use crate::diff::{ChangeSet, File};
 use crate::edit::{Splice, kept_lines};
 use crate::engine::{LineOrigin, Release, Releases, origins};
@@ -24,8 +24,9 @@ impl Refresh<'_> {
     ) -> Result<Files> {
         let (name, record) = (package.package().to_owned(), package.installers_record()?);
         let listed: HashMap<_, _> = record.iter().flat_map(|all| all.files_of(&name)).collect();
-        let (mut releases, mut paths) = (Releases::new(python, self.offline), BTreeSet::new());
-        releases.add(&[&name], self.against.clone())?;
+        let (mut releases, mut paths) =
+            (Releases::new(python, self.edits.offline), BTreeSet::new());
+        releases.add(&[&name], self.edits.against.clone().map(Release::Path))?;
         match (&record, releases.trees().first()) {
             (Some(_), _) => paths.extend(package.audit()?.into_iter().map(|(path, _)| path)),
             (None, Some(originals)) => paths.extend(originals.files()?.into_iter().chain(package.files()?)),
@@ -33,16 +34,15 @@ impl Refresh<'_> {
         }
         paths.extend(package.states.keys().filter(|path| package.has_drifted(path)).cloned());
         let mut edited = Files::new();
-        for path in paths.into_iter().filter(|path| !self.exclude.has_file_of(&name, path)) {
+        for path in paths.into_iter().filter(|path| !self.edits.exclude.has_file_of(&name, path)) {
             // Cached releases and slim images lack the libraries, and a local build adds its own.
             let is_listed = listed.contains_key(&path);
             if path.extension() == Some("so") && !(is_listed && package.install.has(&path)) {
                 continue;
             }
             let (file, shown) = (package.on_disk(&path)?, package.name_of(&path));
-            let cannot = |why: &str| {
-                Error::refused(format!("{shown} {why}")).advise("leave it out with --exclude")
-            };
+            let cannot =
+                |why: &str| refused!("{shown} {why}").advise("leave it out with --exclude");
             if !package.states.contains_key(&path) {
                 if is_listed && releases.trees().is_empty() {
                     let why = "is edited, and this copy states no version to fetch its original by";
@@ -58,10 +58,11 @@ impl Refresh<'_> {
                     && recorded != hash_of(&original).map(|hash| hash.for_record()).as_deref()
                 {
                     let source = releases.trees()[0].location().display();
-                    let message =
-                        format!("{shown} is edited, and by RECORD it did not come from {source}");
-                    return Err(Error::refused(message)
-                        .advise("name the wheel or folder that it came from with --against"));
+                    let error =
+                        refused!("{shown} is edited, and by RECORD it did not come from {source}");
+                    return Err(
+                        error.advise("name the wheel or folder that it came from with --against")
+                    );
                 } else if original.is_none() && path.is_backup() {
                     notes.push(format!("{shown} looks like a backup, and is left out"));
                     continue;
@@ -95,8 +96,7 @@ pub fn before_later_patches(
         let (name, file) = (&plan.patches[patch].name, package.name_of(path));
         let advice =
             format!("refresh `{name}` for that edit, with this patch's own edits set aside");
-        Error::refused(format!("the edit at {file}:{} is in lines that `{name}` changes", line + 1))
-            .advise(advice)
+        refused!("the edit at {file}:{} is in lines that `{name}` changes", line + 1).advise(advice)
     };
     let mut others = (0..sets.len()).rev().filter(|&n| n != own && sets[n].contains_key(path));
     if edited.is_none() || planned.is_none() {
@@ -104,7 +104,7 @@ pub fn before_later_patches(
     }
     let (top, origins) = (text_of(&planned), origins(&original, path, sets));
     let author = |line: usize| match origins.get(line) {
-        Some(&LineOrigin::Step(patch)) if patch != own => Some(patch),
+        Some(&LineOrigin::Patch(patch)) if patch != own => Some(patch),
         _ => None,
     };
     let mut splices = Splice::between(top.text(), text_of(edited).text());

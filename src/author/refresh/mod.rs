@@ -5,12 +5,12 @@ mod hand;
 
 use std::path::Path;
 
-use super::LINE_ENDS;
 use super::editor::{ManifestEditor, changes_to, rediff, save};
-use crate::base::{Error, Globs, RelPath, Result, limits, read_bytes};
+use super::{HandEdits, LINE_ENDS};
+use crate::base::{RelPath, Result, limits, read_bytes, refused};
 use crate::diff::{File, FileChange};
 use crate::edit::Splice;
-use crate::engine::{Access, ChangeRequest, Environment, Opened, Release, Report};
+use crate::engine::{Access, ChangeRequest, Opened, Report};
 use crate::patch::{Kind, Loader, Patch, Unsaved};
 use crate::plan::{Draft, Plan};
 use crate::store::Package;
@@ -19,11 +19,7 @@ use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of};
 /// What to refresh.
 pub struct Refresh<'a> {
     pub file: &'a Path,
-    pub environment: &'a Environment,
-    /// The originals of files that no patch has changed, if they are not the published ones.
-    pub against: Option<Release>,
-    pub offline: bool,
-    pub exclude: Globs,
+    pub edits: HandEdits,
     pub dry_run: bool,
 }
 
@@ -42,7 +38,7 @@ impl Refresh<'_> {
         let kind = Kind::of(self.file).unwrap_or(Kind::Diff);
         let named = Loader::default().file(self.file, kind)?;
         let wanted = if kind == Kind::Manifest { std::slice::from_ref(&named) } else { &[] };
-        let mut opened = self.environment.open_whole(wanted, Access::Write)?;
+        let mut opened = self.edits.environment.open_intact(wanted, Access::Write)?;
         let (index, patch) = self.as_applied(&opened, named)?;
         let mut notes = Vec::new();
         let edited = self.hand_edits(&mut opened.packages[index], &opened.python, &mut notes)?;
@@ -74,11 +70,11 @@ impl Refresh<'_> {
         let Some((index, applied)) =
             found.filter(|(index, _)| !opened.packages[*index].reinstalled)
         else {
-            let error = Error::refused(format!("`{name}` is not applied"));
+            let error = refused!("`{name}` is not applied");
             return Err(error.advise("apply it first; or for a new patch, use `capture`"));
         };
         if let Some(reason) = applied.report().reason {
-            return Err(Error::refused(format!("`{name}` was not taken here: {reason}")));
+            return Err(refused!("`{name}` was not taken here: {reason}"));
         }
         let saved = applied.patch()?;
         if let (Some(diff), Some(_)) = (saved.edits[0].diff(), patch.as_plain_diff()) {
@@ -103,7 +99,7 @@ fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> 
     let (plan, sets) = plan_with(patch.clone())?;
     if !plan.fits() || !disk_has_revisions(package, &applied, &plan)? {
         let why = "has changed since it was applied, and the install lacks those changes";
-        return Err(Error::refused(format!("`{name}` {why}")).advise(
+        return Err(refused!("`{name}` {why}").advise(
             "undo them in the patch; or keep the install's edits elsewhere, and `apply --force`",
         ));
     }
@@ -124,7 +120,7 @@ fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> 
     let unsaved = if stale.is_empty() {
         return Ok(Unsaved::new());
     } else if changes.is_empty() {
-        let error = Error::refused(format!("the edits undo all of `{name}`"));
+        let error = refused!("the edits undo all of `{name}`");
         return Err(error.advise(format!("to drop it, run `rollback --force {name}`")));
     } else if patch.as_plain_diff().is_some() {
         let (old, stale) = (read_bytes(path, limits::ALL_INPUT)?, stale.into_keys().collect());
@@ -161,17 +157,15 @@ fn planned_file(package: &Package, plan: &Plan, path: &RelPath) -> Result<File> 
 fn verify(package: &Package, plan: &Plan, patch: &str, edited: &Files) -> Result<()> {
     if let Some(failed) = plan.patches.iter().find(|report| report.outcome.is_failure()) {
         let (name, why) = (&failed.name, failed.failures().join("; "));
-        let error = Error::refused(format!(
-            "with the edits in `{patch}`, `{name}` would no longer fit: {why}"
-        ));
+        let error = refused!("with the edits in `{patch}`, `{name}` would no longer fit: {why}");
         let advice = format!("it quotes the edited lines; refresh `{name}` instead");
         return Err(if name == patch { error } else { error.advise(advice) });
     }
     for (path, file) in edited {
         if hash_of(&planned_file(package, plan, path)?) != hash_of(file) {
-            let message =
-                format!("no change to `{patch}` gives the bytes of {}", package.name_of(path));
-            return Err(Error::refused(message).advise(LINE_ENDS));
+            let error =
+                refused!("no change to `{patch}` gives the bytes of {}", package.name_of(path));
+            return Err(error.advise(LINE_ENDS));
         }
     }
     Ok(())

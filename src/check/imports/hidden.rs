@@ -39,12 +39,9 @@ fn winner_over(path: &RelPath, name: &str, after: &Modules) -> Result<Option<Rel
 }
 
 fn loser_to(path: &RelPath, after: &Modules) -> Result<Option<RelPath>> {
-    Ok(match path.as_str().strip_suffix("/__init__.py") {
-        Some(stem) => after.file(&format!("{stem}.py")).or(after.library(stem)?),
-        None => after
-            .files_below(path.as_str().trim_end_matches(".py"))?
-            .into_iter()
-            .find(|file| file.is_python())
-            .cloned(),
-    })
+    if let Some(stem) = path.as_str().strip_suffix("/__init__.py") {
+        return Ok(after.file(&format!("{stem}.py")).or(after.library(stem)?));
+    }
+    let folder = format!("{}/", path.as_str().trim_end_matches(".py"));
+    Ok(after.files(&folder)?.into_iter().find(RelPath::is_python))
 }

@@ -1,6 +1,8 @@
 //! Modules and names that the patches take away, and that other code still imports.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::{Lack, Packages};
 use crate::base::{Check, Finding, Lines, RelPath, Result};
@@ -26,23 +28,15 @@ type Victim = (When, String, usize);
 /// One finding for each loss that breaks an import.
 pub fn lost(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Finding>> {
     let losses = losses(plan, before.0[0], after.0[0])?;
-    let mut by_word = HashMap::<_, Vec<_>>::new();
-    losses
-        .iter()
-        .enumerate()
-        .for_each(|(index, loss)| by_word.entry(loss.word()).or_default().push(index));
+    let by_word = losses.iter().map(Loss::word).zip(0..).into_group_map();
     let cause_of = |import: &Import, lack| {
         let words = import.member.as_deref().into_iter().chain(import.module.split('.'));
-        let suspects =
-            Vec::from_iter(words.filter_map(|word| by_word.get(word)).flatten().copied());
+        let suspects = words.filter_map(|word| by_word.get(word)).flatten().copied();
         // A member may also have come by `import *`, from a module of another name.
         let by_star =
-            |index: &&usize| lack == Lack::Member && losses[**index].member == import.member;
-        suspects
-            .iter()
-            .find(|&&index| losses[index].is_of(import))
-            .or_else(|| suspects.iter().find(by_star))
-            .copied()
+            |&index: &usize| lack == Lack::Member && losses[index].member == import.member;
+        let direct = suspects.clone().find(|&index| losses[index].is_of(import));
+        direct.or_else(|| suspects.into_iter().find(by_star))
     };
     let mut victims = BTreeMap::<usize, Vec<Victim>>::new();
     for (old, new) in before.0.iter().zip(&after.0) {
@@ -78,13 +72,9 @@ fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<L
         let Some(module) = before.name_of(path) else { continue };
         let (was, is) = (before.find(&module)?, after.find(&module)?);
         let whole = Loss { path, module: module.clone(), member: None, line: None };
-        let is_package = |found: &Found| {
-            matches!(found, Found::File(path) if path.name() == "__init__.py")
-                || *found == Found::Namespace
-        };
         if was == Found::Missing {
             continue;
-        } else if is == Found::Missing || (is_package(&was) && !is_package(&is)) {
+        } else if is == Found::Missing || (was.is_package() && !is.is_package()) {
             losses.push(whole);
             continue;
         }
@@ -121,21 +111,16 @@ impl Loss<'_> {
     fn finding(&self, mut victims: Vec<Victim>) -> Finding {
         victims.sort();
         let (when, file, line) = &victims[0];
-        let others =
-            match HashSet::<_>::from_iter(victims.iter().map(|(_, file, _)| file)).len() - 1 {
-                0 => String::new(),
-                1 => ", as does 1 more file".into(),
-                more => format!(", as do {more} more files"),
-            };
-        let message = match &self.member {
-            Some(name) => {
-                format!("`{}` loses `{name}`, and {file}:{line} imports it{others}", self.module)
-            }
-            None => format!(
-                "{file}:{line} imports from `{}` what is no longer there{others}",
-                self.module
-            ),
+        let others = match victims.iter().unique_by(|(_, file, _)| file).count() - 1 {
+            0 => String::new(),
+            1 => ", as does 1 more file".into(),
+            more => format!(", as do {more} more files"),
         };
+        let module = &self.module;
+        let message = match &self.member {
+            Some(name) => format!("`{module}` loses `{name}`, and {file}:{line} imports it"),
+            None => format!("{file}:{line} imports from `{module}` what is no longer there"),
+        } + &others;
         Finding {
             name: self.member.clone(),
             breaks_at_load: Some(*when == When::AtLoad),

@@ -70,10 +70,10 @@ impl<'a> Packages<'a> {
         {
             return Ok(None);
         }
-        let Some(Attempt { imports, has_failed }) = import.after.clone() else {
+        let Some(Attempt { start, end, has_failed }) = import.after else {
             return Ok(Some((lack, import.when)));
         };
-        let tried = &source.imports[imports];
+        let tried = &source.imports[start..end];
         for first_choice in tried {
             if self.lack(first_choice)?.is_some() {
                 return Ok(has_failed.then_some((lack, import.when)));

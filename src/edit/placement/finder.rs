@@ -2,22 +2,25 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::base::Lines;
 
 /// Finds runs of whole lines.
 pub struct Finder<'a> {
     pub lines: &'a Lines<'a>,
-    /// Each line and its number, sorted by the line's length and then its text.
-    sorted: Vec<((usize, &'a str), usize)>,
+    /// The hash of each line and its number, sorted.
+    sorted: Vec<(u64, usize)>,
     found: HashMap<String, Rc<[usize]>>,
 }
 
 impl<'a> Finder<'a> {
     pub fn new(lines: &'a Lines) -> Self {
-        let mut sorted: Vec<_> = lines.iter().map(|line| (line.len(), line)).zip(0..).collect();
+        let mut sorted: Vec<_> = lines.iter().map(hash).zip(0..).collect();
         sorted.sort_unstable();
         Self { lines, sorted, found: HashMap::new() }
     }
@@ -42,7 +45,7 @@ impl<'a> Finder<'a> {
             return Rc::clone(known);
         }
         let places = text.split_inclusive('\n').map(|line| {
-            let key = (line.len(), line);
+            let key = hash(line);
             let from = &self.sorted[self.sorted.partition_point(|(other, _)| *other < key)..];
             &from[..from.partition_point(|(other, _)| *other == key)]
         });
@@ -55,6 +58,10 @@ impl<'a> Finder<'a> {
         self.found.insert(text, Rc::clone(&found));
         found
     }
+}
+
+fn hash(line: &str) -> u64 {
+    FxBuildHasher.hash_one(line)
 }
 
 /// The lines that `diff` may have taken a heading from: by its default rule, and by git's rule for

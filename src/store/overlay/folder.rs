@@ -5,7 +5,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::CURRENT;
-use crate::base::{Error, OVERLAY, RESERVED, Result, Sha256, cache_folder, if_exists};
+use crate::base::{
+    Error, OVERLAY, RESERVED, Result, Sha256, cache_folder, if_exists, invalid, refused,
+};
 use crate::tree::{Install, Tree};
 
 /// Where the link to a package leads.
@@ -13,10 +15,10 @@ pub fn way_to(package: &str) -> PathBuf {
     Path::new(OVERLAY).join(CURRENT).join(package)
 }
 
-/// The folder's absolute path, once it is sure that an overlay may go there.
+/// Checks that an overlay may go in the folder, and returns its absolute path.
 pub fn prepare(folder: &Path, sources: &[Install], create: bool) -> Result<PathBuf> {
     let folder = PathBuf::from_iter(std::path::absolute(folder)?.components());
-    let refuse = |why: &str| Err(Error::invalid(format!("{} {why}", folder.display())));
+    let refuse = |why: &str| Err(invalid!("{} {why}", folder.display()));
     let nearest = folder.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
     if std::env::join_paths([&folder]).is_err() {
         return refuse("has a `:`, so it cannot go on PYTHONPATH");
@@ -30,7 +32,7 @@ pub fn prepare(folder: &Path, sources: &[Install], create: bool) -> Result<PathB
     Ok(folder)
 }
 
-/// They would be imported along with the overlay, or be in its way.
+/// Refuses a folder with other files in it, since Python would import those too.
 pub fn refuse_foreign_files(folder: &Path) -> Result<()> {
     for entry in if_exists(fs_err::read_dir(folder))?.into_iter().flatten() {
         let entry = entry?;
@@ -41,9 +43,9 @@ pub fn refuse_foreign_files(folder: &Path) -> Result<()> {
             Err(_) => name.starts_with(RESERVED) && name != RESERVED || name == "lost+found",
         };
         if !is_ours {
-            let message =
-                format!("{} holds `{name}`, which is no part of an overlay", folder.display());
-            return Err(Error::refused(message).advise("give --overlay a new or empty folder"));
+            let error =
+                refused!("{} holds `{name}`, which is no part of an overlay", folder.display());
+            return Err(error.advise("give --overlay a new or empty folder"));
         }
     }
     Ok(())

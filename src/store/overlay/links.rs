@@ -110,8 +110,8 @@ fn to_copy<'a>(source: &Install, listing: &'a Listing) -> Result<Vec<&'a PathBuf
     Ok(modules.into_iter().filter(is_reached).collect())
 }
 
-/// What must be real for a module's sake: itself, or if it asks whether other modules' real paths are
-/// below `Path(__file__).resolve().parents[N]`, all in that folder.
+/// What must be copied because this module resolves links: the module itself, or a whole folder if
+/// it tests whether other modules are below `Path(__file__).resolve().parents[N]`.
 fn reach<'a>(path: &'a Path, text: &[u8]) -> Option<&'a Path> {
     const ABOVE: &str = "(__file__).resolve().parents[";
     let find = |word: &str| memmem::find(text, word.as_bytes());

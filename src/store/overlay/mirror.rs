@@ -1,4 +1,4 @@
-//! One package of an overlay, and whether it still stands for its install.
+//! One package's copy in an overlay, and whether it is up to date with its install.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -40,14 +40,13 @@ impl Mirror {
         let start = SystemTime::now();
         Self::remove(site, source.package())?;
         let patched = state_in(source.location())?.files.into_iter();
+        let patched = patched.map(|(path, file)| (path, file.before.map(|old| old.sha256)));
         let record = Record {
             source: source.location().to_owned(),
             version: source.version().cloned(),
             fingerprint: listing.fingerprint,
             copies: links::build(site, source, listing)?,
-            patched: patched
-                .map(|(path, file)| (path, file.before.map(|old| old.sha256)))
-                .collect(),
+            patched: patched.collect(),
         };
         links::link_neighbours(site, source.package())?;
         let path = hops(site, source.package()).join(RECORD_FILE);
@@ -81,15 +80,11 @@ impl Mirror {
     pub fn open(site: &Path, package: &str) -> Result<Self> {
         let (path, root) = (hops(site, package).join(RECORD_FILE), site.join(package));
         let record = sealed::read(&path)?.ok_or_else(|| sealed::damaged(&path, &"it has gone"))?;
-        Ok(Self {
-            record,
-            built: fs_err::metadata(path)?.modified()?,
-            state: state_in(&root)?,
-            root,
-        })
+        let built = fs_err::metadata(path)?.modified()?;
+        Ok(Self { record, built, state: state_in(&root)?, root })
     }
 
-    /// Why it no longer stands for `source`, if it doesn't.
+    /// Why it is out of date with `source`, if it is.
     pub fn staleness(&self, source: &Install, listing: &Listing) -> Result<Option<String>> {
         let (name, Record { source: place, version, .. }) = (source.package(), &self.record);
         if place != source.location() {

@@ -101,19 +101,17 @@ impl Overlay {
     ) -> Result<Option<Vec<Applied>>> {
         let (mirrors, mut staleness) = (self.mirrors()?, None);
         for (name, mirror) in &mirrors {
-            staleness = staleness.or(
-                match sources.iter().zip(listings).find(|(one, _)| one.package() == *name) {
-                    Some((source, listing)) => mirror.staleness(source, listing)?,
-                    None => Some(format!("{name} is no longer installed, which ends its patches")),
-                },
-            );
+            let source = sources.iter().zip(listings).find(|(one, _)| one.package() == *name);
+            staleness = staleness.or(match source {
+                Some((source, listing)) => mirror.staleness(source, listing)?,
+                None => Some(format!("{name} is no longer installed, which ends its patches")),
+            });
         }
         let is_installed = |name: &str| sources.iter().any(|source| source.package() == name);
         let kept = mirrors.into_iter().filter(|(name, _)| is_installed(name));
         let mut patches = Vec::from_iter(kept.flat_map(|(_, mirror)| mirror.state.patches));
         self.staleness = staleness;
-        for source in
-            sources.iter().filter(|one| !self.packages.iter().any(|name| name == one.package()))
+        for source in sources.iter().filter(|one| self.packages.iter().all(|n| n != one.package()))
         {
             patches.extend(state_in(source.location())?.patches);
         }
@@ -178,19 +176,18 @@ impl Overlay {
     /// The current site is about to go, and files that people put there are not ours to lose.
     fn save_hand_edits(&self) -> Result<Vec<String>> {
         let own = self.folder.join(OVERLAY);
-        let (mut notes, mut saved) =
-            (Vec::new(), (1..).map(|number| own.join(format!("edited-{number}"))));
-        let saved = saved.find(|folder| !folder.exists()).unwrap_or_default();
+        let mut folders = (1..).map(|number| own.join(format!("edited-{number}")));
+        let (saved, mut notes) =
+            (folders.find(|one| !one.exists()).unwrap_or_default(), Vec::new());
         for (name, mirror) in self.mirrors()? {
             for path in mirror.made_by_hand()? {
                 let copy = saved.join(name).join(&path);
                 fs_err::create_dir_all(copy.parent().unwrap_or(&saved))?;
                 fs_err::copy(mirror.root.join(&path), &copy)?;
                 sync(&copy)?;
+                let (path, copy) = (path.display(), copy.display());
                 notes.push(format!(
-                    "the edited {name}/{} is no longer in force, and is saved as {}",
-                    path.display(),
-                    copy.display()
+                    "the edited {name}/{path} is no longer in force, and is saved as {copy}"
                 ));
             }
         }

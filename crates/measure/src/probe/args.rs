@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Map, Value};
 
 use crate::{files, flag, server};
-use common::{Error, Result};
+use common::{Result, invalid, refused};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -126,10 +126,10 @@ impl Args {
     /// Fails once `--deadline-utc` has passed.
     pub fn check_deadline(&self) -> Result<()> {
         match self.deadline_utc {
-            Some(deadline) if SystemTime::now() >= deadline => Err(Error::refused(format!(
+            Some(deadline) if SystemTime::now() >= deadline => Err(refused!(
                 "the deadline of {} has passed, so nothing more is sent",
                 humantime::format_rfc3339_seconds(deadline)
-            ))),
+            )),
             _ => Ok(()),
         }
     }
@@ -144,7 +144,7 @@ impl Args {
         let mut others = self.corpus.iter().chain(&self.output).chain(&self.reuse_cuts);
         if others.any(|other| real(other) == real(ledger)) {
             let ledger = ledger.display();
-            return Err(Error::invalid(format!("--ledger needs a file of its own, not {ledger}")));
+            return Err(invalid!("--ledger needs a file of its own, not {ledger}"));
         }
         Ok(())
     }

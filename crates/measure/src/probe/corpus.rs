@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::{files, findings};
-use common::{Error, Result, Sha256, read_text};
+use common::{Error, Result, Sha256, invalid, read_text};
 
 /// The corpus is held in memory. The longest prompt needs about a hundredth of this.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -35,10 +35,10 @@ impl Corpus {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let sizes = paths.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
         if sizes.sum::<u64>() > MAX_BYTES as u64 {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "the corpus is over the limit of {} MiB; a few MiB fill the longest prompt",
                 MAX_BYTES >> 20
-            )));
+            ));
         }
         let mut corpus = Self { documents: BTreeMap::new(), files: Vec::new() };
         for path in paths {
@@ -79,7 +79,7 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
 
     let (content, file) = (read_text(path, MAX_BYTES)?, path.display());
     if content.contains('\0') {
-        return Err(Error::invalid(format!("{file} has NUL bytes; save it as UTF-8 text")));
+        return Err(invalid!("{file} has NUL bytes; save it as UTF-8 text"));
     }
     let content = content.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines =
@@ -90,10 +90,10 @@ fn read_documents(path: &Path) -> Result<Vec<String>> {
     let texts = if is_json_lines {
         let text = |(number, line): (usize, &str)| match serde_json::from_str::<Row>(line) {
             Ok(row) => Ok(row.text),
-            Err(error) => Err(Error::invalid(format!(
+            Err(error) => Err(invalid!(
                 r#"{file}:{number}: {}; each line must be an object such as {{"text": "..."}}"#,
                 files::line_error(&error)
-            ))),
+            )),
         };
         lines.map(text).collect::<Result<_>>()?
     } else {

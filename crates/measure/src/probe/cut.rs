@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use common::{Error, Result};
+use common::{Result, invalid, refused};
 
 /// A pad is appended to reach the exact length. It is one token in common tokenizers.
 const PAD: &str = " x";
@@ -49,9 +49,9 @@ impl Cut {
             let bytes = text.floor_char_boundary(point.bytes - 1);
             point = CountedCut { bytes, tokens: count(&text[..bytes])? };
         }
-        Err(Error::refused(format!(
+        Err(refused!(
             "no cut of the corpus with up to {MAX_PADS} pads has exactly {target} tokens; try another --seed"
-        )))
+        ))
     }
 }
 
@@ -74,10 +74,10 @@ fn padded(text: &str, at: CountedCut, target: u64, count: &mut CountTokens) -> R
 fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<CountedCut> {
     let mut below = CountedCut { bytes: 0, tokens: count("")? };
     if below.tokens >= target {
-        return Err(Error::invalid(format!(
+        return Err(invalid!(
             "a prompt of {target} tokens has no room for text: the chat template alone has {}",
             below.tokens
-        )));
+        ));
     }
     let mut above: Option<CountedCut> = None;
     // Pads are not real text, so they are kept under a hundredth of the prompt where possible.
@@ -108,11 +108,11 @@ fn approach(text: &str, target: u64, count: &mut CountTokens) -> Result<CountedC
         if point.tokens > target {
             above = Some(point);
         } else if bytes == text.len() && point.tokens < target {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "the corpus is too short: all of it makes {} tokens, and a prompt needs {target}; \
                  add text, since filler is never repeated",
                 point.tokens
-            )));
+            ));
         } else {
             below = point;
             if target - below.tokens <= near_enough {

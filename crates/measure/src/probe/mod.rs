@@ -26,7 +26,7 @@ use self::session::Session;
 use super::server::Server;
 use super::{CommandResult, clock, findings, interrupt};
 use common::table::{Table, count, duration};
-use common::{Error, Output, Result, console};
+use common::{Output, Result, console, refused};
 
 /// The output of `--json`.
 #[derive(Serialize)]
@@ -75,17 +75,18 @@ pub(super) fn run(args: &Args, output: Output) -> Result<CommandResult<ProbeOutp
 fn identity_row(server: &Server, args: &Args, plan: &Plan, corpus: &Corpus) -> Result<Identity> {
     let max_model_len = server.tokenize("x")?.max_model_len;
     if let Some(cap) = args.cap.filter(|&cap| cap != max_model_len) {
-        return Err(Error::refused(format!(
+        return Err(refused!(
             "the server's max_model_len is {max_model_len}, not the {cap} that --cap expects"
-        )));
+        ));
     }
     let is_too_long = |each: &&PlannedRequest| each.prompt_tokens + each.max_tokens > max_model_len;
     if let Some(request) = plan.requests.iter().find(is_too_long) {
-        return Err(Error::refused(format!(
+        return Err(refused!(
             "a context of {} and {} output tokens exceed the server's max_model_len of \
              {max_model_len}; lower --contexts or --output-tokens",
-            request.context_tokens, args.output_tokens
-        )));
+            request.context_tokens,
+            args.output_tokens
+        ));
     }
     Ok(Identity {
         t_unix_ns: clock::now_ns(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::args::{Args, Mode};
 use common::table::{Table, count};
-use common::{Error, Result};
+use common::{Result, invalid};
 
 /// What a request is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -99,11 +99,11 @@ impl Plan {
     pub fn new(args: &Args) -> Result<Self> {
         let shortest = args.contexts.iter().copied().min().expect("clap requires a context");
         if args.modes.contains(&Mode::Partial) && shortest <= args.partial_suffix {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "a partial case needs a context longer than --partial-suffix ({}), and {shortest} is \
                  not; lower it, or use --modes cold full",
                 args.partial_suffix
-            )));
+            ));
         }
         let measured = |kind, context, rep, primed_tokens| PlannedRequest {
             kind,

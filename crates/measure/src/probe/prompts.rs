@@ -11,7 +11,7 @@ use super::rows::ProbeRow;
 use crate::files;
 use crate::server::Server;
 use common::console::Progress;
-use common::{Error, Result, Sha256, read_text};
+use common::{Result, Sha256, invalid, read_text, refused};
 
 /// A repetition and a length in tokens. The modes share prompts, so they differ only in the hit.
 type Key = (u64, u64);
@@ -114,9 +114,8 @@ impl EarlierCuts {
                 Err(error) if error.is_eof() && !line.ends_with('\n') => {}
                 Err(error) => {
                     let (path, error) = (path.display(), files::line_error(&error));
-                    let message =
-                        format!("{path}:{number}: not a row of a probe's output: {error}");
-                    return Err(Error::invalid(message));
+                    let error = invalid!("{path}:{number}: not a row of a probe's output: {error}");
+                    return Err(error);
                 }
             }
         }
@@ -128,21 +127,21 @@ impl EarlierCuts {
         let (path, (rep, tokens)) = (self.path.display(), key);
         let which = format!("{tokens} tokens for repetition {rep}");
         let Some((cut, hash)) = self.cuts.get(&key) else {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "{path} has no cut of {which}; use that run's --contexts, --reps and --partial-suffix"
-            )));
+            ));
         };
         let Some(text) = cut.apply(text).filter(|prompt| Sha256::of(prompt) == *hash) else {
-            return Err(Error::refused(format!(
+            return Err(refused!(
                 "{path}: the cut of {which} now gives other text; use that run's --corpus and --seed"
-            )));
+            ));
         };
         match count(&text)? {
             counted if counted == tokens => Ok(Prompt { text, cut: *cut }),
-            counted => Err(Error::refused(format!(
+            counted => Err(refused!(
                 "{path}: the cut of {which} now counts {counted}; the tokenizer, the chat template \
                  or its arguments have changed"
-            ))),
+            )),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::files::RowWriter;
 use crate::server::{self, Failure, Received, Server, Usage};
 use crate::{clock, findings, interrupt};
 use common::console::Progress;
-use common::{Error, Result, Sha256};
+use common::{Error, Result, Sha256, refused};
 
 /// A run in progress.
 pub struct Session<'a> {
@@ -165,10 +165,10 @@ impl<'a> Session<'a> {
                 return Ok(());
             }
             if start.elapsed() >= self.args.idle_timeout {
-                return Err(Error::refused(format!(
+                return Err(refused!(
                     "the server is not idle: {active} requests are running or waiting; stop its other \
                      clients, or raise --idle-timeout"
-                )));
+                ));
             }
             self.args.check_deadline()?;
             // The gauges lag the previous request's end by a moment.
@@ -213,7 +213,7 @@ impl<'a> Session<'a> {
         };
         self.output.write(&row)?;
         match row.failed_check {
-            Some(problem) => Err(Error::refused(format!("{}: {problem}", name(request)))),
+            Some(problem) => Err(refused!("{}: {problem}", name(request))),
             None => Ok(row),
         }
     }

@@ -28,7 +28,7 @@ use self::cache::RequestId;
 use self::read::{FileScan, LogFile};
 use self::tally::{Report, Tallies};
 use super::{CommandResult, findings, flag};
-use common::{Error, Result};
+use common::{Result, invalid};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -66,26 +66,26 @@ pub(super) fn run(args: &Args) -> Result<CommandResult<Report>> {
     let sections = view::sections(&report);
     if sections.is_empty() {
         let cause = report.files.iter().find_map(FileScan::first_problem);
-        return Err(Error::invalid(format!(
+        return Err(invalid!(
             "found no rows of a step log, a cache trace, a sweep or a probe{}",
             cause.map(|cause| format!("; {cause}")).unwrap_or_default()
-        )));
+        ));
     }
     if let Some(RequestId { text: id, .. }) = &args.request
         && report.traces.requests.is_empty()
     {
-        return Err(Error::invalid(format!(
+        return Err(invalid!(
             "no row of a cache trace is of the request `{id}`; give the `id` in its response, or \
              its request_id_sha256. A row is written once its request has ended"
-        )));
+        ));
     }
     if let Some(path) = &args.html {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         fs_err::write(path, view::page(&sections, &report.files))?;
         findings::note("written", format_args!("wrote {}", path.display()));
     }
-    let error = (bad_rows > 0)
-        .then(|| Error::invalid(format!("bad rows were left out of this report: {bad_rows}")));
+    let error =
+        (bad_rows > 0).then(|| invalid!("bad rows were left out of this report: {bad_rows}"));
     // The request's section is the first, and the rest would scroll it away.
     let shown = if args.request.is_some() { &sections[..1] } else { &sections };
     Ok(CommandResult { json: report, text: view::terminal(shown), error })
@@ -113,8 +113,8 @@ fn ensure_replaceable(path: &Path) -> Result<()> {
     if start.is_empty() || start == view::PAGE_START.as_bytes() {
         return Ok(());
     }
-    Err(Error::invalid(format!(
+    Err(invalid!(
         "--html would replace {}, which is not an earlier report; name another file",
         path.display()
-    )))
+    ))
 }

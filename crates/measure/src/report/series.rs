@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::read::{HexId, LogFile, Occurrence};
 use super::repeats::SeenRows;
-use common::{Error, Result};
+use common::{Result, invalid};
 
 /// The most engines, workers or runs of one kind. Each has state of its own.
 const MAX_SERIES: usize = 1024;
@@ -100,10 +100,10 @@ impl<T: Default> SeriesSet<T> {
             self.members.len() - 1
         });
         if place == MAX_SERIES {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "{}: over the limit of {MAX_SERIES} engines, workers or runs; report on fewer logs",
                 log.path.display()
-            )));
+            ));
         }
         self.members[place].logs.push(log.clone());
         self.places.insert((log.index, writer), place);

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use common::{Error, Result};
+use common::{Result, invalid};
 
 pub const CHAT_ROUTE: &str = "/v1/chat/completions";
 
@@ -22,7 +22,7 @@ impl Address {
     ///
     /// Errors do not repeat the URL, since it may hold a secret.
     pub fn parse(url: &str) -> Result<Self> {
-        let bad = |why: &str| Error::invalid(format!("--url {why}"));
+        let bad = |why: &str| invalid!("--url {why}");
         let malformed = || bad("must look like http://127.0.0.1:8000 or https://host/v1");
         let url = url.trim();
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };

@@ -23,7 +23,7 @@ pub use self::failure::Failure;
 pub use self::metrics::Metrics;
 pub use self::stream::{Received, Stream, Usage};
 use super::{flag, interrupt};
-use common::{Error, Result};
+use common::{Error, Result, invalid};
 
 /// Where the API key is looked for, in order. A flag would show it in `ps`.
 const KEY_VARIABLES: [&str; 2] = ["VLLM_API_KEY", "OPENAI_API_KEY"];
@@ -164,7 +164,7 @@ impl Server {
         let served = served().join(", ");
         chosen.cloned().ok_or_else(|| match wanted {
             Some(id) => {
-                Error::invalid(format!("the server has no model `{id}`; it serves: {served}"))
+                invalid!("the server has no model `{id}`; it serves: {served}")
             }
             None => Error::refused("the server lists no model"),
         })

@@ -18,7 +18,7 @@ use super::server::{self, Server};
 use super::{CommandResult, clock, findings, flag, interrupt};
 use common::console::{self, Progress};
 use common::table::{count, duration};
-use common::{Error, Result};
+use common::{Result, refused};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -93,8 +93,7 @@ pub(super) fn run(args: &Args) -> Result<CommandResult<RunSummary>> {
         duration(summary.duration_actual_s),
         console::printable(&requests_path.display().to_string()),
     );
-    let failures = (n_failed > 0)
-        .then(|| Error::refused(format!("{n_failed} of {n_requests} requests failed")));
+    let failures = (n_failed > 0).then(|| refused!("{n_failed} of {n_requests} requests failed"));
     Ok(CommandResult { json: summary, text, error: outcome.err().or(failures) })
 }
 

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::server::{Server, Tokenized};
-use common::{Error, Result};
+use common::{Error, Result, invalid, refused};
 
 /// Words so common that tokenizers keep each whole. Every prompt then has the length that one
 /// calibration found, and no request waits for `/tokenize`.
@@ -39,15 +39,15 @@ impl Prompts {
         let measure = |prompts: &Self| server.tokenize(&prompts.draw(&mut Rng::with_seed(0)));
         let Tokenized { count: shortest, max_model_len } = measure(&prompts)?;
         if input_tokens + output_tokens > max_model_len {
-            return Err(Error::refused(format!(
+            return Err(refused!(
                 "{input_tokens} input and {output_tokens} output tokens exceed the server's \
                  max_model_len of {max_model_len}; lower --input-tokens or --output-tokens"
-            )));
+            ));
         }
         let wanted @ 1.. = input_tokens.saturating_sub(shortest) else {
-            return Err(Error::invalid(format!(
+            return Err(invalid!(
                 "--input-tokens must be over {shortest}, the chat template with one word"
-            )));
+            ));
         };
         prompts.shortest_tokens = shortest;
         prompts.words += wanted;

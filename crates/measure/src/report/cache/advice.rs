@@ -110,7 +110,7 @@ impl Adviser<'_> {
         let sum = |field: fn(&Prefix) -> u64| alike.clone().map(|(_, other)| field(other)).sum();
         let at_stake = self.share(sum(|prefix| prefix.uncached_tokens_after));
         let text = format!(
-            "Look at tokens {} to {}: {} go {} different ways there, and {} of all prompt tokens \
+            "Look at tokens {} to {}: {} diverge into {} variants there, and {} of all prompt tokens \
              follow. If a time, an id or a cache_salt varies there, ahead of fixed text, move it \
              to the end. Otherwise this is new text, which no cache can hold.",
             count(prefix.shared_tokens.into()),

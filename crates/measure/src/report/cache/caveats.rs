@@ -23,8 +23,8 @@ fn gaps(workload: &Workload) -> Vec<String> {
     let earlier = workload.earlier_requests();
     if earlier > 0 {
         gaps.push(format!(
-            "the trace lacks its start, and begins at request {}. A block that was last used before \
-             then counts as never seen, though it may have been evicted",
+            "the first rows are missing: the trace begins at request {}. A block that was last \
+             used before then counts as never seen, though it may have been evicted",
             count(earlier + 1)
         ));
     }

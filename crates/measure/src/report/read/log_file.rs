@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{FileScan, FoundRow, Occurrence, Row};
-use common::{Error, Result, console, decoded, open_input};
+use common::{Error, Result, console, decoded, invalid, open_input};
 
 const STDIN: &str = "-";
 
@@ -33,7 +33,7 @@ impl LogFile {
             } else if path.as_os_str() == STDIN || path.try_exists().unwrap_or(true) {
                 found.push(path.clone());
             } else {
-                return Err(Error::invalid(format!("{} does not exist", path.display())));
+                return Err(invalid!("{} does not exist", path.display()));
             }
         }
         let mut seen = HashSet::new();

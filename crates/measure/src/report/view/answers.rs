@@ -12,7 +12,7 @@ use common::table::{NONE, Table, count, counted, duration, percent};
 const SHOWN_PREFIXES: usize = 5;
 
 const PREFIX_NOTE: &str = "Requests share the first tokens, and differ within the block after \
-    them. Nearly as many ways as requests means that something there changes each time. \
+    them. Nearly as many variants as requests means that something there changes each time. \
     `report --request EXAMPLE` explains one.";
 
 fn with_clients(servers: &[ServerSummary]) -> impl Iterator<Item = &ServerSummary> {
@@ -49,7 +49,8 @@ pub fn misses(out: &mut Section, servers: &[ServerSummary]) {
 
 /// The shared prefixes that matter most.
 pub fn prefixes(out: &mut Section, caches: &[Series<CacheSummary>]) {
-    let columns = ["shared tokens", "part within", "requests", "ways", "uncached after", "example"];
+    let columns =
+        ["shared tokens", "diverge within", "requests", "variants", "uncached after", "example"];
     let mut table = Table::new(&["trace"], &columns);
     for Series { name, data: cache } in caches {
         for prefix in cache.prefixes.iter().take(SHOWN_PREFIXES) {

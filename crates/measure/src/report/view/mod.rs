@@ -48,7 +48,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
         Section::new("Request", |out| answers::request(out, requests, servers)),
         Section::new("Answers", |out| answers::cards(out, servers)),
         Section::new("Misses by cause", |out| answers::misses(out, servers)),
-        Section::new("Where prompts part", |out| answers::prefixes(out, caches)),
+        Section::new("Where prompts diverge", |out| answers::prefixes(out, caches)),
         Section::new("Cache hits", |out| cache::hits(out, caches)),
         Section::new("Hit rate against cache capacity", |out| cache::capacity(out, caches)),
         Section::new("Step time against cache size", |out| timing::engines(out, engines)),

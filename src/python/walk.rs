@@ -1,0 +1,287 @@
+//! Walks a module's tree in the order in which Python evaluates it.
+
+use ruff_python_ast::visitor::{Visitor, walk_expr, walk_pattern, walk_stmt, walk_type_param};
+use ruff_python_ast::{self as ast, ExceptHandler, Expr, ExprContext, Pattern, Stmt};
+use ruff_text_size::Ranged;
+
+use super::guards;
+use super::module::{Attempt, Binder, When};
+use super::reader::Reader;
+use super::scopes::{Declared, Excuse, Kind};
+
+impl<'a> Visitor<'a> for Reader<'a> {
+    fn visit_body(&mut self, body: &'a [Stmt]) {
+        let outer = self.context.when;
+        for statement in body {
+            self.check_statement(statement);
+            self.nested(|this| this.statement(statement));
+            match statement {
+                Stmt::FunctionDef(def) => self.define(&def.name),
+                Stmt::ClassDef(class) => self.define(&class.name),
+                // What follows `if too_old: return` is as good as in its `else`.
+                Stmt::If(ast::StmtIf { test, body, .. })
+                    if guards::leaves(body) && guards::is_probe(test, &self.probes) =>
+                {
+                    self.context.when = self.context.when.max(When::Probed);
+                }
+                _ => {}
+            }
+        }
+        self.context.when = outer;
+    }
+
+    fn visit_annotation(&mut self, annotation: &'a Expr) {
+        match self.has_future_annotations || self.version.defers_annotations() {
+            true => self.unevaluated(|this| this.visit_expr(annotation)),
+            false => self.visit_expr(annotation),
+        }
+    }
+
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        self.check_expression(expr);
+        self.dynamic.see(expr, self.scopes.current == 0);
+        self.nested(|this| this.expression(expr));
+    }
+
+    fn visit_pattern(&mut self, pattern: &'a Pattern) {
+        walk_pattern(self, pattern);
+        if let Pattern::MatchAs(ast::PatternMatchAs { name, .. })
+        | Pattern::MatchStar(ast::PatternMatchStar { name, .. })
+        | Pattern::MatchMapping(ast::PatternMatchMapping { rest: name, .. }) = pattern
+        {
+            self.define(name.as_ref());
+        }
+    }
+}
+
+/// These may leave the context and the scope changed, since their callers restore both.
+impl<'a> Reader<'a> {
+    fn statement(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::FunctionDef(def) => {
+                let is_in_module = self.scopes.current == 0 && self.context.when != When::Never;
+                if is_in_module && &def.name == "__getattr__" {
+                    self.dynamic.getattr = Some(def);
+                }
+                def.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
+                self.type_parameters(def.type_params.as_deref());
+                def.returns.iter().for_each(|returns| self.visit_annotation(returns));
+                self.enter_function(def.is_async, &def.name, Some(&def.parameters));
+                self.visit_body(&def.body);
+            }
+            Stmt::ClassDef(class) => {
+                class.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
+                self.type_parameters(class.type_params.as_deref());
+                class.arguments.iter().for_each(|bases| self.visit_arguments(bases));
+                self.enter(Kind::Class, &class.name);
+                self.visit_body(&class.body);
+            }
+            Stmt::TypeAlias(alias) => {
+                self.visit_expr(&alias.name);
+                self.type_parameters(alias.type_params.as_deref());
+                self.unevaluated(|this| this.visit_expr(&alias.value));
+            }
+            Stmt::Import(ast::StmtImport { names, .. }) => {
+                names.iter().for_each(|alias| self.import(alias.name.to_string(), None, alias));
+            }
+            Stmt::ImportFrom(from @ ast::StmtImportFrom { names, .. }) => {
+                names.iter().for_each(|one| self.import(self.absolute(from), Some(&one.name), one));
+            }
+            Stmt::Global(global) => self.declare(&global.names, Declared::Global),
+            Stmt::Nonlocal(one) => self.declare(&one.names, Declared::Nonlocal(one.start().into())),
+            Stmt::Assign(assign) => {
+                walk_stmt(self, statement);
+                assign.targets.iter().for_each(|target| self.assign(target, &assign.value));
+            }
+            Stmt::AugAssign(assign) if let Expr::Name(name) = &*assign.target => {
+                self.read_name(name);
+                self.visit_expr(&assign.value);
+                self.dynamic.tables.insert(&name.id, None);
+                // Only in a class can it be the name's first binding.
+                match self.scopes.top().kind {
+                    Kind::Class => self.visit_expr(&assign.target),
+                    _ => _ = self.scopes.target(&name.id),
+                }
+            }
+            Stmt::AnnAssign(ast::StmtAnnAssign { target, annotation, value, .. }) => {
+                value.iter().for_each(|value| self.visit_expr(value));
+                if let (Expr::Name(name), None) = (&**target, value) {
+                    self.scopes.target(&name.id).0.excuse.get_or_insert(Excuse::Annotation);
+                } else {
+                    self.visit_expr(target);
+                }
+                value.iter().for_each(|value| self.assign(target, value));
+                match self.scopes.top().kind {
+                    Kind::Function { .. } => self.unevaluated(|this| this.visit_expr(annotation)),
+                    _ => self.visit_annotation(annotation),
+                }
+            }
+            Stmt::If(branch) => {
+                self.if_true(&branch.test, |this| this.visit_body(&branch.body));
+                for clause in &branch.elif_else_clauses {
+                    match &clause.test {
+                        Some(test) => self.if_true(test, |this| this.visit_body(&clause.body)),
+                        None => self.visit_body(&clause.body),
+                    }
+                }
+            }
+            Stmt::For(ast::StmtFor { iter, target, body, orelse, .. }) => {
+                self.visit_expr(iter);
+                self.repeated(|this| this.loop_statement(target, body, orelse));
+            }
+            Stmt::While(ast::StmtWhile { test, body, orelse, .. }) => {
+                self.repeated(|this| this.loop_statement(test, body, orelse));
+            }
+            Stmt::Try(statement) => self.try_statement(statement),
+            Stmt::With(with) => {
+                self.context.caught = self.context.caught.with_items(&with.items);
+                walk_stmt(self, statement);
+            }
+            Stmt::Match(_) => {
+                self.context.branch(When::Perhaps);
+                walk_stmt(self, statement);
+            }
+            _ => walk_stmt(self, statement),
+        }
+    }
+
+    fn expression(&mut self, expr: &'a Expr) {
+        match expr {
+            Expr::Name(name) if name.ctx.is_store() => {
+                self.bind(&name.id, name, Binder::Definition)
+            }
+            Expr::Name(name) => {
+                self.read_name(name);
+                if name.ctx == ExprContext::Del {
+                    self.delete(&name.id);
+                }
+            }
+            Expr::Named(walrus) if let Expr::Name(name) = &*walrus.target => {
+                self.visit_expr(&walrus.value);
+                self.scopes.leave_comprehensions();
+                self.bind(&name.id, name, Binder::Definition);
+            }
+            Expr::If(choice) => {
+                self.if_true(&choice.test, |this| this.visit_expr(&choice.body));
+                self.visit_expr(&choice.orelse);
+            }
+            Expr::BoolOp(chain) => {
+                for value in &chain.values {
+                    self.visit_expr(value);
+                    self.assume(value, chain.op == ast::BoolOp::And);
+                }
+            }
+            Expr::Lambda(lambda) => {
+                self.enter_function(false, "", lambda.parameters.as_deref());
+                self.visit_expr(&lambda.body);
+            }
+            Expr::ListComp(list) => self.comprehension(false, &list.generators, &list.elt, None),
+            Expr::SetComp(set) => self.comprehension(false, &set.generators, &set.elt, None),
+            Expr::Generator(lazy) => self.comprehension(true, &lazy.generators, &lazy.elt, None),
+            Expr::DictComp(ast::ExprDictComp { generators, key, value, .. }) => {
+                self.comprehension(false, generators, value, key.as_deref());
+            }
+            _ => walk_expr(self, expr),
+        }
+    }
+
+    fn unevaluated(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outer = std::mem::replace(&mut self.context.when, When::Never);
+        walk(self);
+        self.context.when = outer;
+    }
+
+    /// Walks the code that runs if `test` is true, and then assumes that it is false.
+    fn if_true(&mut self, test: &'a Expr, walk: impl FnOnce(&mut Self)) {
+        self.visit_expr(test);
+        let outer = self.context;
+        self.assume(test, true);
+        walk(self);
+        self.context = outer;
+        self.assume(test, false);
+    }
+
+    /// Walks code that may run many times, or not at all.
+    fn repeated(&mut self, walk: impl FnOnce(&mut Self)) {
+        let (outer, now) = (self.scopes.top().loop_start, self.scopes.reads.len());
+        self.scopes.top().loop_start = outer.or(Some(now));
+        self.context.branch(When::Perhaps);
+        self.nested(walk);
+        self.scopes.top().loop_start = outer;
+    }
+
+    fn loop_statement(&mut self, head: &'a Expr, body: &'a [Stmt], orelse: &'a [Stmt]) {
+        self.visit_expr(head);
+        let outer = std::mem::replace(&mut self.context.is_in_loop, true);
+        self.visit_body(body);
+        self.context.is_in_loop = outer;
+        self.visit_body(orelse);
+    }
+
+    /// Opens the scope of `[T]` in `def f[T]()`, if there are such parameters.
+    fn type_parameters(&mut self, parameters: Option<&'a ast::TypeParams>) {
+        let Some(parameters) = parameters else { return };
+        self.enter(Kind::TypeParameters, "");
+        for parameter in parameters {
+            self.define(parameter.name());
+            self.unevaluated(|this| walk_type_param(this, parameter));
+        }
+    }
+
+    fn enter_function(&mut self, is_async: bool, name: &'a str, all: Option<&'a ast::Parameters>) {
+        all.into_iter().for_each(|parameters| self.visit_parameters(parameters));
+        self.enter(Kind::Function { is_async }, name);
+        for parameter in all.into_iter().flatten() {
+            self.define(parameter.name());
+            self.scopes.target(parameter.name()).0.is_parameter = true;
+        }
+    }
+
+    fn comprehension(
+        &mut self,
+        is_lazy: bool,
+        clauses: &'a [ast::Comprehension],
+        item: &'a Expr,
+        key: Option<&'a Expr>,
+    ) {
+        clauses.iter().take(1).for_each(|first| self.visit_expr(&first.iter));
+        let is_async = clauses.iter().any(|clause| clause.is_async);
+        self.repeated(|this| {
+            this.enter(
+                if is_lazy { Kind::Generator } else { Kind::Comprehension { is_async } },
+                "",
+            );
+            for (index, clause) in clauses.iter().enumerate() {
+                (index > 0).then(|| this.visit_expr(&clause.iter));
+                this.visit_expr(&clause.target);
+                clause.ifs.iter().for_each(|test| this.visit_expr(test));
+            }
+            key.into_iter().chain([item]).for_each(|part| this.visit_expr(part));
+        });
+    }
+
+    fn try_statement(&mut self, statement: &'a ast::StmtTry) {
+        let (outer, start) = (self.context, self.imports.len());
+        self.context.caught = outer.caught.with_handlers(&statement.handlers);
+        self.context.is_in_branch = true;
+        self.visit_body(&statement.body);
+        let end = self.imports.len();
+        let clause = |has_failed: bool| {
+            let mut context = outer;
+            context.branch(if has_failed && start == end { When::Perhaps } else { When::AtLoad });
+            context.after =
+                (start < end).then_some(Attempt { start, end, has_failed }).or(outer.after);
+            context
+        };
+        for ExceptHandler::ExceptHandler(handler) in &statement.handlers {
+            self.context = clause(true);
+            handler.type_.iter().for_each(|types| self.visit_expr(types));
+            self.define(handler.name.as_ref());
+            self.visit_body(&handler.body);
+        }
+        self.context = clause(false);
+        self.visit_body(&statement.orelse);
+        self.context = outer;
+        self.visit_body(&statement.finalbody);
+    }
+}
