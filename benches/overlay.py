@@ -18,8 +18,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from binary import CACHE, vllm_patch
-from peers import RELEASE, Install
+from binary import CACHE, NEWEST, vllm_patch
+from peers import Install
 
 BUILT_INS = ["cache-trace", "precache-gate", "step-timing"]
 
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     rounds, tool = parser.parse_args().rounds, vllm_patch()
     with tempfile.TemporaryDirectory() as folder:
-        source = next(CACHE.glob(f"venvs/{RELEASE}/lib/*/site-packages"), None)
+        source = next(CACHE.glob(f"venvs/{NEWEST}/lib/*/site-packages"), None)
         install, over = Install(Path(folder, "venv"), source), Path(folder, "overlay")
         here, there = (
             [f"--python={install.python}"],
