@@ -15,6 +15,7 @@ import json
 import random
 import re
 import subprocess
+import sys
 import tempfile
 import zipfile
 from dataclasses import dataclass
@@ -197,7 +198,7 @@ KINDS = {
 TYPED = (attribute, unknown_keyword, missing_argument)
 
 
-def caught(faults: list[Fault], *flags: str) -> int:
+def missed(faults: list[Fault], *flags: str) -> list[Fault]:
     """Plants them all, each as an edit of one manifest."""
     manifest = 'name = "faults"\n'
     for fault in faults:
@@ -210,35 +211,44 @@ def caught(faults: list[Fault], *flags: str) -> int:
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
         file.write(manifest)
         file.flush()
-        command = [vllm_patch(), "check", file.name, "--json", "--wheel", str(wheel(NEWEST))]
-        report = json.loads(subprocess.run([*command, *flags], stdout=subprocess.PIPE).stdout)
-    (patch,) = report["packages"][0]["patches"]
-    failed = {e["edit"] for e in patch["edits"] if "is used before" in e.get("reason", "")}
-    warnings = patch.get("warnings", [])
-    return len(failed | {w["edit"] for w in warnings if w["line"] in faults[w["edit"] - 1].lines})
+        command = [vllm_patch(), "check", file.name, "--json", *flags]
+        report = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    found = [one for one in report["findings"] if one["severity"] != "note" and "line" in one]
+    caught = {one["edit"] for one in found if one["line"] in faults[one["edit"] - 1].lines}
+    return [fault for number, fault in enumerate(faults, 1) if number not in caught]
 
 
-def share(kind: Callable[[str], Iterator[Site]], area: str, count: int, seed: int) -> str:
-    rng, paths = random.Random(seed), [p for p in sources() if re.fullmatch(area, p)]
-    total = hits = 0
-    while total < count:
+def share(kind: Callable[[str], Iterator[Site]], area: str, options: argparse.Namespace) -> str:
+    rng, paths = random.Random(options.seed), [p for p in sources() if re.fullmatch(area, p)]
+    flags = [f"--root={options.site}" if options.site else f"--wheel={wheel(NEWEST)}"]
+    total = misses = 0
+    while total < options.faults:
         # A run has one fault in a file, and deletes only one, which may be another's importer.
-        size = min(count - total, 1 if kind is deleted_file else 50)
+        size = min(options.faults - total, 1 if kind is deleted_file else 50)
         sites = (list(kind(path)) for path in rng.sample(paths, len(paths)))
         faults = [rng.choice(own)() for own, _ in zip(filter(None, sites), range(size))]
-        hits += caught(faults, *(["--types"] if kind in TYPED else []))
+        for fault in missed(faults, *flags, *(["--types"] if kind in TYPED else [])):
+            misses += 1
+            if options.verbose and fault.text:
+                line = fault.text.split("\n")[max(fault.lines.start - 1, 0)]
+                print(f"missed: {fault.path}:{fault.lines.start}: {line.strip()}", file=sys.stderr)
         total += len(faults)
-    return f"{hits} of {total}"
+    return f"{total - misses} of {total}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100, help="for each cell")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--site", help="a site-packages with that release and its dependencies")
+    parser.add_argument("--typed", action="store_true", help="only the faults that need --types")
+    parser.add_argument("--verbose", action="store_true", help="show each fault that is missed")
     options = parser.parse_args()
     print("| Planted fault |", " | ".join(AREAS), "|\n|---|---|---|")
     for name, kind in KINDS.items():
-        cells = [share(kind, area, options.faults, options.seed) for area in AREAS.values()]
+        if options.typed and kind not in TYPED:
+            continue
+        cells = [share(kind, area, options) for area in AREAS.values()]
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -7,7 +7,9 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 /// A check of whether patched code would run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Check {
@@ -17,6 +19,16 @@ pub enum Check {
     UndefinedName,
     /// An import does not resolve.
     Import,
+    /// A module lacks an attribute that is read, as `vllm.envs` may lack a variable.
+    Attribute,
+    /// A string names a module or a class that is not there.
+    NameInString,
+    /// An import makes a module fail to load, because of a cycle.
+    ImportCycle,
+    /// A def, a class or a dict key is replaced by a later one.
+    Duplicate,
+    /// A JSON, TOML or YAML file does not parse.
+    DataFile,
     /// An added module shares its name with another.
     HiddenModule,
     /// The type checker finds a missing attribute or a wrong call.

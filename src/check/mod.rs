@@ -3,11 +3,16 @@
 //! There is one rule. What is sure to raise when it is reached is an error, and what may raise is a
 //! warning. Each check counts only what the original files lack.
 
-mod homes;
+mod cycles;
+mod data;
+mod duplicates;
 mod imports;
 mod modules;
+mod names;
+mod packages;
 mod source;
 mod types;
+mod verdict;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,15 +21,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Check, Finding, RelPath, Result, Severity};
 use crate::patch::Patch;
-use crate::plan::{Plan, Side};
+use crate::plan::Plan;
 use crate::python::PythonVersion;
 use crate::tree::{Tree, python_version};
-use imports::Packages;
 use modules::Modules;
+use packages::Packages;
 
 /// Saved with patches that passed. Raise it when the checks learn to find more, so that those
 /// patches are checked again.
-pub const CHECKS_VERSION: u32 = 1;
+pub const CHECKS_VERSION: u32 = 2;
 
 /// Which checks to run, and what fails them. A rebase's workdir saves this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -116,30 +121,23 @@ impl<'a> Checks<'a> {
         );
         let [before, after] =
             [0, 1].map(|side| Packages(all.iter().map(|both| &both[side]).collect()));
-        Modules::read_changed(&all[0])?;
+        let changed = plan.changed().map(|(path, _)| path).filter(|path| path.is_python());
+        Modules::read_ahead(
+            changed.flat_map(|path| all[0].each_ref().map(|side| (side, path.clone()))).collect(),
+        )?;
 
         let mut added = if checks_python { source::findings(plan, &all[0])? } else { Vec::new() };
         added.extend(imports::hidden(plan, after.0[0])?);
         added.extend(imports::added(plan, &before, &after)?);
+        added.extend(cycles::findings(plan, &before, &after)?);
+        added.extend(duplicates::findings(plan, &all[0])?);
+        added.extend(data::findings(plan));
         if self.options.types {
             added.extend(types::findings(plan, &all[0])?);
         }
-        let first_lost = added.len();
-        let mut findings = [added, imports::lost(plan, &before, &after)?].concat();
-        homes::find(&mut findings, after.0[0])?;
-
         let own =
             Vec::from_iter(patches.iter().copied().filter(|patch| patch.package == tree.package()));
-        for (place, finding) in findings.iter_mut().enumerate() {
-            plan.blame(finding, if place < first_lost { Side::After } else { Side::Before }, &own);
-            let culprit = own.iter().filter(|patch| Some(&patch.name) == finding.patch.as_ref());
-            let mut allowed = culprit.flat_map(|patch| &patch.allow).chain(&self.options.allow);
-            finding.allowed = allowed.any(|check| check.to_string() == finding.code);
-            if finding.allowed || (self.is_old)(finding) {
-                finding.severity = finding.severity.min(Severity::Warning);
-            }
-        }
-        Ok(findings)
+        self.judge([added, imports::lost(plan, &before, &after)?], &own, before.0[0], &after)
     }
 }
 

@@ -5,11 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::rc::Rc;
 
-use itertools::chain;
+use aho_corasick::AhoCorasick;
+use itertools::{Itertools, chain};
 
-use crate::base::{Error, RelPath, Result, parallel};
+use crate::base::{RelPath, Result, parallel};
+use crate::edit::kept_lines;
 use crate::plan::Plan;
-use crate::python::{Module, PythonVersion, When};
+use crate::python::{Guard, Module, PythonVersion};
 use crate::tree::{Tree, files_with};
 
 /// What a module's name leads to.
@@ -33,17 +35,21 @@ impl Found {
 /// The members of a module; `None` if it may have any.
 pub type Members = Option<Rc<HashSet<String>>>;
 
+type Sources = RefCell<HashMap<RelPath, Option<Rc<Module>>>>;
+
 pub struct Modules<'a> {
     pub tree: &'a dyn Tree,
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     is_patched: bool,
-    version: PythonVersion,
+    pub version: PythonVersion,
     /// Files with an edit that failed, which may have been the one to define a name.
     failed: HashSet<&'a RelPath>,
     /// The libraries that the installer lists, which a cached release lacks.
     libraries: OnceCell<Vec<RelPath>>,
     found: RefCell<HashMap<String, Found>>,
-    sources: RefCell<HashMap<RelPath, Option<Rc<Module>>>>,
+    /// The files that the plan changes, and the others, which both sides share.
+    changed: Sources,
+    unchanged: Rc<Sources>,
     members: RefCell<HashMap<String, Members>>,
 }
 
@@ -54,31 +60,51 @@ impl<'a> Modules<'a> {
         plan: &'a Plan,
         version: PythonVersion,
     ) -> [Self; 2] {
+        let shared = Rc::default();
         [false, true].map(|is_patched| {
-            let (failed, (libraries, found, sources, members)) =
-                (plan.failed_files(), Default::default());
-            Self { tree, plan, is_patched, version, failed, libraries, found, sources, members }
+            let (libraries, found, changed, members) = Default::default();
+            let (failed, unchanged) = (plan.failed_files(), Rc::clone(&shared));
+            Self {
+                tree,
+                plan,
+                is_patched,
+                version,
+                failed,
+                libraries,
+                found,
+                changed,
+                unchanged,
+                members,
+            }
         })
     }
 
-    /// Parses both sides of every changed file ahead of need, on several threads.
-    pub fn read_changed(sides: &[Self; 2]) -> Result<()> {
-        let Self { plan, failed, version, .. } = &sides[0];
-        let changed = plan.changed().filter(|(path, _)| path.is_python() && !failed.contains(path));
-        let texts = changed.flat_map(|(path, draft)| {
-            let both = [draft.original_document(), draft.document()].into_iter().enumerate();
-            both.filter_map(move |(side, file)| {
-                Some((side, path, sides[side].names_of(path), file?.text()))
-            })
-        });
-        let (texts, version) = (Vec::from_iter(texts), *version);
-        let modules = parallel::map(&texts, parallel::cores(4), |(.., [name, package], text)| {
-            Ok(Module::read(text, name, package, version))
-        })?;
-        for ((side, path, ..), module) in texts.iter().zip(modules) {
-            sides[*side].sources.borrow_mut().insert((*path).clone(), Some(Rc::new(module)));
+    /// Parses these files on several threads, before they are needed one by one.
+    pub fn read_ahead(files: Vec<(&Self, RelPath)>) -> Result<()> {
+        let (mut owners, mut texts) = (Vec::new(), Vec::new());
+        for (modules, path) in files
+            .into_iter()
+            .unique_by(|(modules, path)| (std::ptr::from_ref(*modules), path.clone()))
+        {
+            if !modules.sources(&path).borrow().contains_key(&path)
+                && let Some(text) = modules.with_text(&path, str::to_owned)?
+            {
+                texts.push((modules.tree.name_of(&path), text, modules.version));
+                owners.push((modules, path));
+            }
+        }
+        let read =
+            |(file, text, version): &(String, String, _)| Ok(Module::read(text, file, *version));
+        for ((modules, path), module) in
+            owners.into_iter().zip(parallel::map(&texts, parallel::cores(4), read)?)
+        {
+            modules.sources(&path).borrow_mut().insert(path, Some(Rc::new(module)));
         }
         Ok(())
+    }
+
+    fn sources(&self, path: &RelPath) -> &Sources {
+        if self.plan.files.contains_key(path) { &self.changed } else { &self.unchanged }
     }
 
     /// The full name of the module in a `.py` file. `None` if no import statement can spell it.
@@ -118,20 +144,30 @@ impl<'a> Modules<'a> {
         })
     }
 
-    /// The module's own name, and that of the package where its relative imports start.
-    fn names_of(&self, path: &RelPath) -> [String; 2] {
-        let file = self.tree.name_of(path).replace('/', ".");
-        let package = file[..file.len() - path.name().len() - 1].to_owned();
-        [self.name_of(path).unwrap_or_default(), package]
+    /// Whether the patches wrote the lines at these places of a file.
+    pub fn are_written<const N: usize>(&self, path: &RelPath, places: [usize; N]) -> [bool; N] {
+        let draft = self.plan.files.get(path).filter(|_| self.is_patched);
+        let Some((draft, new)) = draft.and_then(|one| Some((one, one.document()?))) else {
+            return [false; N];
+        };
+        let kept = draft.original_document().map_or(Vec::new(), |old| kept_lines(old, new));
+        places.map(|at| kept.get(new.index(at)).is_none_or(Option::is_none))
+    }
+
+    /// Whether a patch wrote the handler for every error that is around some code, and so meant it
+    /// as a guard.
+    pub fn wrote_handler(&self, path: &RelPath, guard: &Guard) -> bool {
+        guard.catch_all.is_some_and(|places| self.are_written(path, places).contains(&true))
     }
 
     pub fn parse(&self, path: &RelPath, text: &str) -> Module {
-        let [name, package] = self.names_of(path);
-        Module::read(text, &name, &package, self.version)
+        Module::read(text, &self.tree.name_of(path), self.version)
     }
 
     pub fn parsed(&self, path: &RelPath) -> Result<Option<Rc<Module>>> {
-        cached(&self.sources, path, || self.with_text(path, |text| Rc::new(self.parse(path, text))))
+        cached(self.sources(path), path, || {
+            self.with_text(path, |text| Rc::new(self.parse(path, text)))
+        })
     }
 
     /// The same, unless it does not parse: then what it imports and binds is not known.
@@ -151,12 +187,12 @@ impl<'a> Modules<'a> {
         let above = self.find(parent)?;
         if above.is_package() {
             let stem = module[self.tree.package().len() + 1..].replace('.', "/");
-            let file = |end: &str| self.file(&format!("{stem}{end}"));
+            let has_stub = || self.file(&format!("{stem}.pyi")).is_some();
             // Builds for other platforms have other libraries, and vLLM's have names like `_rocm_C`.
             let is_extension = own.split('_').any(|part| part == "C");
-            if let Some(path) = file("/__init__.py").or_else(|| file(".py")) {
+            if let Some(path) = self.file_of(module) {
                 return Ok(Found::File(path));
-            } else if is_extension || file(".pyi").is_some() || self.library(&stem)?.is_some() {
+            } else if is_extension || has_stub() || self.library(&stem)?.is_some() {
                 return Ok(Found::Compiled);
             } else if !self.files_and_libraries(&format!("{stem}/"))?.is_empty() {
                 return Ok(Found::Namespace);
@@ -169,6 +205,23 @@ impl<'a> Modules<'a> {
             _ => above != Found::Missing,
         };
         Ok(if may_add_any { Found::Unknown } else { Found::Missing })
+    }
+
+    /// The file that a module below the package has, if its parents are packages.
+    pub fn file_of(&self, module: &str) -> Option<RelPath> {
+        let stem = module.get(self.tree.package().len() + 1..)?.replace('.', "/");
+        self.file(&format!("{stem}/__init__.py")).or_else(|| self.file(&format!("{stem}.py")))
+    }
+
+    /// Whether `parent.name` is sure to be a submodule, and not a member of the same name.
+    pub fn is_submodule(&self, parent: &str, name: &str) -> Result<bool> {
+        let full = format!("{parent}.{name}");
+        let folder = || RelPath::parse(&full[self.tree.package().len() + 1..].replace('.', "/"));
+        Ok(self.find(parent)?.is_package()
+            && (self.file_of(&full).is_some()
+                || folder().is_ok_and(|at| self.tree.has_folder(&at)))
+            && self.find(&full)? != Found::Missing
+            && self.members(parent)?.is_some_and(|names| !names.contains(name)))
     }
 
     pub fn file(&self, path: &str) -> Option<RelPath> {
@@ -217,19 +270,19 @@ impl<'a> Modules<'a> {
     /// The names that a module gets by `import *`; `None` if they may be any.
     pub fn starred(&self, source: &Module) -> Result<Option<HashSet<String>>> {
         let mut names = HashSet::new();
-        let stars = source.imports.iter().filter(|import| import.member.as_deref() == Some("*"));
-        for star in stars.filter(|import| import.when != When::Never) {
+        for star in source.stars() {
             if star.module.split('.').next() != Some(self.tree.package()) {
                 return Ok(None);
             }
             let Some(theirs) = self.members(&star.module)? else { return Ok(None) };
-            let listed = match self.find(&star.module)? {
-                Found::File(path) => self.source(&path)?.and_then(|source| source.all.clone()),
-                _ => None,
+            let source = match self.find(&star.module)? {
+                Found::File(path) => self.source(&path)?.unwrap_or_default(),
+                _ => Rc::default(),
             };
             let has_list = theirs.contains("__all__");
-            let public = theirs.iter().filter(|name| has_list || !name.starts_with('_')).cloned();
-            names.extend(listed.unwrap_or_else(|| public.collect()));
+            let all = theirs.iter().map(String::as_str).chain(source.submodules(&star.module));
+            let public = all.filter(|name| has_list || !name.starts_with('_')).map(str::to_owned);
+            names.extend(source.all.clone().unwrap_or_else(|| public.collect()));
         }
         Ok(Some(names))
     }
@@ -237,16 +290,24 @@ impl<'a> Modules<'a> {
     /// Calls `look` with each `.py` file that has one of `words` in it. It reads the whole package.
     pub fn search(
         &self,
-        words: &[&str],
-        mut look: impl FnMut(&RelPath, &str) -> Result<()>,
+        words: &AhoCorasick,
+        mut look: impl FnMut(&RelPath, &str, &Module) -> Result<()>,
     ) -> Result<()> {
-        if words.is_empty() {
-            return Ok(());
+        let mut found = Vec::new();
+        for path in self.files("")?.into_iter().filter(RelPath::is_python) {
+            let text =
+                self.with_text(&path, |text| words.is_match(text).then(|| text.to_owned()))?;
+            found.extend(text.flatten().map(|text| (self.tree.name_of(&path), path, text)));
         }
-        let searcher = aho_corasick::AhoCorasick::new(words).map_err(Error::refused)?;
-        for path in self.files("")?.iter().filter(|path| path.is_python()) {
-            let look = |text: &str| searcher.is_match(text).then(|| look(path, text));
-            self.with_text(path, look)?.flatten().transpose()?;
+        let version = self.version;
+        for batch in found.chunks(256) {
+            let read =
+                |(file, _, text): &(String, _, String)| Ok(Module::read(text, file, version));
+            for ((_, path, text), source) in
+                batch.iter().zip(parallel::map(batch, parallel::cores(4), read)?)
+            {
+                look(path, text, &source)?;
+            }
         }
         Ok(())
     }

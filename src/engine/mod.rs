@@ -132,8 +132,11 @@ impl Environment {
 
     pub(crate) fn change(&self, request: ChangeRequest) -> Result<Report> {
         let mut opened = self.open(request.added(), Access::Write)?;
-        // `sync` looks again at an install, whose other files may have changed. An overlay notices that itself.
-        let looks_again = self.checks.strict
+        // With fewer checks, an optional patch that was skipped may now be taken. `sync` looks again
+        // at an install, whose other files may have changed; an overlay notices that itself.
+        let is_lenient = self.checks.no_python_check || !self.checks.allow.is_empty();
+        let looks_again = (is_lenient && !opened.applied().iter().all(|patch| patch.is_taken()))
+            || self.checks.strict
             || self.checks.types
             || (matches!(request, ChangeRequest::Exactly(_)) && opened.layer.is_none());
         let mut patched = opened.packages.iter().filter(|package| package.has_state());

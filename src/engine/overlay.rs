@@ -127,7 +127,7 @@ impl Environment {
     /// Works in the overlay that is named, or else in a private one. `python` is the interpreter
     /// to use if neither an option nor a virtualenv chooses one.
     pub(crate) fn beside_install(self, python: Option<&Path>) -> Self {
-        let is_chosen = self.root.is_some() || active_python().is_some();
+        let is_chosen = self.root.is_none() && active_python().is_some();
         let python = self.python.or(python.filter(|_| !is_chosen).map(Path::to_owned));
         Self { python, overlay: self.overlay.or(Some(OverlayFolder::Private)), ..self }
     }

@@ -11,9 +11,10 @@ use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::set::{ChangeRequest, PatchSet};
-use crate::base::{Finding, Result};
+use crate::base::{Finding, Result, Severity};
 use crate::check::{CHECKS_VERSION, Checks};
 use crate::diff::{self, FileDiff, FileSide};
+use crate::patch::Patch;
 use crate::plan::{Draft, Outcome, PatchReport, Plan};
 use crate::store::{FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
@@ -67,6 +68,12 @@ impl Opened {
         for (package, plan, report) in izip!(&self.packages, &run.plans, &mut report.packages) {
             report.findings = self.compare_with_disk(package, plan)?;
             describe(package, plan, &set, report);
+            report.findings.extend(taken_out(
+                package,
+                &run.patches,
+                plan,
+                self.environment.checks.strict,
+            ));
         }
         if !report.is_ok() {
             for package in &mut report.packages {
@@ -190,6 +197,22 @@ fn describe(package: &Package, plan: &Plan, set: &PatchSet, report: &mut Package
         ..patch.report()
     }));
     report.findings.extend_from_slice(&plan.findings);
+}
+
+/// A warning for each optional patch that is applied, and would be skipped from now on.
+fn taken_out(package: &Package, patches: &[&Patch], plan: &Plan, is_strict: bool) -> Vec<Finding> {
+    let is_applied =
+        |name: &str| package.applied().iter().any(|one| one.name == name && one.is_taken());
+    let is_on = |name: &str| patches.iter().any(|one| one.name == name && !one.is_off);
+    let skipped =
+        plan.patches.iter().filter(|one| one.is_passed_over() && one.outcome == Outcome::Skipped);
+    let finding = |PatchReport { name, reason, .. }: &PatchReport| {
+        let severity = if is_strict { Severity::Error } else { Severity::Warning };
+        let message =
+            format!("it is applied, and is taken out: {}", reason.as_deref().unwrap_or_default());
+        Finding { patch: Some(name.clone()), ..Finding::new(severity, "taken-out", message) }
+    };
+    skipped.filter(|one| is_applied(&one.name) && is_on(&one.name)).map(finding).collect()
 }
 
 fn unchanged(mut patch: PatchReport) -> PatchReport {

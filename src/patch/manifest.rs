@@ -55,6 +55,7 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         optional: written.optional == Some(true),
         obsolete_if: conditions::evidence(written.obsolete_if, &top)?,
         allow: BTreeSet::from_iter(top.list("allow", written.allow, |code| code.parse())?),
+        accepted: BTreeSet::new(),
         upstream: written.upstream,
         path: None,
         edits: edits.collect::<Result<_>>()?,

@@ -46,6 +46,8 @@ pub struct Patch {
     pub(crate) is_off: bool,
     /// The checks whose findings do not fail this patch.
     pub(crate) allow: BTreeSet<Check>,
+    /// For a saved patch, the [identities](crate::Finding::identity) of the findings that it was applied with.
+    pub(crate) accepted: BTreeSet<String>,
     pub(crate) upstream: Option<String>,
     /// Its manifest or diff, if that is a file.
     pub(crate) path: Option<PathBuf>,

@@ -83,7 +83,7 @@ impl<'a> Dynamic<'a> {
             || (is_namespace(expr) && !self.only_read.contains(&expr.range()) && !is_cache());
     }
 
-    /// `name` and `package` are as for [`Module::read`].
+    /// `name` is the module's full name, and `package` is where its relative imports start.
     pub fn finish(self, module: &mut Module, text: &str, name: &str, package: &str) {
         let all = self.table("__all__").and_then(keys);
         module.all = all.map(|keys| keys.into_iter().map(|(key, _)| key.to_owned()).collect());

@@ -3,17 +3,22 @@
 //! An [`Outline`] and [`tokens`] place edits, so they work on any text. A [`Module`] is what the
 //! checks judge: its syntax errors, its imports, and the names that it binds and reads.
 
+mod duplicates;
 mod dynamic;
 mod guards;
+mod import;
 mod module;
 mod outline;
 mod reader;
 mod scopes;
+mod strings;
 mod syntax;
 mod tokens;
 mod walk;
 
-pub use module::{Attempt, Binder, Import, Module, When};
+pub use duplicates::Duplicate;
+pub use import::{Attempt, Caught, Form, Guard, Import, When};
+pub use module::{Binder, Module, Unbound};
 pub use outline::{Outline, Scope, defined_name, first_word};
 pub use ruff_python_ast::PythonVersion;
 pub use tokens::{Token, tokens};

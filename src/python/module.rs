@@ -1,9 +1,10 @@
 //! What can be known of a module from its source.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::reader::Reader;
-use super::{PythonVersion, parse};
+use super::{Duplicate, Guard, Import, PythonVersion, When, parse};
 
 /// One `.py` file. Places in it are byte offsets.
 #[derive(Debug, Default)]
@@ -12,13 +13,19 @@ pub struct Module {
     pub parse_error: Option<(usize, String)>,
     /// What else this version of Python would refuse to compile.
     pub compile_errors: Vec<(usize, String)>,
+    /// Its import statements, in order.
     pub imports: Vec<Import>,
+    /// The other places where it needs a module: attributes, and names in strings.
+    pub references: Vec<Import>,
+    pub duplicates: Vec<Duplicate>,
+    /// The attributes and calls whose errors are expected, as under `hasattr`.
+    pub guarded: Vec<(Range<usize>, Guard)>,
     /// The names that it may have once it is imported, and where each is first bound.
     pub names: HashMap<String, (usize, Binder)>,
     pub unbound: Vec<Unbound>,
     /// What `import *` takes, if `__all__` spells that out.
     pub all: Option<Vec<String>>,
-    /// The place of the name of a `__getattr__` that gives nothing but `names`.
+    /// The place of a `__getattr__` that gives nothing but `names`.
     pub closed_getattr: Option<usize>,
     /// It writes to its own namespace, so it may have any name.
     pub writes_names: bool,
@@ -29,11 +36,34 @@ pub struct Module {
 }
 
 impl Module {
-    /// `name` is the module's full name, and `package` is where its relative imports start.
-    pub fn read(text: &str, name: &str, package: &str, version: PythonVersion) -> Self {
+    /// `file` is its path from site-packages, such as `vllm/config/__init__.py`.
+    pub fn read(text: &str, file: &str, version: PythonVersion) -> Self {
+        let package = &file.rsplit_once('/').map_or("", |(folder, _)| folder).replace('/', ".");
+        let name = &file.trim_end_matches(".py").trim_end_matches("/__init__").replace('/', ".");
         parse(text, version, |parsed| {
             Reader { text, name, package, version, ..Reader::default() }.read(parsed)
         })
+    }
+
+    /// Its `import *` statements that may run.
+    pub fn stars(&self) -> impl Iterator<Item = &Import> {
+        let stars = self.imports.iter().filter(|import| import.member.as_deref() == Some("*"));
+        stars.filter(|import| import.guard.when != When::Never)
+    }
+
+    /// The names of the submodules of `package` that its import statements load.
+    pub fn submodules(&self, package: &str) -> impl Iterator<Item = &str> {
+        let below =
+            move |module| str::strip_prefix(module, package)?.strip_prefix('.')?.split('.').next();
+        self.imports
+            .iter()
+            .filter(|one| one.guard.when != When::Never)
+            .filter_map(move |one| below(&one.module))
+    }
+
+    /// Every place where it needs a module.
+    pub fn needs(&self) -> impl Iterator<Item = &Import> {
+        self.imports.iter().chain(&self.references)
     }
 }
 
@@ -43,51 +73,6 @@ pub enum Binder {
     Definition,
     Import,
     Getattr,
-}
-
-/// When some code runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum When {
-    /// Whenever its module loads.
-    #[default]
-    AtLoad,
-    /// In a def or a branch.
-    Perhaps,
-    /// Only if a test of what is installed says so, as of a version.
-    Probed,
-    /// Only a type checker reads it.
-    Never,
-}
-
-/// The errors that the handlers around some code catch, and do not raise again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Caught {
-    pub missing_module: bool,
-    pub missing_member: bool,
-    pub unbound_name: bool,
-}
-
-/// One module, or one member of one, that a statement imports.
-#[derive(Clone, Debug)]
-pub struct Import {
-    /// The full name. It starts with a dot if a relative import leaves the package.
-    pub module: String,
-    /// `None` for the module itself, and `*` for all its members.
-    pub member: Option<String>,
-    pub at: usize,
-    pub when: When,
-    pub caught: Caught,
-    pub after: Option<Attempt>,
-}
-
-/// The imports of the `try` that an `except` or an `else` follows.
-#[derive(Clone, Copy, Debug)]
-pub struct Attempt {
-    /// Their range in [`Module::imports`].
-    pub start: usize,
-    pub end: usize,
-    /// Whether the clause is an `except`.
-    pub has_failed: bool,
 }
 
 /// A name that has no value where it is read.

@@ -1,33 +1,45 @@
 //! What is known while a module is walked: the open scopes, and whether the code in hand runs.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast, Expr, Identifier};
 use ruff_python_parser::Parsed;
 use ruff_python_parser::semantic_errors::SemanticSyntaxChecker;
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextSize};
+use rustc_hash::FxHashSet;
 
 use super::dynamic::Dynamic;
-use super::module::{Attempt, Binder, Caught, Import, Module, When};
-use super::scopes::{Declared, Excuse, Kind, Read, Scopes};
-use super::{PythonVersion, guards, syntax};
+
+use super::scopes::{Alias, Declared, Excuse, Kind, Read, Scopes};
+use super::{Binder, Duplicate, Form, Guard, Import, Module, PythonVersion, When, guards, syntax};
 
 /// What the statements around some code say about it.
 #[derive(Clone, Copy, Default)]
 pub struct Context {
-    pub when: When,
-    pub caught: Caught,
-    pub after: Option<Attempt>,
+    pub guard: Guard,
     pub is_in_script: bool,
     /// It may be skipped when its own scope runs.
     pub is_in_branch: bool,
     pub is_in_loop: bool,
+    pub is_in_annotation: bool,
 }
 
 impl Context {
     pub fn branch(&mut self, when: When) {
-        (self.when, self.is_in_branch) = (self.when.max(when), true);
+        (self.guard.when, self.is_in_branch) = (self.guard.when.max(when), true);
+    }
+
+    pub fn import(
+        &self,
+        module: String,
+        member: Option<&str>,
+        form: Form,
+        place: impl Ranged,
+    ) -> Import {
+        let (member, at) = (member.map(str::to_owned), place.start().into());
+        Import { module, member, form, at, guard: self.guard }
     }
 }
 
@@ -44,14 +56,25 @@ pub struct Reader<'a> {
     pub errors: RefCell<Vec<(usize, String)>>,
     pub checker: SemanticSyntaxChecker,
     pub imports: Vec<Import>,
+    pub references: Vec<Import>,
+    pub duplicates: Vec<Duplicate>,
+    pub seen_strings: FxHashSet<TextSize>,
+    pub guarded: Vec<(Range<usize>, Guard)>,
+    /// Each chain of attributes such as `a.b.c`, with the index of the read of its first name.
+    pub attributes: Vec<(usize, &'a Expr, Context)>,
+    /// The full names that imports bind to plain ones. A [`Symbol`](super::scopes::Symbol) has an index.
+    pub aliases: Vec<String>,
     pub dynamic: Dynamic<'a>,
     /// Names that hold the result of a test of what is installed.
     pub probes: Vec<&'a str>,
+    pub type_checking: Vec<&'a str>,
 }
 
 impl<'a> Reader<'a> {
     pub fn read(mut self, parsed: &'a Parsed<ast::ModModule>) -> Module {
         self.visit_body(parsed.suite());
+        let attributes = self.attributes.iter().filter_map(|one| self.attribute_of_import(one));
+        self.references.extend(Vec::from_iter(attributes));
         let too_new = parsed.unsupported_syntax_errors().iter();
         let mut compile_errors = self.errors.into_inner();
         compile_errors.extend(too_new.map(|error| (error.start().into(), error.to_string())));
@@ -64,11 +87,22 @@ impl<'a> Reader<'a> {
         let mut names = self.scopes.module_names();
         // `from . import x` in a package is no evidence that the package has an `x`.
         for import in self.imports.iter().filter(|import| import.module == self.name) {
-            names.retain(|_, binding| *binding != (import.at, Binder::Import));
+            names.retain(|name, binding| {
+                *binding != (import.at, Binder::Import) || import.member.as_ref() != Some(name)
+            });
         }
-        let imports = self.imports;
-        let mut module =
-            Module { parse_error, compile_errors, imports, names, unbound, ..Module::default() };
+        let Self { imports, references, duplicates, guarded, .. } = self;
+        let mut module = Module {
+            parse_error,
+            compile_errors,
+            imports,
+            references,
+            duplicates,
+            guarded,
+            names,
+            unbound,
+            ..Module::default()
+        };
         self.dynamic.finish(&mut module, self.text, self.name, self.package);
         module
     }
@@ -86,28 +120,103 @@ impl<'a> Reader<'a> {
         self.context.is_in_loop = false;
         if matches!(kind, Kind::Function { .. } | Kind::Generator) {
             // A `try` around a def does not guard its calls.
-            (self.context.caught, self.context.is_in_branch) = Default::default();
-            self.context.when = self.context.when.max(When::Perhaps);
+            let Guard { when, after, .. } = self.context.guard;
+            self.context.guard = Guard {
+                when: when.max(When::Perhaps),
+                after,
+                is_deferred: true,
+                ..Guard::default()
+            };
+            self.context.is_in_branch = false;
         }
     }
 
     /// Narrows the context to the code that runs if `test` has this value.
     pub fn assume(&mut self, test: &Expr, value: bool) {
-        self.context.branch(match guards::truth(test) {
+        self.context.branch(match guards::truth(test, &self.type_checking) {
             Some(known) if known == value => return,
             Some(_) => When::Never,
             None if guards::is_probe(test, &self.probes) => When::Probed,
             None => When::Perhaps,
         });
         self.context.is_in_script |= value && guards::is_main(test);
-        self.context.caught.unbound_name |= guards::asks_for_names(test);
+        let guard = &mut self.context.guard;
+        guard.is_deferred |= self.context.is_in_script;
+        guard.caught.unbound_name |= guards::asks_for_names(test);
+        guard.caught.missing_attribute |= guards::asks_for_attributes(test);
     }
 
     pub fn read_name(&mut self, name: &'a ast::ExprName) {
-        let Context { when, is_in_script, caught, .. } = self.context;
-        if when != When::Never && !caught.unbound_name {
-            let (at, scope) = (name.start().into(), self.scopes.current);
-            self.scopes.reads.push(Read { name: &name.id, at, scope, when, is_in_script });
+        let Context {
+            guard: Guard { when, caught, catch_all, is_deferred, .. }, is_in_script, ..
+        } = self.context;
+        if caught.unbound_name {
+            self.scopes.tested.push(&name.id);
+        } else if when != When::Never {
+            // Only a handler for every error catches both of these.
+            let is_swallowed = (caught.missing_member && caught.wrong_call)
+                || (catch_all.is_some() && !is_deferred);
+            let (at, scope, may_pass) =
+                (name.start().into(), self.scopes.current, is_swallowed || when == When::Probed);
+            self.scopes.reads.push(Read {
+                name: &name.id,
+                at,
+                scope,
+                when,
+                is_in_script,
+                may_pass,
+            });
+        }
+    }
+
+    /// Takes an attribute, after the expression `owner` that it is of has been walked.
+    pub fn read_attribute(&mut self, attribute: &'a Expr, owner: &'a Expr) {
+        let reads = &self.scopes.reads;
+        match (owner, self.attributes.last_mut()) {
+            (Expr::Attribute(_), Some((_, chain, _))) if std::ptr::eq(*chain, owner) => {
+                *chain = attribute
+            }
+            (Expr::Name(name), _)
+                if name.id != "self"
+                    && reads.last().is_some_and(|read| read.at == name.start().to_usize()) =>
+            {
+                self.attributes.push((reads.len() - 1, attribute, self.context));
+            }
+            _ => {}
+        }
+    }
+
+    /// The reference that a chain of attributes makes, if nothing but an import binds its first name.
+    fn attribute_of_import(
+        &self,
+        &(read, chain, context): &(usize, &Expr, Context),
+    ) -> Option<Import> {
+        let Alias::Of(alias) = self.scopes.lookup(read)?.symbol.alias else { return None };
+        let parts =
+            std::iter::successors(chain.as_attribute_expr(), |one| one.value.as_attribute_expr());
+        let mut path = Vec::from_iter(parts.map(|part| part.attr.as_str()));
+        path.reverse();
+        let form = if chain.as_attribute_expr()?.ctx.is_store() {
+            Form::Assignment
+        } else {
+            Form::Attribute
+        };
+        Some(context.import(self.aliases[alias].clone(), Some(&path.join(".")), form, chain))
+    }
+
+    /// Notes an attribute or a call whose errors the code expects.
+    pub fn note_guard(&mut self, expr: &Expr) {
+        let mut guard = self.context.guard;
+        // Triton's `kernel[grid](…)` takes options that its def does not show.
+        guard.caught.wrong_call |=
+            expr.as_call_expr().is_some_and(|call| call.func.is_subscript_expr());
+        let Guard { when, caught, catch_all, .. } = guard;
+        if when >= When::Probed
+            || caught.missing_attribute
+            || caught.wrong_call
+            || catch_all.is_some()
+        {
+            self.guarded.push((expr.range().into(), guard));
         }
     }
 
@@ -115,11 +224,14 @@ impl<'a> Reader<'a> {
         let is_top_level = self.scopes.current == 0;
         self.scopes.top().symbols.entry(name).or_default().is_assigned |= binder != Binder::Import;
         let (symbol, time) = self.scopes.target(name);
-        if self.context.when == When::Never {
+        if self.context.guard.when == When::Never {
             symbol.excuse.get_or_insert(Excuse::TypeChecking);
         } else if self.context.is_in_script && is_top_level {
             symbol.excuse = Some(Excuse::Script);
         } else {
+            if binder != Binder::Import {
+                symbol.alias = Alias::Other;
+            }
             let first = symbol.bound.get_or_insert((time, place.start().into(), binder));
             (first.0, symbol.deleted) = (first.0.min(time), None);
         }
@@ -153,16 +265,27 @@ impl<'a> Reader<'a> {
     }
 
     pub fn import(&mut self, module: String, member: Option<&str>, alias: &'a ast::Alias) {
-        let Context { when, caught, after, .. } = self.context;
         self.has_future_annotations |= module == "__future__" && member == Some("annotations");
-        let (member, at) = (member.map(str::to_owned), alias.start().into());
-        self.imports.push(Import { module, member, at, when, caught, after });
         let top = alias.name.split('.').next().unwrap_or_default();
-        match &alias.asname {
-            Some(name) => self.bind(name, name, Binder::Import),
-            None if top == "*" => {}
-            None => self.bind(top, alias, Binder::Import),
+        let (name, full) = match (member, &alias.asname) {
+            (Some(member), name) => (name.as_deref().unwrap_or(top), format!("{module}.{member}")),
+            (None, Some(name)) => (name.as_str(), module.clone()),
+            (None, None) => (top, top.to_owned()),
+        };
+        self.imports.push(self.context.import(module, member, Form::Statement, alias));
+        self.type_checking.extend((member == Some("TYPE_CHECKING")).then_some(name));
+        if name == "*" {
+            return;
         }
+        self.bind(name, alias, Binder::Import);
+        let symbol = self.scopes.target(name).0;
+        symbol.alias = match symbol.alias {
+            earlier if self.context.guard.when == When::Never => earlier,
+            Alias::Of(earlier) if self.aliases[earlier] == full => Alias::Of(earlier),
+            Alias::None => Alias::Of(self.aliases.len()),
+            _ => Alias::Other,
+        };
+        self.aliases.push(full);
     }
 
     /// The full name of the module that a statement imports from.
@@ -183,7 +306,7 @@ impl<'a> Reader<'a> {
             table.and_modify(|earlier| *earlier = None).or_insert(Some(value));
         }
         let is_flag = value.is_boolean_literal_expr()
-            && (self.context.when == When::Probed || self.context.after.is_some());
+            && (self.context.guard.when == When::Probed || self.context.guard.after.is_some());
         if is_flag || guards::is_probe(value, &self.probes) {
             self.probes.push(&name.id);
         }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use ruff_python_stdlib::builtins::is_python_builtin;
 use rustc_hash::FxHashMap;
 
-use super::module::{Binder, Unbound, When};
+use super::When;
+use super::module::{Binder, Unbound};
 use crate::base::Lines;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,7 +29,7 @@ pub enum Kind {
 #[derive(Default)]
 pub struct Scope<'a> {
     pub kind: Kind,
-    name: &'a str,
+    pub name: &'a str,
     parent: Option<usize>,
     pub symbols: FxHashMap<&'a str, Symbol>,
     /// The time at which the outermost open loop began. What a loop binds may serve its next turn.
@@ -48,6 +49,26 @@ pub struct Symbol {
     pub deleted: Option<usize>,
     /// How it is bound, apart from `bound`.
     pub excuse: Option<Excuse>,
+    pub alias: Alias,
+}
+
+/// Whether a name is only ever bound by imports of one thing.
+#[derive(Clone, Copy, Default)]
+pub enum Alias {
+    #[default]
+    None,
+    /// With the reader's index of that thing's full name.
+    Of(usize),
+    Other,
+}
+
+/// The symbol that a read resolves to.
+pub struct Lookup {
+    pub symbol: Symbol,
+    has_value: bool,
+    is_global: bool,
+    /// The read happens while the symbol's scope runs, and not in a def that is called later.
+    is_at_once: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +94,8 @@ pub struct Read<'a> {
     pub when: When,
     /// It is under `if __name__ == "__main__"`.
     pub is_in_script: bool,
+    /// It may be for another version, or its error may be swallowed.
+    pub may_pass: bool,
 }
 
 /// Every scope of a module, of which the first is its own, and every read in the order of evaluation.
@@ -80,11 +103,13 @@ pub struct Scopes<'a> {
     pub all: Vec<Scope<'a>>,
     pub current: usize,
     pub reads: Vec<Read<'a>>,
+    /// The names that the code expects may be unbound, as under `except NameError`.
+    pub tested: Vec<&'a str>,
 }
 
 impl Default for Scopes<'_> {
     fn default() -> Self {
-        Self { all: vec![Scope::default()], current: 0, reads: Vec::new() }
+        Self { all: vec![Scope::default()], current: 0, reads: Vec::new(), tested: Vec::new() }
     }
 }
 
@@ -157,7 +182,8 @@ impl<'a> Scopes<'a> {
     pub fn unbound(&self, text: &str, minor: u8) -> Vec<Unbound> {
         let lines = Lines::of(text);
         let judge = |(time, read): (usize, &Read)| {
-            let (symbol, is_global, is_at_once) = self.lookup(read, time)?;
+            let Lookup { symbol, is_global, is_at_once, .. } =
+                self.lookup(time).filter(|found| !found.has_value)?;
             let minor = if read.when == When::Probed { u8::MAX } else { minor };
             // The interpreter provides names like `__file__` and `__qualname__`.
             let is_given = read.name.starts_with("__") && read.name.ends_with("__");
@@ -168,10 +194,18 @@ impl<'a> Scopes<'a> {
                 (Some((bound, at, _)), _) if bound > time => {
                     format!("is used before line {} defines it", lines.index(at) + 1)
                 }
-                (Some(_), _) => "is used after it is deleted".into(),
+                (Some(_), _) => {
+                    "is used after `del` or the end of its `except` has deleted it".into()
+                }
                 (None, Some(Excuse::TypeChecking)) => "is defined only for type checkers".into(),
                 (None, Some(Excuse::Script)) => {
                     "is defined only when the file is run as a script".into()
+                }
+                (None, _)
+                    if self.all[0].symbols.contains_key(read.name)
+                        && read.name.starts_with("__") =>
+                {
+                    "is not defined, since Python renames it inside a class".into()
                 }
                 (None, _) if is_global => "is not defined".into(),
                 (None, _) => "is local to its function, and has no value there".into(),
@@ -179,17 +213,26 @@ impl<'a> Scopes<'a> {
             // A def may run only in the script, or after another module has set the name.
             let may_be_set =
                 is_global && matches!(symbol.excuse, Some(Excuse::Annotation | Excuse::Script));
+            let may_pass = read.may_pass || self.tested.contains(&read.name);
             let (name, scope) = (read.name.to_owned(), self.all[read.scope].name.to_owned());
-            let (Read { at, when, .. }, is_certain) = (*read, is_at_once || !may_be_set);
+            let (Read { at, when, .. }, is_certain) =
+                (*read, (is_at_once || !may_be_set) && !may_pass);
             Some(Unbound { name, at, scope, reason, is_global, is_certain, when })
         };
         self.reads.iter().enumerate().filter_map(judge).collect()
     }
 
-    /// `None` if the read may find a value. Otherwise the symbol that has none, whether that is the
-    /// module's, and whether the read happens as the symbol's scope runs.
-    fn lookup(&self, read: &Read, time: usize) -> Option<(Symbol, bool, bool)> {
+    /// Whether `scope` runs as part of `outer`, with no def between the two.
+    pub fn runs_with(&self, scope: usize, outer: usize) -> bool {
+        let mut between = self.outwards(scope).take_while(|(index, _)| *index != outer);
+        between.all(|(_, one)| !matches!(one.kind, Kind::Function { .. }))
+    }
+
+    /// Resolves the read that has this index. `None` for a `nonlocal`, which may have any value.
+    pub fn lookup(&self, time: usize) -> Option<Lookup> {
+        let read = &self.reads[time];
         let (mut is_at_once, mut is_global, mut sees_class) = (true, false, true);
+        let is_private = read.name.starts_with("__") && !read.name.ends_with("__");
         for (_, scope) in self.outwards(read.scope) {
             let is_visible = scope.kind == Kind::Module
                 || (!is_global && (sees_class || scope.kind != Kind::Class));
@@ -205,19 +248,31 @@ impl<'a> Scopes<'a> {
                         !is_at_once
                             || (bound <= time && symbol.deleted.is_none_or(|end| time < end))
                     });
-                    if has_value || (read.is_in_script && symbol.excuse == Some(Excuse::Script)) {
-                        return None;
-                    } else if scope.kind != Kind::Class {
-                        return Some((symbol, scope.kind == Kind::Module, is_at_once));
+                    let has_value =
+                        has_value || (read.is_in_script && symbol.excuse == Some(Excuse::Script));
+                    if has_value || scope.kind != Kind::Class {
+                        let is_global = scope.kind == Kind::Module;
+                        return Some(Lookup { symbol, has_value, is_global, is_at_once });
                     }
                     is_global = true;
                 }
                 None if read.name == "__class__" => return None,
                 None => {}
             }
+            // Within a class `A`, Python reads `__x` as `_A__x`, and so misses an outer `__x`.
+            if is_private && scope.kind == Kind::Class && !is_global {
+                let mangled = format!("_{}{}", scope.name.trim_start_matches('_'), read.name);
+                let has_value = self.all[0].symbols.contains_key(&*mangled);
+                return Some(Lookup {
+                    symbol: Symbol::default(),
+                    has_value,
+                    is_global: true,
+                    is_at_once,
+                });
+            }
             is_at_once &= !matches!(scope.kind, Kind::Function { .. } | Kind::Generator);
             sees_class &= scope.kind == Kind::TypeParameters;
         }
-        Some((Symbol::default(), true, is_at_once))
+        Some(Lookup { symbol: Symbol::default(), has_value: false, is_global: true, is_at_once })
     }
 }

@@ -1,7 +1,7 @@
 use super::*;
 
 fn read(text: &str) -> Module {
-    Module::read(text, "p.q.m", "p.q", PythonVersion::PY312)
+    Module::read(text, "p/q/m.py", PythonVersion::PY312)
 }
 
 /// The names, in order; or `*` if it may have any.
@@ -72,7 +72,7 @@ fn when_an_import_runs() {
         ("if __version__ < '2': import a\nelse: import b\nimport c\n", &[Probed, Probed, AtLoad]),
         ("if needs_conversion: import a\n", &[Perhaps]),
     ] {
-        let whens = Vec::from_iter(read(text).imports.iter().map(|import| import.when));
+        let whens = Vec::from_iter(read(text).imports.iter().map(|import| import.guard.when));
         assert_eq!(whens, wanted, "{text}");
     }
 }
@@ -87,7 +87,7 @@ fn a_handler_guards_against_the_errors_that_it_catches_and_does_not_raise_again(
         ("except ImportError: raise", false, false),
         ("except ModuleNotFoundError: raise\nexcept ImportError: pass", false, true),
     ] {
-        let caught = read(&format!("try: from a import b\n{handlers}\n")).imports[0].caught;
+        let caught = read(&format!("try: from a import b\n{handlers}\n")).imports[0].guard.caught;
         assert_eq!((caught.missing_module, caught.missing_member), (module, member), "{handlers}");
     }
 }

@@ -4,42 +4,48 @@ use ruff_python_ast::visitor::{Visitor, walk_expr, walk_pattern, walk_stmt, walk
 use ruff_python_ast::{self as ast, ExceptHandler, Expr, ExprContext, Pattern, Stmt};
 use ruff_text_size::Ranged;
 
-use super::guards;
-use super::module::{Attempt, Binder, When};
+use super::duplicates::Definitions;
 use super::reader::Reader;
 use super::scopes::{Declared, Excuse, Kind};
+use super::{Attempt, Binder, When, guards};
 
 impl<'a> Visitor<'a> for Reader<'a> {
     fn visit_body(&mut self, body: &'a [Stmt]) {
-        let outer = self.context.when;
+        let (outer, mut defined) = (self.context.guard.when, Definitions::default());
         for statement in body {
             self.check_statement(statement);
             self.nested(|this| this.statement(statement));
             match statement {
-                Stmt::FunctionDef(def) => self.define(&def.name),
-                Stmt::ClassDef(class) => self.define(&class.name),
+                Stmt::FunctionDef(ast::StmtFunctionDef { name, decorator_list, .. })
+                | Stmt::ClassDef(ast::StmtClassDef { name, decorator_list, .. }) => {
+                    self.define_in_block(name, decorator_list, &mut defined)
+                }
                 // What follows `if too_old: return` is as good as in its `else`.
                 Stmt::If(ast::StmtIf { test, body, .. })
                     if guards::leaves(body) && guards::is_probe(test, &self.probes) =>
                 {
-                    self.context.when = self.context.when.max(When::Probed);
+                    self.context.guard.when = self.context.guard.when.max(When::Probed);
                 }
                 _ => {}
             }
         }
-        self.context.when = outer;
+        self.context.guard.when = outer;
     }
 
     fn visit_annotation(&mut self, annotation: &'a Expr) {
-        match self.has_future_annotations || self.version.defers_annotations() {
-            true => self.unevaluated(|this| this.visit_expr(annotation)),
-            false => self.visit_expr(annotation),
-        }
+        self.nested(|this| {
+            this.context.is_in_annotation = true;
+            if this.has_future_annotations || this.version.defers_annotations() {
+                this.context.guard.when = When::Never;
+            }
+            this.visit_expr(annotation);
+        });
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
         self.check_expression(expr);
         self.dynamic.see(expr, self.scopes.current == 0);
+        self.find_strings(expr);
         self.nested(|this| this.expression(expr));
     }
 
@@ -59,7 +65,8 @@ impl<'a> Reader<'a> {
     fn statement(&mut self, statement: &'a Stmt) {
         match statement {
             Stmt::FunctionDef(def) => {
-                let is_in_module = self.scopes.current == 0 && self.context.when != When::Never;
+                let is_in_module =
+                    self.scopes.current == 0 && self.context.guard.when != When::Never;
                 if is_in_module && &def.name == "__getattr__" {
                     self.dynamic.getattr = Some(def);
                 }
@@ -134,7 +141,7 @@ impl<'a> Reader<'a> {
             }
             Stmt::Try(statement) => self.try_statement(statement),
             Stmt::With(with) => {
-                self.context.caught = self.context.caught.with_items(&with.items);
+                self.context.guard.add_suppress(with);
                 walk_stmt(self, statement);
             }
             Stmt::Match(_) => {
@@ -181,14 +188,27 @@ impl<'a> Reader<'a> {
             Expr::DictComp(ast::ExprDictComp { generators, key, value, .. }) => {
                 self.comprehension(false, generators, value, key.as_deref());
             }
+            Expr::Attribute(attribute) => {
+                self.note_guard(expr);
+                self.visit_expr(&attribute.value);
+                self.read_attribute(expr, &attribute.value);
+            }
+            Expr::Call(_) => {
+                self.note_guard(expr);
+                walk_expr(self, expr);
+            }
+            Expr::Dict(dict) => {
+                self.find_duplicate_keys(dict);
+                walk_expr(self, expr);
+            }
             _ => walk_expr(self, expr),
         }
     }
 
     fn unevaluated(&mut self, walk: impl FnOnce(&mut Self)) {
-        let outer = std::mem::replace(&mut self.context.when, When::Never);
+        let outer = std::mem::replace(&mut self.context.guard.when, When::Never);
         walk(self);
-        self.context.when = outer;
+        self.context.guard.when = outer;
     }
 
     /// Walks the code that runs if `test` is true, and then assumes that it is false.
@@ -262,22 +282,32 @@ impl<'a> Reader<'a> {
 
     fn try_statement(&mut self, statement: &'a ast::StmtTry) {
         let (outer, start) = (self.context, self.imports.len());
-        self.context.caught = outer.caught.with_handlers(&statement.handlers);
+        self.context.guard.add_handlers(statement);
         self.context.is_in_branch = true;
         self.visit_body(&statement.body);
         let end = self.imports.len();
         let clause = |has_failed: bool| {
             let mut context = outer;
             context.branch(if has_failed && start == end { When::Perhaps } else { When::AtLoad });
-            context.after =
-                (start < end).then_some(Attempt { start, end, has_failed }).or(outer.after);
+            let attempt = (start < end).then_some(Attempt { start, end, has_failed });
+            context.guard.after = attempt.or(outer.guard.after);
             context
         };
         for ExceptHandler::ExceptHandler(handler) in &statement.handlers {
             self.context = clause(true);
             handler.type_.iter().for_each(|types| self.visit_expr(types));
+            let is_only_binding = |this: &mut Self, name| {
+                let (symbol, time) = this.scopes.target(name);
+                time > 0 && (symbol.bound.is_none() || symbol.deleted.is_some())
+            };
+            let own = handler.name.as_ref().filter(|&name| is_only_binding(self, name));
             self.define(handler.name.as_ref());
             self.visit_body(&handler.body);
+            // Python deletes the name as the clause ends.
+            if let Some(name) = own {
+                let now = self.scopes.reads.len();
+                self.scopes.target(name).0.deleted = Some(now);
+            }
         }
         self.context = clause(false);
         self.visit_body(&statement.orelse);

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::{Check, EditName, Error, RelPath, Result, Sha256, Version, is_default, refused};
+use crate::base::{
+    Check, EditName, Error, Finding, RelPath, Result, Sha256, Version, is_default, refused,
+};
 use crate::diff::Blobs;
 use crate::patch::{Op, Patch};
 use crate::plan::{EditReport, Outcome, PatchReport};
@@ -89,9 +91,11 @@ pub struct Applied {
     blobs: BTreeMap<usize, Blobs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upstream: Option<String>,
-    /// The checks that it was let past. They hold for as long as it is not named again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     allow: BTreeSet<Check>,
+    /// The findings that `--allow` let pass. They do not stop later runs that only keep the patch.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    accepted: BTreeSet<String>,
     /// Its `when-env` was off, and stays so until it is named again.
     #[serde(default, skip_serializing_if = "is_default")]
     off: bool,
@@ -122,10 +126,8 @@ impl Applied {
     /// `earlier` is the record of the same name, whose evidence stands unless the patch is revised.
     pub fn new(patch: &Patch, report: &PatchReport, earlier: Option<&Self>) -> Result<Self> {
         let earlier = earlier.filter(|earlier| earlier.revision == report.revision);
-        let needed =
-            report.checks.iter().filter(|one| one.allowed).filter_map(|one| one.code.parse().ok());
-        let mut allow = BTreeSet::from_iter(needed);
-        allow.extend(earlier.iter().flat_map(|earlier| &earlier.allow).chain(&patch.allow));
+        let allowed = report.checks.iter().filter(|one| one.allowed).map(Finding::identity);
+        let accepted = allowed.chain(earlier.iter().flat_map(|earlier| earlier.accepted.clone()));
         let (folder, blobs) = match earlier {
             Some(earlier) => (earlier.folder.clone(), earlier.blobs.clone()),
             None => {
@@ -145,7 +147,8 @@ impl Applied {
             folder,
             blobs,
             upstream: patch.upstream.clone(),
-            allow,
+            allow: patch.allow.clone(),
+            accepted: accepted.collect(),
             off: patch.is_off,
             passed_over: report.reason.clone().map(|reason| (report.outcome, reason)),
             edits: edits.collect(),
@@ -165,7 +168,7 @@ impl Applied {
             section.blobs = self.blobs.get(&index).cloned();
         }
         let (allow, upstream) = (self.allow.clone(), self.upstream.clone());
-        Ok(Patch { is_off: self.off, allow, upstream, ..patch })
+        Ok(Patch { is_off: self.off, allow, accepted: self.accepted.clone(), upstream, ..patch })
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.
@@ -177,7 +180,7 @@ impl Applied {
     pub fn is_current(&self, patch: &Patch) -> bool {
         self.is(patch)
             && (self.off, &self.upstream) == (patch.is_off, &patch.upstream)
-            && patch.allow.is_subset(&self.allow)
+            && patch.allow == self.allow
     }
 
     pub fn is_taken(&self) -> bool {

@@ -58,6 +58,12 @@ pub trait Tree {
         None
     }
 
+    /// The folder that it is installed in, such as `site-packages`. A wheel has none.
+    fn site(&self) -> Option<&Path> {
+        let folder = self.beneath().unwrap_or(self.location());
+        folder.parent().filter(|_| folder.is_dir())
+    }
+
     /// A file's path from the folder above the package, such as `vllm/config.py`.
     fn name_of(&self, path: &RelPath) -> String {
         format!("{}/{path}", self.package())

@@ -41,8 +41,9 @@ pub struct Finding {
     pub advice: Option<String>,
     /// The type checker's rule.
     pub rule: Option<String>,
-    /// The name that is missing, and the modules that have it.
+    /// The name that is missing, the module that lacks it, and the modules that have it.
     pub name: Option<String>,
+    pub module: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub found_in: Vec<String>,
     /// Whether the module cannot even be imported. Only the checks say.
@@ -75,6 +76,16 @@ impl Finding {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    /// What it is about. Unlike its text, this stays the same when other patches move its line.
+    pub fn identity(&self) -> String {
+        let subject = self
+            .name
+            .as_ref()
+            .map(|name| format!("{}.{name}", self.module.as_deref().unwrap_or_default()));
+        let subject = subject.unwrap_or_else(|| self.message.replace(char::is_numeric, ""));
+        format!("{} {} {subject}", self.code, self.file.as_deref().unwrap_or_default())
     }
 
     /// Each of `findings` that has this severity, as a line of text.

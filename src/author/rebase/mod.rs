@@ -150,7 +150,7 @@ impl Rebase<'_> {
             let location = self.from.location().display().to_string();
             let release = self.from.version().map_or(location, ToString::to_string);
             return Err(refused!("it does not fit {release}: {failure}")
-                .advise("--from is a release that it fits; --with adds what it requires"));
+                .advise("--from is a release that it fits; --with adds what it requires, and --allow passes a false alarm"));
         }
         // The whole stack is planned at once, since that is the only way to recognise a merged
         // patch whose lines a later merged patch has changed.
@@ -262,6 +262,11 @@ impl Rebase<'_> {
                 for path in errors.filter_map(|(error, _)| RelPath::parse(&error.file?).ok()) {
                     resolver.offer_result(&own.name, path, self.to)?;
                 }
+            } else if report.outcome == Outcome::Skipped
+                && stack.iter().any(|one| one.name == own.name && !one.is_off)
+                && report.is_passed_over()
+            {
+                (own.outcome, own.reason) = (PatchOutcome::Skipped, report.reason.clone());
             } else if report.outcome == Outcome::Skipped && own.outcome == PatchOutcome::Fits {
                 own.reason = report.reason.clone();
             }

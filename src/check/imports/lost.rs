@@ -1,15 +1,17 @@
 //! Modules and names that the patches take away, and that other code still imports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use aho_corasick::AhoCorasick;
 use itertools::Itertools;
 
-use super::{Lack, Packages};
-use crate::base::{Check, Finding, Lines, RelPath, Result};
+use super::{Failure, check_of, key, plugins};
+use crate::base::{Check, Error, Finding, Lines, RelPath, Result};
 use crate::check::finding;
 use crate::check::modules::{Found, Modules};
+use crate::check::packages::{Missing, Packages};
 use crate::plan::Plan;
-use crate::python::{Import, When};
+use crate::python::{Import, Module, When};
 
 /// A module or a member that was there.
 struct Loss<'a> {
@@ -22,48 +24,115 @@ struct Loss<'a> {
     line: Option<usize>,
 }
 
-/// An import that a loss breaks: when it does, and its file and line.
-type Victim = (When, String, usize);
+/// An import that a loss breaks. The worst sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Victim {
+    may_pass: bool,
+    check: Check,
+    when: When,
+    file: String,
+    line: usize,
+}
 
-/// One finding for each loss that breaks an import.
+/// Collects the victims of each loss.
+struct Search<'a> {
+    before: &'a Packages<'a>,
+    after: &'a Packages<'a>,
+    losses: &'a [Loss<'a>],
+    /// The indices of the losses, by a word that each import of one has.
+    by_word: HashMap<&'a str, Vec<usize>>,
+    victims: BTreeMap<usize, Vec<Victim>>,
+}
+
+/// One finding for each loss that breaks an import, in a patched package or in a plugin.
 pub fn lost(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Finding>> {
-    let losses = losses(plan, before.0[0], after.0[0])?;
+    let (losses, mut findings) = (&losses(plan, before.0[0], after.0[0])?, Vec::new());
+    if losses.is_empty() {
+        return Ok(findings);
+    }
     let by_word = losses.iter().map(Loss::word).zip(0..).into_group_map();
-    let cause_of = |import: &Import, lack| {
-        let words = import.member.as_deref().into_iter().chain(import.module.split('.'));
-        let suspects = words.filter_map(|word| by_word.get(word)).flatten().copied();
-        // A member may also have come by `import *`, from a module of another name.
-        let by_star =
-            |&index: &usize| lack == Lack::Member && losses[index].member == import.member;
-        let direct = suspects.clone().find(|&index| losses[index].is_of(import));
-        direct.or_else(|| suspects.into_iter().find(by_star))
-    };
-    let mut victims = BTreeMap::<usize, Vec<Victim>>::new();
+    let words = AhoCorasick::new(by_word.keys()).map_err(Error::refused)?;
+    let mut search = Search { before, after, losses, by_word, victims: BTreeMap::new() };
     for (old, new) in before.0.iter().zip(&after.0) {
-        new.search(&Vec::from_iter(by_word.keys().copied()), |path, text| {
-            let source = new.parse(path, text);
-            for import in
-                source.imports.iter().filter(|import| cause_of(import, Lack::Member).is_some())
-            {
-                let Some((lack, when)) = after.failure(&source, import)? else { continue };
-                let Some(original) = old.source(path)? else { continue };
-                // One that the file has gained is told of as such.
-                let is_same = |one: &&Import| {
-                    (&one.module, &one.member, one.when)
-                        == (&import.module, &import.member, import.when)
-                };
-                if let Some(earlier) = original.imports.iter().find(is_same)
-                    && before.failure(&original, earlier)?.is_none()
-                    && let Some(cause) = cause_of(import, lack)
-                {
-                    let line = Lines::of(text).index(import.at) + 1;
-                    victims.entry(cause).or_default().push((when, new.tree.name_of(path), line));
-                }
-            }
-            Ok(())
+        new.search(&words, |path, text, source| {
+            let is_changed = new.plan.files.contains_key(path);
+            let original =
+                if is_changed { Some(old.source(path)?.unwrap_or_default()) } else { None };
+            let is_unguarded = |import: &&Import| !new.wrote_handler(path, &import.guard);
+            search.file(
+                &new.tree.name_of(path),
+                text,
+                [original.as_deref().unwrap_or(source), source],
+                is_unguarded,
+            )
         })?;
     }
-    Ok(victims.into_iter().map(|(cause, victims)| losses[cause].finding(victims)).collect())
+    let Modules { tree, version, .. } = *after.0[0];
+    for (name, place) in
+        plugins::beside(tree)?.iter().filter(|(name, _)| after.holding(name).is_none())
+    {
+        let Some(place) = place else {
+            let message =
+                format!("the plugin `{name}` was not checked, since its files were not found");
+            findings.push(Finding::note(Check::Unchecked, message));
+            continue;
+        };
+        plugins::read(place, |file, text| {
+            let source = words.is_match(text).then(|| Module::read(text, file, version));
+            source.map_or(Ok(()), |source| search.file(file, text, [&source; 2], |_| true))
+        })?;
+    }
+    findings.extend(search.victims.into_iter().map(|(cause, all)| losses[cause].finding(all)));
+    Ok(findings)
+}
+
+impl Search<'_> {
+    fn suspects(&self, import: &Import) -> impl Iterator<Item = usize> + Clone {
+        let words = import.member.iter().chain([&import.module]).flat_map(|name| name.split('.'));
+        words.filter_map(|word| self.by_word.get(word)).flatten().copied()
+    }
+
+    fn cause(&self, import: &Import, missing: &Missing) -> Option<usize> {
+        let mut suspects = self.suspects(import);
+        let direct = suspects.clone().find(|&index| self.losses[index].is_of(missing));
+        // A member may also have come by `import *`, from a module of another name.
+        direct.or_else(|| {
+            suspects.find(|&n| missing.member.is_some() && self.losses[n].member == missing.member)
+        })
+    }
+
+    /// Looks at the imports that a file has both before and after. The others count as added.
+    fn file(
+        &mut self,
+        file: &str,
+        text: &str,
+        [original, source]: [&Module; 2],
+        is_unguarded: impl Fn(&&Import) -> bool,
+    ) -> Result<()> {
+        for import in source.needs() {
+            let is_same =
+                |one: &&Import| key(one) == key(import) && one.guard.when == import.guard.when;
+            if self.suspects(import).next().is_some()
+                && let Some(Failure { missing, when, is_certain }) =
+                    self.after.failure(source, import)?
+                && let Some(earlier) = original.needs().find(is_same)
+                && self.before.failure(original, earlier)?.is_none()
+                && let Some(cause) = self.cause(import, &missing).filter(|_| is_unguarded(&import))
+            {
+                // An entry of a table that resolved before was no mere label.
+                let may_pass = !is_certain && import.form.table().is_none();
+                let (check, line) = (check_of(import.form), Lines::of(text).index(import.at) + 1);
+                self.victims.entry(cause).or_default().push(Victim {
+                    may_pass,
+                    check,
+                    when,
+                    file: file.to_owned(),
+                    line,
+                });
+            }
+        }
+        Ok(())
+    }
 }
 
 fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<Loss<'a>>> {
@@ -95,36 +164,42 @@ fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<L
 }
 
 impl Loss<'_> {
-    /// A word that each import of it has.
     fn word(&self) -> &str {
         self.member.as_deref().or(self.module.rsplit('.').next()).unwrap_or_default()
     }
 
-    fn is_of(&self, import: &Import) -> bool {
-        let full = format!("{}.{}.", import.module, import.member.as_deref().unwrap_or_default());
+    fn is_of(&self, Missing { module, member }: &Missing) -> bool {
+        let full = format!("{module}.{}.", member.as_deref().unwrap_or_default());
         match self.member {
-            Some(_) => (&self.module, &self.member) == (&import.module, &import.member),
+            Some(_) => (&self.module, &self.member) == (module, member),
             None => full.starts_with(&format!("{}.", self.module)),
         }
     }
 
     fn finding(&self, mut victims: Vec<Victim>) -> Finding {
         victims.sort();
-        let (when, file, line) = &victims[0];
-        let others = match victims.iter().unique_by(|(_, file, _)| file).count() - 1 {
+        let (Victim { may_pass, check, when, file, line }, module) = (&victims[0], &self.module);
+        let others = match victims.iter().unique_by(|victim| &victim.file).count() - 1 {
             0 => String::new(),
             1 => ", as does 1 more file".into(),
             more => format!(", as do {more} more files"),
         };
-        let module = &self.module;
+        let verb = match check {
+            Check::Import => "imports",
+            Check::Attribute => "uses",
+            _ => "names",
+        };
         let message = match &self.member {
-            Some(name) => format!("`{module}` loses `{name}`, and {file}:{line} imports it"),
-            None => format!("{file}:{line} imports from `{module}` what is no longer there"),
-        } + &others;
+            Some(name) => format!("`{module}` loses `{name}`, and {file}:{line} {verb} it{others}"),
+            None => format!("{file}:{line} {verb} what is no longer in `{module}`{others}"),
+        };
         Finding {
             name: self.member.clone(),
-            breaks_at_load: Some(*when == When::AtLoad),
-            ..finding(Check::Import, true, self.path, self.line.unwrap_or(1), message)
+            module: self.member.as_ref().map(|_| module.clone()),
+            breaks_at_load: Some(
+                !may_pass && *when == When::AtLoad && *check != Check::NameInString,
+            ),
+            ..finding(*check, !may_pass, self.path, self.line.unwrap_or(1), message)
         }
     }
 }
