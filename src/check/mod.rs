@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Check, Finding, RelPath, Result, Severity};
 use crate::patch::Patch;
 use crate::plan::Plan;
-use crate::python::PythonVersion;
+
 use crate::tree::{Tree, python_version};
 use modules::Modules;
 use packages::Packages;
@@ -103,11 +103,7 @@ impl<'a> Checks<'a> {
         let (tree, plan) = (trees[index], &plans[index]);
         let checks_python =
             !self.options.no_python_check && plan.changed().any(|(path, _)| path.is_python());
-        let version = if checks_python {
-            python_version(tree, self.python)?
-        } else {
-            PythonVersion::latest()
-        };
+        let version = checks_python.then(|| python_version(tree, self.python)).transpose()?;
         // Another package counts if it is patched, and it is clear which copy of it is meant.
         let copies = |package| trees.iter().filter(|tree| tree.package() == package).count();
         let is_beside = |&other: &usize| {

@@ -41,7 +41,7 @@ pub struct Modules<'a> {
     pub tree: &'a dyn Tree,
     pub plan: &'a Plan,
     is_patched: bool,
-    pub version: PythonVersion,
+    pub version: Option<PythonVersion>,
     /// Files with an edit that failed, which may have been the one to define a name.
     failed: HashSet<&'a RelPath>,
     /// The libraries that the installer lists, which a cached release lacks.
@@ -58,7 +58,7 @@ impl<'a> Modules<'a> {
     pub fn before_and_after(
         tree: &'a dyn Tree,
         plan: &'a Plan,
-        version: PythonVersion,
+        version: Option<PythonVersion>,
     ) -> [Self; 2] {
         let shared = Rc::default();
         [false, true].map(|is_patched| {
@@ -267,11 +267,18 @@ impl<'a> Modules<'a> {
         Ok(self.starred(&source)?.map(|starred| chain(starred, own).collect()))
     }
 
+    /// The names in a module's `__all__`, each of which `import *` needs it to have.
+    pub fn listed(&self, module: &str) -> Result<Vec<String>> {
+        let Found::File(path) = self.find(module)? else { return Ok(Vec::new()) };
+        Ok(self.source(&path)?.and_then(|source| source.all.clone()).unwrap_or_default())
+    }
+
     /// The names that a module gets by `import *`; `None` if they may be any.
     pub fn starred(&self, source: &Module) -> Result<Option<HashSet<String>>> {
         let mut names = HashSet::new();
         for star in source.stars() {
-            if star.module.split('.').next() != Some(self.tree.package()) {
+            let is_own = star.module.split('.').next() == Some(self.tree.package());
+            if !is_own || self.find(&star.module)? == Found::Missing {
                 return Ok(None);
             }
             let Some(theirs) = self.members(&star.module)? else { return Ok(None) };

@@ -22,7 +22,7 @@ impl Missing {
         let caught = import.guard.caught;
         match (&self.member, import.form) {
             (None, _) => caught.missing_module,
-            (Some(_), Form::Statement) => caught.missing_member,
+            (Some(_), Form::Statement) if import.member == self.member => caught.missing_member,
             (Some(_), _) => caught.missing_attribute,
         }
     }
@@ -78,10 +78,16 @@ impl<'a> Packages<'a> {
         if modules.find(&module)? == Found::Missing {
             return Ok(Some(Missing { module, member: None }));
         }
-        let Some(member) = member.filter(|name| !is_given(name)) else { return Ok(None) };
-        let has_it = modules.members(&module)?.is_none_or(|names| names.contains(member))
-            || modules.find(&format!("{module}.{member}"))? != Found::Missing;
-        Ok((!has_it).then(|| Missing { module, member: Some(member.to_owned()) }))
+        let listed = if member == Some("*") { modules.listed(&module)? } else { Vec::new() };
+        for member in listed.iter().map(String::as_str).chain(member).filter(|name| !is_given(name))
+        {
+            if modules.members(&module)?.is_some_and(|names| !names.contains(member))
+                && modules.find(&format!("{module}.{member}"))? == Found::Missing
+            {
+                return Ok(Some(Missing { module, member: Some(member.to_owned()) }));
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -5,7 +5,7 @@ use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::{BoolOp, CmpOp, ExceptHandler, Expr, Stmt, StmtTry, StmtWith, UnaryOp};
 use ruff_text_size::Ranged;
 
-use super::{Caught, Guard};
+use super::{Caught, Guard, PythonVersion};
 
 /// A `try` with more statements than this, apart from imports, is not there for their sake.
 const SHORT_BODY: usize = 3;
@@ -44,6 +44,21 @@ pub fn truth(test: &Expr, falsy: &[&str]) -> Option<bool> {
         }
         _ => (last_name(test) == "TYPE_CHECKING" || falsy.contains(&last_name(test)))
             .then_some(false),
+    }
+}
+
+/// The value of a test such as `sys.version_info >= (3, 12)` on this version of Python.
+pub fn version_truth(test: &Expr, version: PythonVersion) -> Option<bool> {
+    let compare = test.as_compare_expr().filter(|one| last_name(&one.left) == "version_info")?;
+    let number = |expr: &Expr| expr.as_number_literal_expr()?.value.as_int()?.as_u8();
+    let ([op], [Expr::Tuple(bound)]) = (&*compare.ops, &*compare.comparators) else { return None };
+    let [major, minor] = &bound.elts[..] else { return None };
+    // The real tuple is longer, and so is greater than one with the same two numbers.
+    let is_greater = (version.major, version.minor) >= (number(major)?, number(minor)?);
+    match op {
+        CmpOp::Gt | CmpOp::GtE => Some(is_greater),
+        CmpOp::Lt | CmpOp::LtE => Some(!is_greater),
+        _ => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! A place where one module needs another: a statement, an attribute, or a name in a string.
 
+use ruff_python_stdlib::sys::is_known_standard_library;
+
 /// One module, or one member of one, that some code needs.
 #[derive(Clone, Debug)]
 pub struct Import {
@@ -12,6 +14,14 @@ pub struct Import {
     pub guard: Guard,
 }
 
+impl Import {
+    /// Whether it is of a module that every Python from 3.10 to 3.14 has, and of no member of it.
+    pub fn is_of_standard_library(&self) -> bool {
+        let is_in = |minor| is_known_standard_library(minor, &self.module);
+        self.member.is_none() && is_in(10) && is_in(14)
+    }
+}
+
 /// How an [`Import`] is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -21,8 +31,10 @@ pub enum Form {
     Attribute,
     /// The same as the target of an assignment, which gives the module that member.
     Assignment,
-    /// A string that is passed to a function which imports it, such as `import_module`.
-    Argument,
+    /// A string that is passed to a function which imports it at once, such as `import_module`.
+    Call,
+    /// One that is passed to a function which imports it later, such as `register_connector`.
+    Registration,
     /// A string that looks like the path of a class. `table` is the place of the dict that has it.
     ClassPath {
         table: Option<usize>,

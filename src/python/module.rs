@@ -37,11 +37,13 @@ pub struct Module {
 
 impl Module {
     /// `file` is its path from site-packages, such as `vllm/config/__init__.py`.
-    pub fn read(text: &str, file: &str, version: PythonVersion) -> Self {
+    /// With no `target` version of Python, the newest one's syntax is accepted.
+    pub fn read(text: &str, file: &str, target: Option<PythonVersion>) -> Self {
+        let version = target.unwrap_or(PythonVersion::latest());
         let package = &file.rsplit_once('/').map_or("", |(folder, _)| folder).replace('/', ".");
         let name = &file.trim_end_matches(".py").trim_end_matches("/__init__").replace('/', ".");
         parse(text, version, |parsed| {
-            Reader { text, name, package, version, ..Reader::default() }.read(parsed)
+            Reader { text, name, package, target, version, ..Reader::default() }.read(parsed)
         })
     }
 

@@ -8,12 +8,14 @@ use ruff_python_ast::{self as ast, Expr, Identifier};
 use ruff_python_parser::Parsed;
 use ruff_python_parser::semantic_errors::SemanticSyntaxChecker;
 use ruff_text_size::{Ranged, TextSize};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dynamic::Dynamic;
 
 use super::scopes::{Alias, Declared, Excuse, Kind, Read, Scopes};
-use super::{Binder, Duplicate, Form, Guard, Import, Module, PythonVersion, When, guards, syntax};
+use super::{
+    Binder, Caught, Duplicate, Form, Guard, Import, Module, PythonVersion, When, guards, syntax,
+};
 
 /// What the statements around some code say about it.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +51,8 @@ pub struct Reader<'a> {
     /// The module's full name, and the package where its relative imports start.
     pub name: &'a str,
     pub package: &'a str,
+    /// The version of Python that will run it, if that is known, and the one that it is read as.
+    pub target: Option<PythonVersion>,
     pub version: PythonVersion,
     pub context: Context,
     pub scopes: Scopes<'a>,
@@ -68,6 +72,8 @@ pub struct Reader<'a> {
     /// Names that hold the result of a test of what is installed.
     pub probes: Vec<&'a str>,
     pub type_checking: Vec<&'a str>,
+    /// The scope of each of the module's plain functions that is defined so far.
+    pub functions: FxHashMap<&'a str, usize>,
 }
 
 impl<'a> Reader<'a> {
@@ -136,6 +142,10 @@ impl<'a> Reader<'a> {
         self.context.branch(match guards::truth(test, &self.type_checking) {
             Some(known) if known == value => return,
             Some(_) => When::Never,
+            None if guards::is_main(test) && !value => return,
+            None if self.target.and_then(|own| guards::version_truth(test, own)) == Some(value) => {
+                return;
+            }
             None if guards::is_probe(test, &self.probes) => When::Probed,
             None => When::Perhaps,
         });
@@ -158,14 +168,28 @@ impl<'a> Reader<'a> {
                 || (catch_all.is_some() && !is_deferred);
             let (at, scope, may_pass) =
                 (name.start().into(), self.scopes.current, is_swallowed || when == When::Probed);
+            let (name, is_in_branch) = (&name.id, self.context.is_in_branch);
             self.scopes.reads.push(Read {
-                name: &name.id,
+                name,
                 at,
                 scope,
                 when,
                 is_in_script,
+                is_in_branch,
                 may_pass,
             });
+        }
+    }
+
+    /// Notes a call of one of the module's functions, if loading the module makes it.
+    pub fn call(&mut self, function: &Expr) {
+        let Guard { when, is_deferred, caught, catch_all, .. } = self.context.guard;
+        let is_guarded = when >= When::Probed || caught != Caught::default() || catch_all.is_some();
+        if let (Expr::Name(name), 0, false) =
+            (function, self.scopes.current, is_deferred || is_guarded)
+            && let Some(&scope) = self.functions.get(name.id.as_str())
+        {
+            self.scopes.all[scope].called.get_or_insert(self.scopes.reads.len());
         }
     }
 
@@ -222,6 +246,9 @@ impl<'a> Reader<'a> {
 
     pub fn bind(&mut self, name: &'a str, place: impl Ranged, binder: Binder) {
         let is_top_level = self.scopes.current == 0;
+        if is_top_level {
+            self.functions.remove(name);
+        }
         self.scopes.top().symbols.entry(name).or_default().is_assigned |= binder != Binder::Import;
         let (symbol, time) = self.scopes.target(name);
         if self.context.guard.when == When::Never {

@@ -34,6 +34,11 @@ pub struct Scope<'a> {
     pub symbols: FxHashMap<&'a str, Symbol>,
     /// The time at which the outermost open loop began. What a loop binds may serve its next turn.
     pub loop_start: Option<usize>,
+    /// Whether it has had a `return` so far, and a `yield`.
+    pub returns: bool,
+    pub yields: bool,
+    /// For a function of the module, the time at which loading the module first calls it.
+    pub called: Option<usize>,
 }
 
 /// A name in one scope. Times count the reads that come before.
@@ -69,6 +74,8 @@ pub struct Lookup {
     is_global: bool,
     /// The read happens while the symbol's scope runs, and not in a def that is called later.
     is_at_once: bool,
+    /// When it happens in that case.
+    time: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +101,7 @@ pub struct Read<'a> {
     pub when: When,
     /// It is under `if __name__ == "__main__"`.
     pub is_in_script: bool,
+    pub is_in_branch: bool,
     /// It may be for another version, or its error may be swallowed.
     pub may_pass: bool,
 }
@@ -182,7 +190,7 @@ impl<'a> Scopes<'a> {
     pub fn unbound(&self, text: &str, minor: u8) -> Vec<Unbound> {
         let lines = Lines::of(text);
         let judge = |(time, read): (usize, &Read)| {
-            let Lookup { symbol, is_global, is_at_once, .. } =
+            let Lookup { symbol, is_global, is_at_once, time, .. } =
                 self.lookup(time).filter(|found| !found.has_value)?;
             let minor = if read.when == When::Probed { u8::MAX } else { minor };
             // The interpreter provides names like `__file__` and `__qualname__`.
@@ -230,7 +238,7 @@ impl<'a> Scopes<'a> {
 
     /// Resolves the read that has this index. `None` for a `nonlocal`, which may have any value.
     pub fn lookup(&self, time: usize) -> Option<Lookup> {
-        let read = &self.reads[time];
+        let (read, mut time) = (&self.reads[time], time);
         let (mut is_at_once, mut is_global, mut sees_class) = (true, false, true);
         let is_private = read.name.starts_with("__") && !read.name.ends_with("__");
         for (_, scope) in self.outwards(read.scope) {
@@ -252,7 +260,7 @@ impl<'a> Scopes<'a> {
                         has_value || (read.is_in_script && symbol.excuse == Some(Excuse::Script));
                     if has_value || scope.kind != Kind::Class {
                         let is_global = scope.kind == Kind::Module;
-                        return Some(Lookup { symbol, has_value, is_global, is_at_once });
+                        return Some(Lookup { symbol, has_value, is_global, is_at_once, time });
                     }
                     is_global = true;
                 }
@@ -268,11 +276,23 @@ impl<'a> Scopes<'a> {
                     has_value,
                     is_global: true,
                     is_at_once,
+                    time,
                 });
             }
-            is_at_once &= !matches!(scope.kind, Kind::Function { .. } | Kind::Generator);
+            match scope.called.filter(|_| !scope.yields && !read.is_in_branch) {
+                Some(called) => time = called,
+                None => {
+                    is_at_once &= !matches!(scope.kind, Kind::Function { .. } | Kind::Generator)
+                }
+            }
             sees_class &= scope.kind == Kind::TypeParameters;
         }
-        Some(Lookup { symbol: Symbol::default(), has_value: false, is_global: true, is_at_once })
+        Some(Lookup {
+            symbol: Symbol::default(),
+            has_value: false,
+            is_global: true,
+            is_at_once,
+            time,
+        })
     }
 }

@@ -83,7 +83,13 @@ impl<'a> Reader<'a> {
                 _ if registers && next.is_some() && self.is_absolute(path) => (path.into(), next),
                 _ => continue,
             };
-            self.name(module, member, Form::Argument, argument);
+            let is_lazy = registers || function == "LazyLoader";
+            self.name(
+                module,
+                member,
+                if is_lazy { Form::Registration } else { Form::Call },
+                argument,
+            );
         }
     }
 

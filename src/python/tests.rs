@@ -1,7 +1,7 @@
 use super::*;
 
 fn read(text: &str) -> Module {
-    Module::read(text, "p/q/m.py", PythonVersion::PY312)
+    Module::read(text, "p/q/m.py", Some(PythonVersion::PY312))
 }
 
 /// The names, in order; or `*` if it may have any.

@@ -11,9 +11,10 @@ use super::{Attempt, Binder, When, guards};
 
 impl<'a> Visitor<'a> for Reader<'a> {
     fn visit_body(&mut self, body: &'a [Stmt]) {
-        let (outer, mut defined) = (self.context.guard.when, Definitions::default());
+        let (outer, mut defined) = (self.context, Definitions::default());
         for statement in body {
             self.check_statement(statement);
+            let first_scope = self.scopes.all.len();
             self.nested(|this| this.statement(statement));
             match statement {
                 Stmt::FunctionDef(ast::StmtFunctionDef { name, decorator_list, .. })
@@ -28,8 +29,10 @@ impl<'a> Visitor<'a> for Reader<'a> {
                 }
                 _ => {}
             }
+            self.note_function(statement, first_scope);
+            self.context.is_in_branch |= self.scopes.top().returns;
         }
-        self.context.guard.when = outer;
+        self.context = outer;
     }
 
     fn visit_annotation(&mut self, annotation: &'a Expr) {
@@ -139,6 +142,10 @@ impl<'a> Reader<'a> {
             Stmt::While(ast::StmtWhile { test, body, orelse, .. }) => {
                 self.repeated(|this| this.loop_statement(test, body, orelse));
             }
+            Stmt::Return(_) => {
+                walk_stmt(self, statement);
+                self.scopes.top().returns = true;
+            }
             Stmt::Try(statement) => self.try_statement(statement),
             Stmt::With(with) => {
                 self.context.guard.add_suppress(with);
@@ -193,8 +200,13 @@ impl<'a> Reader<'a> {
                 self.visit_expr(&attribute.value);
                 self.read_attribute(expr, &attribute.value);
             }
-            Expr::Call(_) => {
+            Expr::Call(call) => {
                 self.note_guard(expr);
+                walk_expr(self, expr);
+                self.call(&call.func);
+            }
+            Expr::Yield(_) | Expr::YieldFrom(_) => {
+                self.scopes.top().yields = true;
                 walk_expr(self, expr);
             }
             Expr::Dict(dict) => {
@@ -202,6 +214,18 @@ impl<'a> Reader<'a> {
                 walk_expr(self, expr);
             }
             _ => walk_expr(self, expr),
+        }
+    }
+
+    /// Remembers a def of the module whose body runs as soon as it is called.
+    fn note_function(&mut self, statement: &'a Stmt, scope: usize) {
+        if let (Stmt::FunctionDef(def), 0, false) =
+            (statement, self.scopes.current, self.context.is_in_branch)
+            && def.decorator_list.is_empty()
+            && self.scopes.all[scope].kind == (Kind::Function { is_async: false })
+            && self.scopes.all[scope].name == def.name.as_str()
+        {
+            self.functions.insert(&def.name, scope);
         }
     }
 

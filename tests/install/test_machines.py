@@ -40,7 +40,7 @@ def test_everything_works_without(site, patch, fault):
     run(*lacking(fault, "verify", "--all", patch, *root))
     run(*lacking(fault, "rollback", *root))
     assert snapshot(site) == original
-    tool("apply", patch, *root)
+    tool("apply", patch, "--no-python-check", *root)
     assert snapshot(site) == patched
 
 

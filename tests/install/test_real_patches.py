@@ -83,10 +83,12 @@ def test_a_releases_scheduler_and_engine_are_captured(scratch):
         shutil.rmtree(edited / folder)
         shutil.copytree(newer / folder, edited / folder)
     output = scratch / "next.toml"
-    tool("capture", "--name=next", "--output", output, "--root", edited)
+    # These two folders need others of their release.
+    allow = "--allow=import,attribute,name-in-string"
+    tool("capture", "--name=next", "--output", output, "--root", edited, allow)
     assert output.read_text().count("[[edit]]") > 100
     assert "replace-file" not in output.read_text()
-    tool("apply", output, "--root", clean)
+    tool("apply", output, "--root", clean, allow)
     assert snapshot(clean, books=False) == snapshot(edited, books=False)
 
 

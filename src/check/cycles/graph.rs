@@ -1,12 +1,13 @@
 //! What each module does as it loads, as far as other modules are concerned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use crate::base::{RelPath, Result};
 use crate::check::modules::{Found, Modules};
 use crate::check::packages::Packages;
-use crate::python::{Binder, Form, Guard, Import, Module, When};
+use crate::python::{Binder, Form, Import, Module, When};
 
 /// An index into [`Graph::nodes`].
 pub type Id = usize;
@@ -16,6 +17,8 @@ pub struct Graph<'a> {
     packages: &'a Packages<'a>,
     ids: HashMap<String, Id>,
     pub nodes: Vec<Node>,
+    /// The places of the imports that the patches add.
+    pub added: HashSet<(Id, usize)>,
 }
 
 pub struct Node {
@@ -29,9 +32,12 @@ pub struct Step {
     pub action: Action,
     /// The place of the import or the attribute in its file.
     pub at: usize,
-    pub guard: Guard,
-    /// Whether the handlers around it catch the error that the action may raise.
-    pub is_caught: bool,
+    /// The end of the block that is left if the error is caught.
+    pub caught_until: usize,
+    /// It is in a branch that may not be taken, and is not one that the patches add.
+    pub is_optional: bool,
+    /// Whether the handlers around it catch an `ImportError`, and an `AttributeError`.
+    pub catches: [bool; 2],
     /// For an `except` or an `else`: the end of the body of its `try`, and whether that has failed.
     pub after: Option<(usize, bool)>,
 }
@@ -39,26 +45,36 @@ pub struct Step {
 pub enum Action {
     /// Imports a module, after its parents.
     Load(Id),
-    /// Takes a member of a module, which has it once it has run past the place `bound_at`. Until
-    /// then, Python tries a submodule of that name, if there is one.
-    Take { module: Id, member: String, bound_at: usize, submodule: Option<Id> },
+    Take(Take),
     /// A guarded import that is sure to fail.
     Fail,
     /// A guarded import of another package, which may fail.
     MayFail,
 }
 
+/// Takes a member of a module that may still be loading.
+pub struct Take {
+    pub module: Id,
+    pub member: String,
+    /// The places at which the module is running while it lacks the member.
+    pub lacking: RangeInclusive<usize>,
+    /// What Python tries then, if the module has a submodule of that name.
+    pub submodule: Option<Id>,
+    /// Whether it raises `AttributeError`, and not `ImportError`.
+    pub is_attribute: bool,
+}
+
 /// Whether loading its module may run this import.
 pub fn runs_at_load(import: &Import) -> bool {
     let Import { form, guard, .. } = import;
-    matches!(form, Form::Statement | Form::Attribute)
+    matches!(form, Form::Statement | Form::Attribute | Form::Call)
         && !guard.is_deferred
         && guard.when != When::Never
 }
 
 impl<'a> Graph<'a> {
     pub fn new(packages: &'a Packages<'a>) -> Self {
-        Self { packages, ids: HashMap::new(), nodes: Vec::new() }
+        Self { packages, ids: HashMap::new(), nodes: Vec::new(), added: HashSet::new() }
     }
 
     pub fn id(&mut self, name: &str) -> Id {
@@ -102,7 +118,7 @@ impl<'a> Graph<'a> {
             let mut next = Vec::new();
             for (id, source) in wanted.into_iter().zip(sources) {
                 let (steps, parent) =
-                    (self.steps(&source)?, self.nodes[id].parent.map(Action::Load));
+                    (self.steps(id, &source)?, self.nodes[id].parent.map(Action::Load));
                 let actions = steps.iter().map(|step| &step.action).chain(&parent);
                 next.extend(actions.flat_map(|action| self.followed(action)));
                 self.nodes[id].steps = Some(steps);
@@ -117,24 +133,26 @@ impl<'a> Graph<'a> {
         Modules::read_ahead(files.collect::<Result<_>>()?)
     }
 
-    fn steps(&mut self, source: &Module) -> Result<Vec<Step>> {
+    fn steps(&mut self, id: Id, source: &Module) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
-        for import @ &Import { at, guard, form, .. } in
-            source.needs().filter(|one| runs_at_load(one))
-        {
-            let caught = if form == Form::Statement {
-                guard.caught.missing_member
-            } else {
-                guard.caught.missing_attribute
-            };
+        for import @ &Import { at, guard, .. } in source.needs().filter(|one| runs_at_load(one)) {
+            let catches = [guard.caught.missing_member, guard.caught.missing_attribute]
+                .map(|is| is || guard.catch_all.is_some());
             let after = guard
                 .after
                 .map(|one| (source.imports[one.start].guard.caught_until, one.has_failed));
+            // An added import is judged by what happens when it is reached.
+            let is_optional = guard.when
+                > if self.added.contains(&(id, at)) { When::Perhaps } else { When::AtLoad };
             for action in self.actions(import)? {
-                let is_caught = caught
-                    || guard.catch_all.is_some()
-                    || matches!(action, Action::Fail | Action::MayFail);
-                steps.push(Step { action, at, guard, is_caught, after });
+                steps.push(Step {
+                    action,
+                    at,
+                    caught_until: guard.caught_until,
+                    is_optional,
+                    catches,
+                    after,
+                });
             }
         }
         steps.sort_by_key(|step| step.at);
@@ -150,7 +168,7 @@ impl<'a> Graph<'a> {
     fn followed(&self, action: &Action) -> Vec<Id> {
         match *action {
             Action::Load(module) if self.nodes[module].parent.is_some() => vec![module],
-            Action::Take { module, submodule, .. } => {
+            Action::Take(Take { module, submodule, .. }) => {
                 submodule.into_iter().chain([module]).collect()
             }
             _ => Vec::new(),
@@ -159,34 +177,61 @@ impl<'a> Graph<'a> {
 
     fn actions(&mut self, import: &Import) -> Result<Vec<Action>> {
         let is_guarded = import.guard.caught.missing_module || import.guard.catch_all.is_some();
-        let is_statement = import.form == Form::Statement;
+        let imports = import.form != Form::Attribute;
         if self.packages.holding(&import.module).is_none() {
-            return Ok(Vec::from_iter((is_statement && is_guarded).then_some(Action::MayFail)));
+            return Ok(Vec::from_iter(
+                (imports && is_guarded && !import.is_of_standard_library())
+                    .then_some(Action::MayFail),
+            ));
         }
         let Some((name, member)) = self.packages.target(import)? else { return Ok(Vec::new()) };
         let module = self.id(&name);
-        let mut actions = Vec::from_iter(is_statement.then_some(Action::Load(module)));
+        let mut actions = Vec::from_iter(imports.then_some(Action::Load(module)));
         // In `a.b.C`, the package `a` gets its attribute `b` only once that module has loaded.
         let mut below = module;
         while let (true, Some(parent)) =
             (self.nodes[below].name.len() > import.module.len(), self.nodes[below].parent)
         {
-            let member = member.unwrap_or_default().to_owned();
-            actions.push(Action::Take {
+            let member = self.nodes[below].name.clone();
+            actions.push(Action::Take(Take {
                 module: below,
                 member,
-                bound_at: usize::MAX,
+                lacking: 0..=usize::MAX,
                 submodule: None,
-            });
+                is_attribute: true,
+            }));
             below = parent;
         }
-        if let Some(member) = member {
-            self.take(&name, member, is_statement, &mut actions)?;
+        match member {
+            Some("*") => self.take_all(&name, &mut actions)?,
+            Some(member) => {
+                self.take(&name, member, import.form == Form::Statement, &mut actions)?
+            }
+            None => {}
         }
-        if is_statement && is_guarded && self.packages.missing(import)?.is_some() {
+        if imports && is_guarded && self.packages.missing(import)?.is_some() {
             actions.push(Action::Fail);
         }
         Ok(actions)
+    }
+
+    /// `import *` needs every name in `__all__`, once the module has got as far as defining that.
+    fn take_all(&mut self, name: &str, actions: &mut Vec<Action>) -> Result<()> {
+        let (source, first) = (self.source(name)?.unwrap_or_default(), actions.len());
+        let Some((all, &(defined_at, _))) = source.all.as_ref().zip(source.names.get("__all__"))
+        else {
+            return Ok(());
+        };
+        all.iter().try_for_each(|member| self.take(name, member, true, actions))?;
+        let own = self.id(name);
+        for action in &mut actions[first..] {
+            if let Action::Take(take) = action
+                && take.module == own
+            {
+                (take.lacking, take.is_attribute) = (defined_at..=*take.lacking.end(), true);
+            }
+        }
+        Ok(())
     }
 
     /// Adds what it takes to get a member of the module `name`, which has started to load.
@@ -221,22 +266,23 @@ impl<'a> Graph<'a> {
             actions.extend(submodule.map(Action::Load));
             return Ok(());
         };
-        actions.push(Action::Take {
-            module: self.id(name),
-            member: member.to_owned(),
-            bound_at,
+        let (module, member, is_attribute) = (self.id(name), member.to_owned(), !may_import);
+        actions.push(Action::Take(Take {
+            module,
+            member,
+            lacking: 0..=bound_at,
             submodule,
-        });
+            is_attribute,
+        }));
         // A lazy table, as in `vllm/__init__.py`, imports the member's own module at this point.
-        let is_lazy = matches!(binding, Some((_, Binder::Getattr)));
-        let is_entry = |entry: &&Import| {
-            is_lazy && entry.form.table().is_some() && entry.member.as_deref() == Some(member)
-        };
-        if let Some(entry) =
-            source.references.iter().find(is_entry).filter(|entry| entry.module.len() > name.len())
+        if let Some((key, Binder::Getattr)) = binding
+            && let Some(entry) =
+                source.references.iter().find(|one| one.form.table().is_some() && one.at > key)
+            && let (true, Some(member)) = (entry.module.len() > name.len(), &entry.member)
+            && source.names.values().all(|&(other, _)| !(key + 1..entry.at).contains(&other))
         {
             actions.push(Action::Load(self.id(&entry.module)));
-            self.take(&entry.module, member, false, actions)?;
+            self.take(&entry.module, member, may_import, actions)?;
         }
         Ok(())
     }

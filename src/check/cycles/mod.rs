@@ -6,9 +6,9 @@
 mod graph;
 mod load;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use graph::{Graph, Id, runs_at_load};
+use graph::{Graph, Id, Take, runs_at_load};
 use itertools::Itertools;
 use load::Cycle;
 
@@ -20,14 +20,14 @@ use crate::python::{Import, Module};
 
 pub fn findings(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Finding>> {
     let mut graph = Graph::new(after);
-    let (mut changed, mut added, mut targets) = (Vec::new(), HashSet::new(), Vec::new());
+    let (mut changed, mut targets) = (Vec::new(), Vec::new());
     for (path, _) in plan.changed() {
         let Some((name, new)) = after.0[0].name_of(path).zip(after.0[0].source(path)?) else {
             continue;
         };
         let (id, old) = (graph.id(&name), before.0[0].source(path)?.unwrap_or_default());
         let (gained, lost) = (moved_up(&new, &old), moved_up(&old, &new));
-        added.extend(gained.iter().map(|import| (id, import.at)));
+        graph.added.extend(gained.iter().map(|import| (id, import.at)));
         for import in gained.iter().chain(&lost).filter(|one| after.holding(&one.module).is_some())
         {
             targets.extend(graph.needed_by(import)?);
@@ -35,9 +35,7 @@ pub fn findings(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<
         }
     }
     graph.expand(targets)?;
-    let cycles =
-        |graph: &Graph, entry| [false, true].map(|branches| graph.cycle_from(entry, branches));
-    if graph.expanded().all(|entry| cycles(&graph, entry).iter().all(Option::is_none)) {
+    if graph.expanded().all(|entry| graph.cycles_from(entry).iter().all(Option::is_none)) {
         return Ok(Vec::new());
     }
 
@@ -48,25 +46,23 @@ pub fn findings(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<
     graph.expand(changed)?;
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for entry in graph.expanded() {
-        let (name, now) = (&graph.nodes[entry].name, cycles(&graph, entry));
+        let (name, now) = (&graph.nodes[entry].name, graph.cycles_from(entry));
         if now.iter().all(Option::is_none) {
             continue;
         }
         let (own, is_new) = (earlier.id(name), earlier.file(name)?.is_none());
         let wanted = Vec::from_iter(tops().map(|top| earlier.id(top)).chain([own]));
         earlier.expand(wanted)?;
-        let new = now.into_iter().zip(cycles(&earlier, own));
+        let new = now.into_iter().zip(earlier.cycles_from(own));
         let mut new = Vec::from_iter(new.filter_map(|(now, then)| now.filter(|_| then.is_none())));
         // A new module may be meant to be imported only after another one.
         let is_certain = !is_new && matches!(&new[..], [a, b] if a.stack.last() == b.stack.last());
         if let Some(cycle) = new.drain(..).next() {
             let mut places = cycle.stack.iter().rev().chain(cycle.trail.iter().rev());
-            let cause = places.find(|place| added.contains(place)).or(cycle.stack.last()).copied();
-            let cycle = Cycle { trail: Vec::new(), ..cycle };
-            cause
-                .into_iter()
-                .zip([(is_certain, entry, cycle)])
-                .for_each(|(cause, one)| by_cause.entry(cause).or_default().push(one));
+            let cause =
+                places.find(|place| graph.added.contains(place)).or(cycle.stack.last()).copied();
+            let failure = (is_certain, entry, Cycle { trail: Vec::new(), ..cycle });
+            by_cause.entry(cause.expect("a module was loading")).or_default().push(failure);
         }
     }
     by_cause.into_iter().map(|(cause, failures)| describe(&graph, cause, &failures)).collect()
@@ -106,13 +102,14 @@ fn describe(graph: &Graph, cause: (Id, usize), failures: &[(bool, Id, Cycle)]) -
     let best = failures
         .iter()
         .min_by_key(|(is_certain, entry, cycle)| (!is_certain, cycle.stack.len(), name(*entry)));
-    let &(is_certain, entry, Cycle { module, ref member, ref stack, .. }) =
+    let &(is_certain, entry, Cycle { take: &Take { module, ref member, .. }, ref stack, .. }) =
         best.expect("a cause has a failure");
     let ((file, _, line), (_, path, own_line)) =
         (line_of(stack[stack.len() - 1])?, line_of(cause)?);
     let chain = stack.iter().map(|(id, _)| *id).skip_while(|id| *id != module).chain([module]);
+    let member = if member == name(module) { String::new() } else { format!("`{member}` of ") };
     let message = format!(
-        "`import {}` {}: {file}:{line} needs `{member}` of `{}`, which is still loading ({})",
+        "`import {}` {}: {file}:{line} needs {member}`{}`, which is still loading ({})",
         name(entry),
         if is_certain { "now fails" } else { "may now fail" },
         name(module),

@@ -1,6 +1,7 @@
 //! Modules and names that the patches take away, and that other code still imports.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter::repeat;
 
 use aho_corasick::AhoCorasick;
 use itertools::Itertools;
@@ -22,6 +23,8 @@ struct Loss<'a> {
     member: Option<String>,
     /// The line of the original that bound the member.
     line: Option<usize>,
+    /// The member is still in `__all__`, so `import *` of the module fails.
+    is_listed: bool,
 }
 
 /// An import that a loss breaks. The worst sorts first.
@@ -50,7 +53,11 @@ pub fn lost(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Find
     if losses.is_empty() {
         return Ok(findings);
     }
-    let by_word = losses.iter().map(Loss::word).zip(0..).into_group_map();
+    let by_word = losses
+        .iter()
+        .enumerate()
+        .flat_map(|(index, loss)| loss.words().zip(repeat(index)))
+        .into_group_map();
     let words = AhoCorasick::new(by_word.keys()).map_err(Error::refused)?;
     let mut search = Search { before, after, losses, by_word, victims: BTreeMap::new() };
     for (old, new) in before.0.iter().zip(&after.0) {
@@ -140,7 +147,8 @@ fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<L
     for (path, draft) in plan.changed() {
         let Some(module) = before.name_of(path) else { continue };
         let (was, is) = (before.find(&module)?, after.find(&module)?);
-        let whole = Loss { path, module: module.clone(), member: None, line: None };
+        let whole =
+            Loss { path, module: module.clone(), member: None, line: None, is_listed: false };
         if was == Found::Missing {
             continue;
         } else if is == Found::Missing || (was.is_package() && !is.is_package()) {
@@ -154,18 +162,22 @@ fn losses<'a>(plan: &'a Plan, before: &Modules, after: &Modules) -> Result<Vec<L
         };
         let (source, mut gone) = (before.source(path)?, Vec::from_iter(had.difference(&kept)));
         gone.sort();
+        let listed = after.listed(&module)?;
         for name in gone {
             let at = source.as_ref().and_then(|source| source.names.get(name)).map(|(at, _)| *at);
             let line = at.zip(draft.original_document()).map(|(at, file)| file.index(at) + 1);
-            losses.push(Loss { path, module: module.clone(), member: Some(name.clone()), line });
+            let (member, is_listed) = (Some(name.clone()), listed.contains(name));
+            losses.push(Loss { path, module: module.clone(), member, line, is_listed });
         }
     }
     Ok(losses)
 }
 
 impl Loss<'_> {
-    fn word(&self) -> &str {
-        self.member.as_deref().or(self.module.rsplit('.').next()).unwrap_or_default()
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let module =
+            self.module.rsplit('.').take(usize::from(self.member.is_none() || self.is_listed));
+        self.member.as_deref().into_iter().chain(module)
     }
 
     fn is_of(&self, Missing { module, member }: &Missing) -> bool {

@@ -40,6 +40,16 @@ impl Packages<'_> {
         {
             return Ok(None);
         }
+        // The rest of a `try` is never reached once one of its imports has failed.
+        let is_before =
+            |other: &&Import| other.at < import.at && import.at < other.guard.caught_until;
+        for earlier in
+            source.imports.iter().filter(is_before).filter(|other| other.guard.when <= guard.when)
+        {
+            if self.missing(earlier)?.is_some_and(|missing| missing.is_caught(earlier)) {
+                return Ok(None);
+            }
+        }
         // A string may be only a label. Under a handler for every error, the module still loads.
         let is_certain = !matches!(form, Form::ClassPath { .. } | Form::Entry { .. })
             && (guard.is_deferred || guard.catch_all.is_none());
@@ -59,7 +69,9 @@ impl Packages<'_> {
             }
         }
         // Whether an import of another package fails is not known.
-        let is_known = tried.iter().all(|one| self.holding(&one.module).is_some());
+        let is_known = tried
+            .iter()
+            .all(|one| self.holding(&one.module).is_some() || one.is_of_standard_library());
         Ok(if is_known { (!has_failed).then_some(when) } else { Some(When::Perhaps) })
     }
 }

@@ -134,7 +134,8 @@ impl Project {
             "--python=.environment",
             "--python-platform=linux",
         ]);
-        ty.arg(format!("--python-version=3.{}", modules.version.minor.clamp(10, 14)));
+        let minor = modules.version.map_or(13, |version| version.minor.clamp(10, 14));
+        ty.arg(format!("--python-version=3.{minor}"));
         ty.args(["--output-format=gitlab", "--exit-zero", "--no-progress"]);
         ty.args(["--no-respect-ignore-files", "--"]).args(&names);
         ty.current_dir(self.0.path()).env_remove("PYTHONPATH").env_remove("CI_PROJECT_DIR");
