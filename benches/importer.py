@@ -1,4 +1,4 @@
-"""For each line with the name of a module, imports it in a fresh process, and prints the error or nothing.
+"""Imports the module that each line names in a fresh process, and prints the error or nothing.
 
 It runs under vLLM's interpreter. The slow libraries are imported once, before the forks.
 """

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The checks' verdicts on real changes, judged by importing the patched module.
 
-There are two kinds of change. An `undone` one is what upstream did to one file between two releases,
+There are two kinds of change. An `undone` one is what upstream did to a file between two releases,
 in reverse, carried to the newest release: whole, or its first hunk alone, which has the imports.
 Only those count that touch an import of vLLM's, and whose anchors still fit. A `hoisted` one copies
 an import from a function or from under `TYPE_CHECKING` to the top of its file, which often closes a
@@ -36,7 +36,7 @@ from harness.releases import RECIPES
 from harness.server import ENV
 from harness.venvs import Venv
 
-
+NEEDS_MORE = r"No module named '(?!vllm\.)|no NVIDIA driver"
 ERRORS = "import,attribute,name-in-string,import-cycle"
 
 
@@ -138,7 +138,7 @@ def main() -> None:
                 module, error = next((one for one in outcomes if one[1]), ("", ""))
                 tool("rollback")
                 # Some modules need a GPU, or a library that is not installed.
-                if error and error_of(module):
+                if re.search(NEEDS_MORE, error) or (error and error_of(module)):
                     continue
                 kind = "Circular import" if "circular" in error else error.partition(":")[0]
                 counts[verdict, kind or "Imports"] += 1

@@ -79,8 +79,18 @@ pub fn is_probe(test: &Expr, answers: &[&str]) -> bool {
         ["hasattr", "find_spec"].contains(&name)
             || matches!((owner, name), ("sys", "platform") | ("os", "name"))
             || answers.contains(&name)
-            || name.split('_').any(|word| word.eq_ignore_ascii_case("version"))
+            || names_a_version(expr)
     })
+}
+
+/// Whether it seems to be the version of some software, as `self.weight_version` does not.
+fn names_a_version(expr: &Expr) -> bool {
+    let name = last_name(expr);
+    let has = |words: &[&str]| {
+        name.split('_').any(|word| words.iter().any(|one| word.eq_ignore_ascii_case(one)))
+    };
+    let is_of_self = expr.as_attribute_expr().is_some_and(|one| last_name(&one.value) == "self");
+    has(&["version"]) && (!is_of_self || has(&["vllm", "torch"]))
 }
 
 /// Whether a test asks which names are bound, as `"name" in globals()` does.

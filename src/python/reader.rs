@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use ruff_python_ast::helpers::any_over_expr;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{self as ast, Expr, Identifier};
 use ruff_python_parser::Parsed;
@@ -182,14 +183,18 @@ impl<'a> Reader<'a> {
     }
 
     /// Notes a call of one of the module's functions, if loading the module makes it.
-    pub fn call(&mut self, function: &Expr) {
+    pub fn call(&mut self, call: &ast::ExprCall) {
+        // A `:=` among the arguments binds its name before the call.
+        let binds =
+            || call.arguments.args.iter().any(|one| any_over_expr(one, Expr::is_named_expr));
+        let time = self.scopes.reads.len().saturating_sub(1);
         let Guard { when, is_deferred, caught, catch_all, .. } = self.context.guard;
         let is_guarded = when >= When::Probed || caught != Caught::default() || catch_all.is_some();
         if let (Expr::Name(name), 0, false) =
-            (function, self.scopes.current, is_deferred || is_guarded)
-            && let Some(&scope) = self.functions.get(name.id.as_str())
+            (&*call.func, self.scopes.current, is_deferred || is_guarded)
+            && let Some(&scope) = self.functions.get(name.id.as_str()).filter(|_| !binds())
         {
-            self.scopes.all[scope].called.get_or_insert(self.scopes.reads.len());
+            self.scopes.all[scope].called.get_or_insert(time);
         }
     }
 

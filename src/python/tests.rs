@@ -70,7 +70,7 @@ fn when_an_import_runs() {
         ("try: f()\nexcept ValueError: import b\nfinally: import c\n", &[Perhaps, AtLoad]),
         ("if TYPE_CHECKING: import a\nelif x: import b\n", &[Never, Perhaps]),
         ("if __version__ < '2': import a\nelse: import b\nimport c\n", &[Probed, Probed, AtLoad]),
-        ("if needs_conversion: import a\n", &[Perhaps]),
+        ("if needs_conversion or self.weight_version: import a\n", &[Perhaps]),
     ] {
         let whens = Vec::from_iter(read(text).imports.iter().map(|import| import.guard.when));
         assert_eq!(whens, wanted, "{text}");

@@ -203,7 +203,7 @@ impl<'a> Reader<'a> {
             Expr::Call(call) => {
                 self.note_guard(expr);
                 walk_expr(self, expr);
-                self.call(&call.func);
+                self.call(call);
             }
             Expr::Yield(_) | Expr::YieldFrom(_) => {
                 self.scopes.top().yields = true;

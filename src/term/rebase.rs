@@ -48,7 +48,9 @@ pub fn show(
 }
 
 fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> String {
-    let fit = format!("the patches fit {}", job.to);
+    let is_skipped = |patch: &RebasedPatch| patch.outcome == PatchOutcome::Skipped;
+    let which = if rebased.patches.iter().any(is_skipped) { " that are not skipped" } else { "" };
+    let fit = format!("the patches{which} fit {}", job.to);
     let has_series = rebased.unsaved.keys().any(|file| is_series(file));
     let mut stale = String::new();
     if job.write && !has_series {

@@ -38,7 +38,10 @@ fn findings(edits: &str) -> Vec<String> {
     site.manifest("p", edits);
     let json = site.run("check p.toml --json --no-python-check").json();
     let all = json["findings"].as_array().unwrap();
-    all.iter().map(|one| one["message"].as_str().unwrap().to_owned()).collect()
+    all.iter()
+        .filter(|one| one["severity"] != "note")
+        .map(|one| one["message"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 pub fn adding(code: &str) -> String {
@@ -140,7 +143,7 @@ fn what_other_modules_import_must_stay() {
         ),
         (
             delete("utils/math_utils.py", MATH),
-            "vllm/user.py:2 imports from `vllm.utils.math_utils` what is no longer there",
+            "vllm/user.py:2 imports what is no longer in `vllm.utils.math_utils`",
         ),
     ] {
         assert_eq!(findings(&edits), [wanted]);
@@ -220,7 +223,7 @@ fn findings_are_in_the_matrix_and_in_json() {
         "severity": "error", "code": "import", "message": "`vllm.utils` has no `cdiv`",
         "patch": "p", "edit": 1, "id": "round", "at": { "file": "p.toml", "line": 6 },
         "file": "core/main.py", "line": 2, "breaks_at_load": true,
-        "name": "cdiv", "found_in": ["vllm.utils.math_utils"],
+        "name": "cdiv", "module": "vllm.utils", "found_in": ["vllm.utils.math_utils"],
     });
     let mut of_patch = wanted.clone();
     (wanted["release"], of_patch["kind"], of_patch["fatal"]) =

@@ -15,7 +15,7 @@ fn site_adding(code: &str) -> Site {
 }
 
 /// The severity and the code of each finding that is no note.
-fn verdict(run: Run) -> Vec<String> {
+pub fn verdict(run: Run) -> Vec<String> {
     let json = run.json();
     let findings = json["findings"].as_array().unwrap().iter();
     let words =
@@ -171,4 +171,93 @@ fn a_file_that_does_not_parse_can_be_patched_and_mended() {
     assert_eq!(verdict(site.untouched("check p.toml --json", 0)), ["warning unchecked"]);
     site.manifest("p", &(replace("a.py", "= 1", "1") + "within = 'A.f'\n"));
     site.ok("apply p.toml --strict");
+}
+
+#[test]
+fn the_flag_excuses_later_only_the_findings_that_it_was_given_for() {
+    let site = site_adding("from vllm.listed import a\ndef g():\n    import vllm.gone");
+    site.ok("apply p.toml --allow import");
+    site.manifest("sound", &add("sound.py", ""));
+    site.ok("apply sound.toml --strict");
+    site.manifest("rename", &replace("listed.py", "['a']\na =", "['c']\nc ="));
+    site.untouched("apply rename.toml", 1)
+        .says("error: rename, edit 1: core/main.py:2: `vllm.listed` has no `a`");
+}
+
+#[test]
+fn one_patchs_allow_hides_nothing_of_anothers() {
+    let site = Site::with(PACKAGE);
+    site.manifest(
+        "p",
+        &format!(
+            "allow = ['undefined-name', 'syntax']\n{}",
+            adding("def g():\n    nowhere\nreturn")
+        ),
+    );
+    site.manifest("q", &replace("core/main.py", "return 2", "return nowhere"));
+    site.untouched("apply p.toml q.toml", 1).says("error: q, edit 1");
+    site.manifest("p", &format!("allow = ['syntax']\n{}", adding("def (")));
+    assert_eq!(
+        verdict(site.untouched("apply p.toml --strict --json", 1)),
+        ["warning syntax", "error unchecked"]
+    );
+}
+
+#[test]
+fn an_optional_patch_is_taken_once_it_is_allowed_and_never_leaves_in_silence() {
+    let site = Site::with(PACKAGE);
+    site.manifest("p", &format!("optional = true\n{}", adding("import vllm.gone")));
+    site.ok("apply p.toml").says("it is optional, and does not fit");
+    site.ok("apply p.toml --allow import");
+    assert!(site.file("core/main.py").contains("vllm.gone"));
+    assert_eq!(verdict(site.untouched("sync p.toml --strict --json", 1)), ["error taken-out"]);
+    assert_eq!(verdict(site.ok("sync p.toml --json")), ["warning taken-out"]);
+}
+
+#[test]
+fn rebase_does_not_say_that_an_optional_patch_fits_if_a_check_skips_it() {
+    let site = Site::empty();
+    site.release("0.34.0", &[PACKAGE, &[("gone.py", "")]].concat());
+    site.release("0.35.0", PACKAGE);
+    site.manifest("p", &format!("optional = true\n{}", adding("import vllm.gone")));
+    let line = "rebase p.toml --from 0.34.0 --to 0.35.0";
+    assert_eq!(site.bare(&format!("{line} --json")).json()["patches"][0]["outcome"], "skipped");
+    site.bare(line).says("the patches that are not skipped fit 0.35.0");
+}
+
+#[test]
+fn a_name_is_an_error_only_if_it_is_sure_to_be_unbound() {
+    let (error, warning) = ("error undefined-name", "warning undefined-name");
+    for (code, wanted) in [
+        ("try:\n    pass\nexcept OSError as e:\n    pass\nprint(e)", error),
+        ("__x = 1\nclass A:\n    def g(self):\n        return __x", error),
+        ("def g():\n    return f\ng()", error),
+        ("import sys\nif sys.version_info >= (3, 0):\n    nowhere", error),
+        ("def g():\n    if X:\n        return 1\n    return f\ng()", ""),
+        ("def g():\n    yield f\ng()", ""),
+        ("e = 1\ntry:\n    pass\nexcept OSError as e:\n    pass\nprint(e)", ""),
+        ("from typing import TYPE_CHECKING as TC\nif TC:\n    import vllm.gone", ""),
+        ("import sys\nif sys.platform == 'win32':\n    nowhere", warning),
+        ("import sys\nif sys.version_info[0] < 3:\n    unicode", warning),
+        ("try:\n    get_ipython()\nexcept Exception:\n    pass", warning),
+        (
+            "def g():\n    try:\n        y\n    except NameError:\n        return\n    return y",
+            warning,
+        ),
+        ("import builtins\nbuiltins.y = 1\nprint(y)", warning),
+    ] {
+        assert_eq!(
+            verdict(site_adding(code).run("check p.toml --json")).concat(),
+            wanted,
+            "{code}"
+        );
+    }
+    // Importing a submodule binds its name in the package.
+    let site = Site::with(PACKAGE);
+    let user = adding("from vllm.utils import *\ntext.shout()");
+    site.manifest(
+        "p",
+        &(replace("utils/__init__.py", "import *\n", "import *\ntext.shout()\n") + &user),
+    );
+    site.ok("check p.toml --strict");
 }

@@ -32,6 +32,21 @@ def __getattr__(name):
         return variables[name]()
     raise AttributeError(name)
 """
+MODULE = """\
+class Module:
+    def register_buffer(self, name: str) -> None: ...
+    def train(self) -> None: ...
+    def __getattr__(self, name: str) -> "Module": ...
+"""
+MODEL = """\
+import torch
+class Layer(torch.nn.Module):
+    def __init__(self):
+        self.size = 1
+        self.register_buffer("scale")
+    def forward(self, other: torch.nn.Module):
+        pass
+"""
 FILES = {"__init__.py": "", "request.py": REQUEST, "scheduler.py": SCHEDULER, "envs.py": ENVS}
 
 
@@ -52,12 +67,11 @@ def test_each_kind_of_crash_is_found_on_its_line(tmp_path):
         "request.finish()": "reason",
         "request.finish('a', 'b')": "Too many",
         "request.name()": "not callable",
-        "envs.VLLM_GONE": "VLLM_GONE",
         "from typing import Gone": "Gone",
         "request.known_fault": "known_fault",
     }
     found = warnings(tmp_path, adding(*faults))
-    assert [(one["code"], one["line"]) for one in found] == [("type", 9 + n) for n in range(8)]
+    assert [(one["code"], one["line"]) for one in found] == [("type", 9 + n) for n in range(7)]
     assert all(word in one["message"] for one, word in zip(found, faults.values()))
 
 
@@ -71,6 +85,11 @@ def test_what_runs_is_not_warned_of(tmp_path):
         "request.finish(3)",
         "request.silenced  # type: ignore",
         "if hasattr(request, 'new'): print(request.new)",
+        "try: request.drain()",
+        "except AttributeError: pass",
+        "try: request.finish('a', now=True)",
+        "except TypeError: pass",
+        "(1 - (torch.ones(1) or 0)).unsqueeze(1)",
         "try: from typing import Newer",
         "except ImportError: pass",
     )
@@ -79,9 +98,21 @@ def test_what_runs_is_not_warned_of(tmp_path):
     assert warnings(tmp_path, sound, shifts) == warnings(tmp_path, rewrites) == []
 
 
-def test_a_broken_import_is_told_once(tmp_path):
-    found = warnings(tmp_path, adding("from vllm.request import Gone", "import vllm.gone"), code=1)
-    assert [one["code"] for one in found] == ["import"] * 2
+def test_what_another_check_finds_is_told_once(tmp_path):
+    broken = adding("from vllm.request import Gone", "import vllm.gone", "envs.VLLM_GONE")
+    found = warnings(tmp_path, broken, code=1)
+    assert [one["code"] for one in found] == ["import", "import", "attribute"]
+
+
+def test_the_dependencies_of_an_install_are_used(tmp_path):
+    site = unpack(build_wheel(tmp_path, files={**FILES, "model.py": MODEL}), tmp_path / "site")
+    torch = {"__init__.py": "from . import nn\n", "nn/__init__.py": "from .modules.module import *"}
+    torch |= {"nn/modules/__init__.py": "", "nn/modules/module.py": MODULE}
+    unpack(build_wheel(tmp_path / "torch", files=torch, package="torch"), site)
+    lines = ["self.size", "self.scale", "other.size", "self.gone", "self.train(fast=True)"]
+    edit = replace("model.py", "        pass\n", "".join(f"        {line}\n" for line in lines))
+    done = tool("check", manifest(tmp_path / "p.toml", edit), "--types", "--root", site, "--json")
+    assert [one["line"] for one in json.loads(done.stdout)["findings"]] == [10, 11]
 
 
 def test_strict_refuses_it_on_an_install_whatever_the_users_settings(tmp_path):

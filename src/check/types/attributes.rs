@@ -16,8 +16,9 @@ use crate::python::first_word;
 pub struct Evidence {
     /// Attributes that are set from outside their class, as by `register_parameter`.
     injected: HashSet<String>,
-    /// Those that some class defines, or that upstream's own code uses.
-    known: HashSet<String>,
+    /// Those that some class defines, and those that upstream's own code uses.
+    defined: HashSet<String>,
+    used: HashSet<String>,
     classes: HashSet<String>,
     bases: HashSet<String>,
 }
@@ -46,10 +47,10 @@ impl Evidence {
                 }));
             };
         for path in after.files("")?.iter().filter(|path| RelPath::is_python(path)) {
-            before.with_text(path, |text| add(&mut evidence.known, &access, text))?;
+            before.with_text(path, |text| add(&mut evidence.used, &access, text))?;
             after.with_text(path, |text| {
                 add(&mut evidence.injected, &injection, text);
-                add(&mut evidence.known, &definition, text);
+                add(&mut evidence.defined, &definition, text);
                 for header in class.captures_iter(text) {
                     evidence.classes.insert(header[1].to_owned());
                     let bases =
@@ -63,7 +64,9 @@ impl Evidence {
 
     /// Whether a value of the declared `class` may have `attribute` all the same.
     pub fn may_have(&self, class: &str, attribute: &str) -> bool {
-        let is_open = !self.classes.contains(class) || self.bases.contains(class);
-        self.injected.contains(attribute) || (is_open && self.known.contains(attribute))
+        let (is_foreign, is_base) = (!self.classes.contains(class), self.bases.contains(class));
+        self.injected.contains(attribute)
+            || (is_base && self.defined.contains(attribute))
+            || ((is_base || is_foreign) && self.used.contains(attribute))
     }
 }

@@ -155,7 +155,9 @@ impl CheckedFile<'_> {
     fn class_of(&self, found: &Diagnostic) -> String {
         let owner = found.quoted().next().unwrap_or_default().trim_start_matches(['(', '<']);
         let owner = owner.trim_start_matches("type[").trim_start_matches("class '");
-        if !owner.starts_with("Self@") {
+        if found.message().starts_with("Module ") {
+            return format!("module {owner}");
+        } else if !owner.starts_with("Self@") {
             return first_word(owner).to_owned();
         }
         let (at, outline) = (self.offset(found), self.text.outline());
