@@ -71,6 +71,8 @@ def python_error(text: str) -> str | None:
         compile(text.encode(), "mutant", "exec", dont_inherit=True)
     except SyntaxError as error:
         return quoted(error.msg, text, error.lineno or 1)
+    except UnicodeDecodeError as error:  # From 3.12 on, for a bad escape in an f-string.
+        return str(error)
     return None
 
 

@@ -6,13 +6,14 @@ use aho_corasick::{AhoCorasick, Match};
 use itertools::Itertools;
 
 use super::packages::Packages;
-use crate::base::{Check, Error, Finding, Result, Severity};
+use crate::base::{Check, Error, Finding, RelPath, Result, Severity};
 use crate::python::{Binder, Form, Import, Module};
 
 /// A name with more homes than this, such as `logger`, has none that is worth naming.
 const MOST_HOMES: usize = 3;
 /// Ways to give a module a member whose name is in a string.
-const SETTERS: &[&str] = &["setattr(", "vars(", "__dict__", "environment_variables"];
+const SETTERS: &[&str] =
+    &["setattr(", "vars(", "__dict__", "environment_variables", "MODULE_ATTRS"];
 
 /// The modules that define a name or have a submodule of that name, and how many files import it
 /// from each module.
@@ -67,7 +68,13 @@ pub fn look_up(findings: &mut Vec<Finding>, packages: &Packages) -> Result<()> {
     }
     findings.retain_mut(|finding| {
         let Some(own) = finding.name.as_ref().map(|name| &all[name]) else { return true };
+        // A lazy table's own entry is no home of the name that it lists.
+        let file =
+            finding.file.as_deref().and_then(|path| modules.name_of(&RelPath::parse(path).ok()?));
         finding.found_in = own.best();
+        finding.found_in.retain(|home| {
+            finding.code != Check::NameInString.to_string() || Some(home) != file.as_ref()
+        });
         let setter =
             |name| aliases.get(name).or(own.setters.get(name)).or(own.setters.get("builtins"));
         let Some(file) = finding.module.as_ref().and_then(setter) else { return true };

@@ -31,6 +31,11 @@ pub fn findings(plan: &Plan, [before, after]: &[Modules; 2]) -> Result<Vec<Findi
             continue;
         }
 
+        for &offset in new.bad_unions.iter().filter(|&&at| after.are_written(path, [at]) == [true])
+        {
+            let error = at(Check::Type, true, offset, "`|` cannot join a string and `None`".into());
+            findings.push(error.advise("put the quotes around the whole annotation"));
+        }
         let had = HashSet::<_>::from_iter(old.unbound.iter().map(|one| (&one.name, &one.scope)));
         for unbound in new.unbound.iter().filter(|one| !had.contains(&(&one.name, &one.scope))) {
             let Unbound { name, reason, is_global, .. } = unbound;

@@ -22,6 +22,8 @@ pub struct Dynamic<'a> {
     /// The value of each name of the module that is assigned once, and is never changed.
     pub tables: HashMap<&'a str, Option<&'a Expr>>,
     pub getattr: Option<&'a StmtFunctionDef>,
+    /// The defs whose writes add no name: a `__getattr__` caches, and Python never calls a `__setattr__`.
+    pub hooks: Vec<TextRange>,
     /// Expressions that their parents only read.
     only_read: Vec<TextRange>,
     writes_names: bool,
@@ -52,7 +54,13 @@ impl<'a> Dynamic<'a> {
                 self.set_modules.push(entry.slice.range())
             }
             Expr::Subscript(entry) => changed = Some(&entry.value),
-            Expr::Attribute(method) if READERS.contains(&&*method.attr) => {
+            // `envs.py` reads its own variables as `sys.modules[__name__].VLLM_PORT`.
+            Expr::Attribute(method)
+                if READERS.contains(&&*method.attr)
+                    || (method.value.is_subscript_expr()
+                        && method.ctx.is_load()
+                        && &method.attr != "__dict__") =>
+            {
                 read = std::slice::from_ref(&method.value)
             }
             Expr::Attribute(method) => {
@@ -77,8 +85,7 @@ impl<'a> Dynamic<'a> {
         if let Some(Expr::Name(table)) = changed.map(|expr| &**expr) {
             self.tables.insert(&table.id, None);
         }
-        // A `__getattr__` may cache what it finds.
-        let is_cache = || self.getattr.is_some_and(|def| def.range.contains_range(expr.range()));
+        let is_cache = || self.hooks.iter().any(|def| def.contains_range(expr.range()));
         self.writes_names |= last_name(expr) == "global_enum"
             || (is_namespace(expr) && !self.only_read.contains(&expr.range()) && !is_cache());
     }

@@ -76,7 +76,7 @@ pub fn is_probe(test: &Expr, answers: &[&str]) -> bool {
     any_over_expr(test, |expr| {
         let name = last_name(expr);
         let owner = expr.as_attribute_expr().map_or("", |attribute| last_name(&attribute.value));
-        ["hasattr", "find_spec"].contains(&name)
+        ["hasattr", "find_spec", "has_module"].contains(&name.trim_start_matches('_'))
             || matches!((owner, name), ("sys", "platform") | ("os", "name"))
             || answers.contains(&name)
             || names_a_version(expr)

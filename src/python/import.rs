@@ -12,6 +12,8 @@ pub struct Import {
     pub form: Form,
     pub at: usize,
     pub guard: Guard,
+    /// For a guarded statement, a place after its guard where loading the module reads its name.
+    pub needed_at: Option<usize>,
 }
 
 impl Import {
@@ -61,6 +63,12 @@ pub struct Guard {
     pub when: When,
     /// It is in a def, or under `if __name__ == "__main__"`, so loading its module does not run it.
     pub is_deferred: bool,
+    /// The index of its scope, which tells the imports of one def from another's.
+    pub scope: usize,
+    /// The place of the test that makes it [`When::Probed`].
+    pub probe: Option<usize>,
+    /// Each call of its def that this module makes is guarded.
+    pub may_be_guarded: bool,
     pub caught: Caught,
     /// The end of the innermost block whose errors are caught.
     pub caught_until: usize,

@@ -5,6 +5,7 @@
 
 mod duplicates;
 mod dynamic;
+mod expectations;
 mod guards;
 mod import;
 mod module;

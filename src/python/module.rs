@@ -18,6 +18,8 @@ pub struct Module {
     /// The other places where it needs a module: attributes, and names in strings.
     pub references: Vec<Import>,
     pub duplicates: Vec<Duplicate>,
+    /// The places where it evaluates `"Name" | None`, which raises `TypeError`.
+    pub bad_unions: Vec<usize>,
     /// The attributes and calls whose errors are expected, as under `hasattr`.
     pub guarded: Vec<(Range<usize>, Guard)>,
     /// The names that it may have once it is imported, and where each is first bound.

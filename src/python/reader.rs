@@ -1,6 +1,6 @@
 //! What is known while a module is walked: the open scopes, and whether the code in hand runs.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use ruff_python_ast::helpers::any_over_expr;
@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dynamic::Dynamic;
 
+use super::expectations::Calls;
 use super::scopes::{Alias, Declared, Excuse, Kind, Read, Scopes};
 use super::{
     Binder, Caught, Duplicate, Form, Guard, Import, Module, PythonVersion, When, guards, syntax,
@@ -25,6 +26,8 @@ pub struct Context {
     pub is_in_script: bool,
     /// It may be skipped when its own scope runs.
     pub is_in_branch: bool,
+    /// It is in an `if` of its own scope.
+    pub is_in_if: bool,
     pub is_in_loop: bool,
     pub is_in_annotation: bool,
 }
@@ -42,7 +45,7 @@ impl Context {
         place: impl Ranged,
     ) -> Import {
         let (member, at) = (member.map(str::to_owned), place.start().into());
-        Import { module, member, form, at, guard: self.guard }
+        Import { module, member, form, at, guard: self.guard, needed_at: None }
     }
 }
 
@@ -63,13 +66,16 @@ pub struct Reader<'a> {
     pub imports: Vec<Import>,
     pub references: Vec<Import>,
     pub duplicates: Vec<Duplicate>,
+    pub has_getattr: OnceCell<bool>,
     pub seen_strings: FxHashSet<TextSize>,
     pub guarded: Vec<(Range<usize>, Guard)>,
     /// Each chain of attributes such as `a.b.c`, with the index of the read of its first name.
     pub attributes: Vec<(usize, &'a Expr, Context)>,
-    /// The full names that imports bind to plain ones. A [`Symbol`](super::scopes::Symbol) has an index.
+    /// For each of `imports`, the full name that it binds to a plain one.
     pub aliases: Vec<String>,
     pub dynamic: Dynamic<'a>,
+    pub calls: Calls<'a>,
+    pub bad_unions: Vec<usize>,
     /// Names that hold the result of a test of what is installed.
     pub probes: Vec<&'a str>,
     pub type_checking: Vec<&'a str>,
@@ -82,6 +88,7 @@ impl<'a> Reader<'a> {
         self.visit_body(parsed.suite());
         let attributes = self.attributes.iter().filter_map(|one| self.attribute_of_import(one));
         self.references.extend(Vec::from_iter(attributes));
+        self.apply_expectations();
         let too_new = parsed.unsupported_syntax_errors().iter();
         let mut compile_errors = self.errors.into_inner();
         compile_errors.extend(too_new.map(|error| (error.start().into(), error.to_string())));
@@ -98,7 +105,7 @@ impl<'a> Reader<'a> {
                 *binding != (import.at, Binder::Import) || import.member.as_ref() != Some(name)
             });
         }
-        let Self { imports, references, duplicates, guarded, .. } = self;
+        let Self { imports, references, duplicates, guarded, bad_unions, .. } = self;
         let mut module = Module {
             parse_error,
             compile_errors,
@@ -106,6 +113,7 @@ impl<'a> Reader<'a> {
             references,
             duplicates,
             guarded,
+            bad_unions,
             names,
             unbound,
             ..Module::default()
@@ -124,14 +132,16 @@ impl<'a> Reader<'a> {
     /// Opens a scope, which lasts until the end of [`nested`](Self::nested).
     pub fn enter(&mut self, kind: Kind, name: &'a str) {
         self.scopes.enter(kind, name);
-        self.context.is_in_loop = false;
+        (self.context.is_in_loop, self.context.is_in_if) = (false, false);
         if matches!(kind, Kind::Function { .. } | Kind::Generator) {
             // A `try` around a def does not guard its calls.
-            let Guard { when, after, .. } = self.context.guard;
+            let Guard { when, after, probe, .. } = self.context.guard;
             self.context.guard = Guard {
                 when: when.max(When::Perhaps),
                 after,
+                probe,
                 is_deferred: true,
+                scope: self.scopes.current,
                 ..Guard::default()
             };
             self.context.is_in_branch = false;
@@ -153,6 +163,9 @@ impl<'a> Reader<'a> {
         self.context.is_in_script |= value && guards::is_main(test);
         let guard = &mut self.context.guard;
         guard.is_deferred |= self.context.is_in_script;
+        if guard.when == When::Probed && guards::is_probe(test, &self.probes) {
+            guard.probe = Some(test.start().into());
+        }
         guard.caught.unbound_name |= guards::asks_for_names(test);
         guard.caught.missing_attribute |= guards::asks_for_attributes(test);
     }
@@ -264,6 +277,8 @@ impl<'a> Reader<'a> {
             if binder != Binder::Import {
                 symbol.alias = Alias::Other;
             }
+            symbol.bindings += 1;
+            symbol.is_conditional = self.context.is_in_if;
             let first = symbol.bound.get_or_insert((time, place.start().into(), binder));
             (first.0, symbol.deleted) = (first.0.min(time), None);
         }
@@ -306,6 +321,8 @@ impl<'a> Reader<'a> {
         };
         self.imports.push(self.context.import(module, member, Form::Statement, alias));
         self.type_checking.extend((member == Some("TYPE_CHECKING")).then_some(name));
+        let index = self.aliases.len();
+        self.aliases.push(full);
         if name == "*" {
             return;
         }
@@ -313,11 +330,12 @@ impl<'a> Reader<'a> {
         let symbol = self.scopes.target(name).0;
         symbol.alias = match symbol.alias {
             earlier if self.context.guard.when == When::Never => earlier,
-            Alias::Of(earlier) if self.aliases[earlier] == full => Alias::Of(earlier),
-            Alias::None => Alias::Of(self.aliases.len()),
+            Alias::Of(earlier) if self.aliases[earlier] == self.aliases[index] => {
+                Alias::Of(earlier)
+            }
+            Alias::None => Alias::Of(index),
             _ => Alias::Other,
         };
-        self.aliases.push(full);
     }
 
     /// The full name of the module that a statement imports from.

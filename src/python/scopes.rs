@@ -55,6 +55,9 @@ pub struct Symbol {
     /// How it is bound, apart from `bound`.
     pub excuse: Option<Excuse>,
     pub alias: Alias,
+    /// How many statements bind it, and whether the last is under an `if`.
+    pub bindings: u32,
+    pub is_conditional: bool,
 }
 
 /// Whether a name is only ever bound by imports of one thing.
@@ -190,8 +193,19 @@ impl<'a> Scopes<'a> {
     pub fn unbound(&self, text: &str, minor: u8) -> Vec<Unbound> {
         let lines = Lines::of(text);
         let judge = |(time, read): (usize, &Read)| {
-            let Lookup { symbol, is_global, is_at_once, time, .. } =
-                self.lookup(time).filter(|found| !found.has_value)?;
+            let Lookup { symbol, is_global, is_at_once, time, has_value } = self.lookup(time)?;
+            // As where a branch of a def imports `os` again, and the code after it relies on the module's.
+            let hides_global = !is_global
+                && is_at_once
+                && symbol.is_conditional
+                && symbol.bindings == 1
+                && !read.is_in_branch
+                && matches!(symbol.alias, Alias::Of(_))
+                && self.all[0].symbols.get(read.name).is_some_and(|one| one.bound.is_some())
+                && self.all[read.scope].kind != Kind::Class;
+            if has_value && !hides_global {
+                return None;
+            }
             let minor = if read.when == When::Probed { u8::MAX } else { minor };
             // The interpreter provides names like `__file__` and `__qualname__`.
             let is_given = read.name.starts_with("__") && read.name.ends_with("__");
@@ -199,6 +213,10 @@ impl<'a> Scopes<'a> {
                 return None;
             }
             let reason = match (symbol.bound, symbol.excuse) {
+                (Some((_, at, _)), _) if has_value => format!(
+                    "has no value unless the import at line {} has run",
+                    lines.index(at) + 1
+                ),
                 (Some((bound, at, _)), _) if bound > time => {
                     format!("is used before line {} defines it", lines.index(at) + 1)
                 }
@@ -221,7 +239,7 @@ impl<'a> Scopes<'a> {
             // A def may run only in the script, or after another module has set the name.
             let may_be_set =
                 is_global && matches!(symbol.excuse, Some(Excuse::Annotation | Excuse::Script));
-            let may_pass = read.may_pass || self.tested.contains(&read.name);
+            let may_pass = has_value || read.may_pass || self.tested.contains(&read.name);
             let (name, scope) = (read.name.to_owned(), self.all[read.scope].name.to_owned());
             let (Read { at, when, .. }, is_certain) =
                 (*read, (is_at_once || !may_be_set) && !may_pass);

@@ -7,8 +7,12 @@ use super::guards::last_name;
 use super::import::Form;
 use super::reader::Reader;
 
-/// Functions that only compare a string, or ask whether it names something.
-const QUERIES: &[&str] = &["endswith", "find_spec", "get", "pop", "replace", "startswith"];
+/// Functions that only compare a string, ask whether it names something, or take it as a label.
+const QUERIES: &[&str] =
+    &["endswith", "find_spec", "get", "getLogger", "init_logger", "pop", "replace", "startswith"];
+
+/// vLLM's functions that take the dotted path of a class.
+const REGISTRIES: &[&str] = &["register_backend", "register_model"];
 
 impl<'a> Reader<'a> {
     /// Takes each expression, before those inside it.
@@ -51,7 +55,7 @@ impl<'a> Reader<'a> {
             } else if let Some(value) = text(&item.value) {
                 if let Some((module, member)) = self.class_path(value) {
                     self.name(module, Some(member), path, &item.value);
-                } else if class.is_some() && self.is_absolute(value) {
+                } else if class.is_some() && self.is_absolute(value) && self.is_lazy() {
                     self.name(value.into(), class, entry, &item.value);
                 }
             }
@@ -79,7 +83,11 @@ impl<'a> Reader<'a> {
                 {
                     (module.into(), Some(member))
                 }
-                (_, Some((module, member))) if registers => (module, Some(member)),
+                (_, Some((module, member)))
+                    if registers && (path.contains(':') || REGISTRIES.contains(&function)) =>
+                {
+                    (module, Some(member))
+                }
                 _ if registers && next.is_some() && self.is_absolute(path) => (path.into(), next),
                 _ => continue,
             };
@@ -107,6 +115,11 @@ impl<'a> Reader<'a> {
         }
         .filter(|module| is_module(module) && is_dotted(member))
         .map(|module| (module, member))
+    }
+
+    /// Whether the module may look its members up in a table.
+    fn is_lazy(&self) -> bool {
+        *self.has_getattr.get_or_init(|| self.text.contains("def __getattr__"))
     }
 
     /// Whether this is the full name of a module in the file's own top-level package, or in vLLM.

@@ -30,6 +30,9 @@ fn every_way_to_bind_a_name() {
         ("\u{feff}a = 1\r\nif b:\r\n\r\n    c = 1\r\n", "a c"),
         ("for n in x:\n    globals()[n] = 1\n", "*"),
         ("a = Lazy('a', globals(), 'a')\n", "a"),
+        ("a = lambda: sys.modules[__name__].b\n", "a"),
+        ("sys.modules[__name__].b = 1\n", "*"),
+        ("def __setattr__(n, v):\n    globals()[n] = v\n", "__setattr__"),
     ] {
         assert_eq!(names(text), wanted, "{text}");
     }

@@ -7,7 +7,7 @@ use ruff_text_size::Ranged;
 use super::duplicates::Definitions;
 use super::reader::Reader;
 use super::scopes::{Declared, Excuse, Kind};
-use super::{Attempt, Binder, When, guards};
+use super::{Attempt, Binder, Guard, When, guards};
 
 impl<'a> Visitor<'a> for Reader<'a> {
     fn visit_body(&mut self, body: &'a [Stmt]) {
@@ -25,7 +25,9 @@ impl<'a> Visitor<'a> for Reader<'a> {
                 Stmt::If(ast::StmtIf { test, body, .. })
                     if guards::leaves(body) && guards::is_probe(test, &self.probes) =>
                 {
-                    self.context.guard.when = self.context.guard.when.max(When::Probed);
+                    let guard = &mut self.context.guard;
+                    (guard.when, guard.probe) =
+                        (guard.when.max(When::Probed), Some(test.start().into()));
                 }
                 _ => {}
             }
@@ -72,6 +74,9 @@ impl<'a> Reader<'a> {
                     self.scopes.current == 0 && self.context.guard.when != When::Never;
                 if is_in_module && &def.name == "__getattr__" {
                     self.dynamic.getattr = Some(def);
+                }
+                if is_in_module && ["__getattr__", "__setattr__"].contains(&def.name.as_str()) {
+                    self.dynamic.hooks.push(def.range);
                 }
                 def.decorator_list.iter().for_each(|decorator| self.visit_decorator(decorator));
                 self.type_parameters(def.type_params.as_deref());
@@ -127,6 +132,7 @@ impl<'a> Reader<'a> {
                 }
             }
             Stmt::If(branch) => {
+                self.context.is_in_if = true;
                 self.if_true(&branch.test, |this| this.visit_body(&branch.body));
                 for clause in &branch.elif_else_clauses {
                     match &clause.test {
@@ -204,9 +210,20 @@ impl<'a> Reader<'a> {
                 self.note_guard(expr);
                 walk_expr(self, expr);
                 self.call(call);
+                self.calls.see(call, self.context.guard);
             }
             Expr::Yield(_) | Expr::YieldFrom(_) => {
                 self.scopes.top().yields = true;
+                walk_expr(self, expr);
+            }
+            Expr::BinOp(union) if union.op == ast::Operator::BitOr => {
+                let sides = [&*union.left, &*union.right];
+                let is_plain =
+                    |side: &&Expr| side.is_string_literal_expr() || side.is_none_literal_expr();
+                let Guard { when, caught, .. } = self.context.guard;
+                if sides.iter().all(is_plain) && when < When::Probed && !caught.wrong_call {
+                    self.bad_unions.push(expr.start().into());
+                }
                 walk_expr(self, expr);
             }
             Expr::Dict(dict) => {

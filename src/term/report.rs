@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anstyle::Style;
+use itertools::Itertools;
 
 use super::console::{
     self, BOLD, GREEN, RED, YELLOW, clipped, eprint, paint, printable, printable_lines, quote,
 };
 use super::table::counted;
+use crate::base::{Check, Finding};
 use crate::edit::compare_ranges;
 use crate::engine::Report;
 use crate::plan::{Closest, EditReport, Outcome, PatchReport};
@@ -137,6 +139,14 @@ pub fn findings(report: &Report) {
         package.findings.iter().for_each(console::finding);
     }
     report.findings.iter().for_each(console::finding);
+    let errors = report.findings().into_iter().filter(Finding::is_error);
+    let codes = errors.filter_map(|error| error.code.parse::<Check>().ok()).unique().join(",");
+    if !codes.is_empty() {
+        console::finding(&Finding::note(
+            "allow",
+            format!("if that is a false alarm, pass `--allow {codes}`"),
+        ));
+    }
 }
 
 pub fn conclusion(report: &Report, view: View) -> String {

@@ -40,6 +40,7 @@ fn a_cycle_is_told_with_its_first_import_and_its_chain() {
        --> p.toml:6
         6 | new = "import json\nfrom vllm.config.utils import pick\n"
     help: move the import into the function that uses it
+    note: if that is a false alarm, pass `--allow import-cycle`
     1 failure. Nothing was written.
     "#);
     site.ok("apply p.toml --strict --allow import-cycle");

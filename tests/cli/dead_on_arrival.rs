@@ -59,8 +59,8 @@ fn a_guarded_import_that_never_succeeds_gets_a_note() {
     ]
     .map(|code| findings(&[], &adding(code)));
     assert_snapshot!(found.concat(), @r"
-    note dead-code, line 3: `vllm.utils` has no `cdiv`, so this import never succeeds here, and the code that needs it is dead
-    note dead-code, line 4: there is no module `vllm.new`, so this import never succeeds here, and the code that needs it is dead
+    note dead-code, line 3: `vllm.utils` has no `cdiv`, so this guarded import never succeeds here, and code that needs it is dead
+    note dead-code, line 4: there is no module `vllm.new`, so this guarded import never succeeds here, and code that needs it is dead
     ");
 }
 
@@ -75,6 +75,43 @@ fn upstreams_handler_for_every_error_is_no_guard() {
     assert_eq!(verdict(site.run("check p.toml --json")), ["error import"]);
     site.manifest("p", &adding(&stream.replace(BODY, &format!("{broken}{BODY}"))));
     site.ok("check p.toml --strict").says("never succeeds");
+}
+
+#[test]
+fn code_for_another_release_is_no_error() {
+    const OLD: &str = "from vllm.utils import cdiv";
+    const NEW: &str = "from vllm.utils.math_utils import cdiv";
+    let warning = "warning import";
+    for (code, wanted) in [
+        (format!("if X:\n    {OLD}\nelse:\n    {NEW}"), warning),
+        (format!("try:\n    import numpy\n    {NEW}\nexcept ImportError:\n    {OLD}"), warning),
+        (
+            format!(
+                "try:\n    {NEW}\nexcept ImportError:\n    cdiv = None\nif not cdiv:\n    {OLD}"
+            ),
+            "",
+        ),
+        (format!("def _old():\n    {OLD}\nif X.version < 1:\n    _old()"), ""),
+        (format!("def old():\n    {OLD}\ntry:\n    old()\nexcept ImportError:\n    pass"), warning),
+        (format!("def _old():\n    {OLD}\nif X.version < 1:\n    _old()\n_old()"), "error import"),
+        (format!("if X._has_module('vllm.old'):\n    {OLD}"), ""),
+        (format!("{NEW}\ndef g():\n    {OLD}"), "error import"),
+        (
+            format!("try:\n    {OLD}\nexcept ImportError:\n    pass\ncdiv(1, 2)"),
+            "error undefined-name",
+        ),
+        ("import vllm.utils as u\nY = getattr(u, 'cdiv', None)\nif Y:\n    u.cdiv()".into(), ""),
+    ] {
+        let site = Site::with(PACKAGE);
+        site.manifest("p", &adding(&code));
+        assert_eq!(verdict(site.run("check p.toml --json")).concat(), wanted, "{code}");
+    }
+    // Upstream's own test was not written for the patch's import.
+    let site = Site::with(
+        &[PACKAGE, &[("a.py", "def g(x):\n    if hasattr(x, 'y'):\n        pass\n")]].concat(),
+    );
+    site.manifest("p", &replace("a.py", "pass", OLD));
+    assert_eq!(verdict(site.run("check p.toml --json")), [warning]);
 }
 
 #[test]

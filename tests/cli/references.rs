@@ -6,6 +6,8 @@ use crate::verdict::verdict;
 
 const LLAMA: &str = "class Llama: ...\n";
 const FILES: &[(&str, &str)] = &[
+    ("configs.py", "TABLE = {'Format': 'vllm.format'}\ndef __getattr__(name): ...\n"),
+    ("format.py", "class Format: ...\n"),
     ("models/__init__.py", ""),
     ("models/llama.py", LLAMA),
     (
@@ -65,7 +67,8 @@ fn a_string_must_name_a_class_that_is_there() {
         ("MODELS", "'Nova': ('llama', 'Nova')", error),
         ("MODELS", "'Nova': ('vllm.nova', 'Nova')", error),
         ("MODELS", "'Nova': '.nova:Nova'", error),
-        ("MODELS", "'Nova': 'vllm.models.llama'", error),
+        ("LABELS", "'Worker': 'vllm.worker', 'Engine': 'vllm.core.main'", ""),
+        ("LABELS", "'new': 'vllm.worker.Worker', 'old': 'vllm.nova.Worker'", warning),
         ("MODELS", "'Alias': ('llama', 'Llama')", ""),
         ("MODELS", "'vllm.old.Name': 'vllm.worker.Worker'", ""),
         ("LABELS", "'b': ('second', 'Second')", ""),
@@ -83,6 +86,8 @@ fn a_string_must_name_a_class_that_is_there() {
         ("f.import_module('vllm.nova')", error),
         ("f.resolve_obj_by_qualname('vllm.worker.stop')", error),
         ("f.worker_cls = 'vllm.nova.Worker'", warning),
+        ("f.register_span('vllm.nova.Step')", warning),
+        ("f.getLogger('vllm.nova.Audit')", ""),
         ("f.worker_cls = 'vllm.worker.Worker'", ""),
         ("f.get_logger('vllm.nova'), 'vllm.NOVA', 'torch.nn.Gone', 'http://vllm.ai:80'", ""),
         ("f.find_spec('vllm.nova'), f == 'vllm.nova.Worker', f in ('vllm.nova.Worker',)", ""),
@@ -94,6 +99,10 @@ fn a_string_must_name_a_class_that_is_there() {
             "{code}"
         );
     }
+    assert_eq!(
+        verdict_of(&replace("configs.py", "= {", "= {'Nova': 'vllm.models.llama', ")),
+        error
+    );
     assert_eq!(verdict_of(&delete("models/llama.py", LLAMA)), error);
     assert_eq!(verdict_of(&replace("models/llama.py", "Llama", "Alpaca")), error);
     assert_eq!(verdict_of(&replace("worker.py", "Worker", "Runner")), warning);

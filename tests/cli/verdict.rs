@@ -65,6 +65,7 @@ fn an_error_names_its_line_and_where_the_name_lives() {
     error: p, edit 1: core/main.py:2: `vllm.utils` has no `cdiv`; `cdiv` is in `vllm.utils.math_utils`
        --> p.toml:6
         6 | new = "X = 1\nfrom vllm.utils import cdiv\n"
+    note: if that is a false alarm, pass `--allow import`
     1 failure. Nothing was written.
     "#);
     assert_snapshot!(site.ok("apply p.toml --allow import").shown(), @r#"
@@ -122,6 +123,7 @@ fn a_rollback_is_stopped_only_by_a_fault_that_it_would_make() {
     error: p, edit 1: core/main.py:2: there is no module `vllm.hooks`
     warning: broken, edit 1: broken.py:1: the name `nowhere` is not defined
     error: `p` needs a patch that would be removed; roll it back too
+    note: if that is a false alarm, pass `--allow import`
     2 failures. Nothing was written.
     ");
     site.ok("rollback base --allow import");
@@ -244,6 +246,8 @@ fn a_name_is_an_error_only_if_it_is_sure_to_be_unbound() {
             "def g():\n    try:\n        y\n    except NameError:\n        return\n    return y",
             warning,
         ),
+        ("import os\ndef g(x):\n    if x:\n        import os\n    os.getpid()", warning),
+        ("def g(a: 'A' | None): ...", "error type"),
         ("import builtins\nbuiltins.y = 1\nprint(y)", warning),
     ] {
         assert_eq!(

@@ -9,8 +9,17 @@ import sys
 
 import pytest
 from harness import NEWEST, RELEASES, REPO, VPATCH_BIN
-from install_rig import PREVIOUS, manifest, release, run, snapshot, tool, unpack
+from install_rig import PREVIOUS, add, manifest, release, run, snapshot, tool, unpack
 from needs import need
+
+# Two modules of this release do fail as the first import, and a third calls an op that is gone.
+UPSTREAMS_FAULTS = {
+    "0.11.2": {
+        "model_executor/layers/fused_moe/layer.py",
+        "model_executor/models/vision.py",
+        "_custom_ops.py",
+    }
+}
 
 
 def diff_between(folder, old, new, *flags):
@@ -38,7 +47,10 @@ def test_a_whole_release_as_a_diff(scratch, old, new):
     ours, gits = scratch / "a", shutil.copytree(scratch / "a", scratch / "gits")
     original = snapshot(ours)
     run("git", "apply", "--whitespace=nowarn", "--exclude=*.jpg", diff, cwd=gits)
-    tool("apply", diff, "--exclude=*.jpg", "--root", ours, "--no-python-check")
+    flags = ["--exclude=*.jpg", "--root", ours, "--allow=attribute,import-cycle", "--json"]
+    findings = json.loads(tool("apply", diff, *flags).stdout)["findings"]
+    faults = {one["file"] for one in findings if one.get("allowed")}
+    assert faults == UPSTREAMS_FAULTS.get(new, set()) or new == NEWEST
     assert snapshot(ours, books=False) == snapshot(gits, books=False)
     tool("rollback", "--root", ours)
     assert snapshot(ours) == original
@@ -90,6 +102,15 @@ def test_a_releases_scheduler_and_engine_are_captured(scratch):
     assert "replace-file" not in output.read_text()
     tool("apply", output, "--root", clean, allow)
     assert snapshot(clean, books=False) == snapshot(edited, books=False)
+
+
+@pytest.mark.parametrize("version", ["0.6.3", "0.11.2", NEWEST])
+def test_vllms_lazy_modules_have_only_their_own_names(tmp_path, version):
+    code = "import vllm.envs as envs\nenvs.VLLM_PORT, envs.VLLM_GONE\n"
+    code += "from vllm import LLM, Gone\nfrom vllm.platforms import current_platform, gone\n"
+    patch = manifest(tmp_path / "p.toml", add("mine.py", code))
+    report = json.loads(tool("check", patch, "--release", version, "--json", code=1).stdout)
+    assert {one["name"] for one in report["findings"]} == {"VLLM_GONE", "Gone", "gone"}
 
 
 def test_the_manuals_upgrade_gives_what_it_shows(tmp_path):

@@ -83,7 +83,7 @@ def test_what_runs_is_not_warned_of(tmp_path):
         "request.mine = envs.VLLM_A",
         "print(request.mine)",
         "request.finish(3)",
-        "request.silenced  # type: ignore",
+        "request.silenced  # type: ignore[attr-defined]",
         "if hasattr(request, 'new'): print(request.new)",
         "try: request.drain()",
         "except AttributeError: pass",

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Failure, check_of, key};
-use crate::base::{Finding, Result, Severity};
+use crate::base::{Check, Finding, Result, Severity};
 use crate::check::finding;
 use crate::check::packages::{Missing, Packages};
 use crate::plan::Plan;
@@ -29,7 +29,7 @@ pub fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fin
         let original = old.source(path)?.unwrap_or_default();
         let had = HashSet::<_>::from_iter(original.needs().map(guarded_key));
 
-        for import @ Import { guard, at, form, .. } in source.needs() {
+        for import @ Import { guard, form, .. } in source.needs() {
             let is_old = had.contains(&guarded_key(import));
             // A fallback comes into play when its first choice changes, so it is always looked at.
             if (is_old && guard.after.is_none()) || guard.when == When::Never {
@@ -39,39 +39,61 @@ pub fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fin
             if draft.original.is_none() && inherited.contains(&missing) {
                 continue;
             }
-            let at = |is_certain, message| {
-                finding(check_of(*form), is_certain, path, file.index(*at) + 1, message)
+            let at = |place, check, is_certain, message| {
+                finding(check, is_certain, path, file.index(place) + 1, message)
             };
             let failure =
                 after.failure(&source, import)?.filter(|_| !new.wrote_handler(path, guard));
-            let Some(Failure { when, mut is_certain, .. }) = failure else {
-                if *form == Form::Statement && !is_old {
-                    let message = format!(
-                        "{missing}, so this import never succeeds here, and the code that needs it is dead"
-                    );
-                    findings.push(Finding {
-                        severity: Severity::Note,
-                        code: DEAD_CODE.into(),
-                        ..at(false, message)
-                    });
+            let mut found = if let Some(Failure { when, is_certain, .. }) = failure {
+                let Some(is_certain) = form.table().map_or(Ok(Some(is_certain)), |_| {
+                    entry_is_certain(after, &source, &original, import)
+                })?
+                else {
+                    continue;
+                };
+                if failed_before(before, &original, import, when)? {
+                    continue;
                 }
+                let breaks_at_load =
+                    Some(is_certain && when == When::AtLoad && form.table().is_none());
+                Finding {
+                    breaks_at_load,
+                    ..at(import.at, check_of(*form), is_certain, missing.to_string())
+                }
+            } else if is_old || !matches!(form, Form::Statement | Form::Attribute) {
+                continue;
+            } else if let (Some(place), None, false) =
+                (import.needed_at, source.stars().next(), source.writes_names)
+            {
+                let message = format!(
+                    "{missing}, so the name that line {} imports has no value",
+                    file.index(import.at) + 1
+                );
+                Finding {
+                    breaks_at_load: Some(true),
+                    ..at(place, Check::UndefinedName, true, message)
+                }
+            } else if !missing.is_caught(import)
+                && guard.probe.is_some_and(|test| new.are_written(path, [test]) == [false])
+            {
+                // Upstream's test was not written with this import in mind.
+                at(import.at, check_of(*form), false, missing.to_string())
+            } else {
+                let message = format!(
+                    "{missing}, so this guarded import never succeeds here, and code that needs it is dead"
+                );
+                let note = Finding {
+                    severity: Severity::Note,
+                    code: DEAD_CODE.into(),
+                    ..at(import.at, Check::Import, false, message)
+                };
+                findings.extend((*form == Form::Statement).then_some(note));
                 continue;
             };
-            if form.table().is_some() {
-                is_certain = is_table_of_classes(after, &source, *form)?;
-            }
-            let is_a_guess = matches!(form, Form::Entry { .. }) && !is_certain;
-            if is_a_guess || failed_before(before, &original, import, when)? {
-                continue;
-            }
-            let mut found = at(is_certain, missing.to_string());
-            found.breaks_at_load =
-                Some(is_certain && when == When::AtLoad && form.table().is_none());
             let Missing { module, member } = missing;
             let sought =
                 import.member.as_deref().filter(|name| *name != "*").or(module.rsplit('.').next());
-            found.name = member.or(sought.map(str::to_owned));
-            found.module = Some(module);
+            (found.name, found.module) = (member.or(sought.map(str::to_owned)), Some(module));
             findings.push(found);
         }
     }
@@ -99,12 +121,22 @@ fn failed_before(
     Ok(false)
 }
 
-/// Whether another entry of the same dict names a class that is there.
-fn is_table_of_classes(packages: &Packages, source: &Module, form: Form) -> Result<bool> {
-    for entry in source.references.iter().filter(|other| other.form.table() == form.table()) {
-        if packages.holding(&entry.module).is_some() && packages.missing(entry)?.is_none() {
-            return Ok(true);
+/// Whether a dict's `entry` is sure to be imported: one of upstream's entries in that dict names a
+/// class that is there. `None` if nothing shows that it is a name at all.
+fn entry_is_certain(
+    packages: &Packages,
+    source: &Module,
+    original: &Module,
+    entry: &Import,
+) -> Result<Option<bool>> {
+    let mut verdict = matches!(entry.form, Form::ClassPath { .. }).then_some(false);
+    for other in source.references.iter().filter(|other| other.form.table() == entry.form.table()) {
+        if packages.holding(&other.module).is_some() && packages.missing(other)?.is_none() {
+            if original.references.iter().any(|old| key(old) == key(other)) {
+                return Ok(Some(true));
+            }
+            verdict = Some(false);
         }
     }
-    Ok(false)
+    Ok(verdict)
 }

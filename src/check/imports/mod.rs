@@ -50,10 +50,46 @@ impl Packages<'_> {
                 return Ok(None);
             }
         }
+        let alternative = self.alternative(source, import)?;
+        if alternative.is_some_and(|first| {
+            first.at < import.at && first.guard.caught.missing_member && guard.after.is_none()
+        }) {
+            return Ok(None);
+        }
         // A string may be only a label. Under a handler for every error, the module still loads.
         let is_certain = !matches!(form, Form::ClassPath { .. } | Form::Entry { .. })
-            && (guard.is_deferred || guard.catch_all.is_none());
+            && (guard.is_deferred || guard.catch_all.is_none())
+            && !guard.may_be_guarded
+            && alternative.is_none();
         Ok(self.when_reached(source, import)?.map(|when| Failure { missing, when, is_certain }))
+    }
+
+    /// An import of the same member from elsewhere, in the same def, that does resolve. The two are
+    /// then likely to be for different releases, whatever the test that chooses between them.
+    fn alternative<'m>(&self, source: &'m Module, import: &Import) -> Result<Option<&'m Import>> {
+        let is_chosen = |one: &Import| {
+            one.form == Form::Statement && one.member.is_some() && one.guard.when != When::Never
+        };
+        if !is_chosen(import) || (import.guard.when == When::AtLoad && import.guard.after.is_none())
+        {
+            return Ok(None);
+        }
+        let is_alike = |other: &&Import| {
+            is_chosen(other)
+                && other.member == import.member
+                && other.guard.scope == import.guard.scope
+        };
+        for other in source.imports.iter().filter(is_alike) {
+            let is_conditional =
+                other.guard.when != When::AtLoad || other.guard.caught.missing_module;
+            if is_conditional
+                && self.holding(&other.module).is_some()
+                && self.missing(other)?.is_none()
+            {
+                return Ok(Some(other));
+            }
+        }
+        Ok(None)
     }
 
     /// When an import runs, given what becomes of the `try` that it follows. `None` for never.

@@ -26,7 +26,7 @@ const ARGUMENTS: &[&str] = &[
 ];
 /// What ty infers where it cannot see a value's type. It takes `1 - tensor` for an `int` if torch
 /// is not installed.
-const GUESSES: &[&str] = &["", "Literal", "bool", "float", "int", "object"];
+const GUESSES: &[&str] = &["", "Literal", "bool", "float", "int"];
 
 /// What ty finds in the changed files, and does not find in their originals.
 pub fn findings(plan: &Plan, sides @ [before, after]: &[Modules; 2]) -> Result<Vec<Finding>> {
@@ -53,7 +53,12 @@ pub fn findings(plan: &Plan, sides @ [before, after]: &[Modules; 2]) -> Result<V
             .map(|all| all.remove(&after.tree.name_of(path)).unwrap_or_default());
         let file = CheckedFile { path, text, source: &source, modules: after };
         for found in without(old, new, draft).into_iter().filter(|found| file.is_a_crash(found)) {
-            crashes.push((path, (found.rule == ATTRIBUTE).then(|| file.class_of(&found)), found));
+            crashes.push((
+                path,
+                (found.rule == ATTRIBUTE && !found.message().starts_with("Module "))
+                    .then(|| file.class_of(&found)),
+                found,
+            ));
         }
     }
     let attributes = crashes.iter().filter(|(_, class, _)| class.is_some());
@@ -119,16 +124,21 @@ impl CheckedFile<'_> {
         let is_guarded = |guard: &Guard, is_caught| {
             is_caught || guard.when >= When::Probed || self.modules.wrote_handler(self.path, guard)
         };
-        let mut guards = self
-            .source
-            .guarded
-            .iter()
-            .filter(|(range, _)| range.contains(&at))
-            .map(|(_, guard)| guard);
-        // The package's own modules have checks that know more.
+        let around = self.source.guarded.iter().filter(|(range, _)| range.contains(&at));
+        let mut guards = around.map(|(_, guard)| guard);
         let owner = found.quoted().next().unwrap_or_default();
-        if message.starts_with("Module ")
-            && owner.split('.').next() == Some(self.modules.tree.package())
+        // The package's own modules have checks that know more.
+        let is_own_module = message.starts_with("Module ")
+            && owner.split('.').next() == Some(self.modules.tree.package());
+        // ty does not know mypy's codes, as in `# type: ignore[attr-defined]`.
+        let is_silenced = self
+            .text
+            .get(found.start().line - 1)
+            .is_some_and(|line| line.contains("# type: ignore"));
+        // A class seems to take no arguments if ty cannot see the decorator that gives it some.
+        if is_own_module
+            || is_silenced
+            || found.quoted().any(|name| ["object", "object.__init__"].contains(&name))
         {
             return false;
         }
@@ -138,7 +148,7 @@ impl CheckedFile<'_> {
                 !message.contains(" in union `")
                     && !guards.any(|one| is_guarded(one, one.caught.missing_attribute))
             }
-            "not-callable" if message.contains(" | ") || owner == "object" => false,
+            "not-callable" if message.contains(" | ") || owner == "None" => false,
             "missing-module-member" if message.contains("` has no member `") => {
                 let imports = self.source.imports.iter().filter(|import| import.at == at);
                 let mut guards = imports.map(|import| &import.guard);
@@ -151,13 +161,11 @@ impl CheckedFile<'_> {
         }
     }
 
-    /// The name of the class that lacks an attribute, or of the module.
+    /// The name of the class that lacks an attribute.
     fn class_of(&self, found: &Diagnostic) -> String {
         let owner = found.quoted().next().unwrap_or_default().trim_start_matches(['(', '<']);
         let owner = owner.trim_start_matches("type[").trim_start_matches("class '");
-        if found.message().starts_with("Module ") {
-            return format!("module {owner}");
-        } else if !owner.starts_with("Self@") {
+        if !owner.starts_with("Self@") {
             return first_word(owner).to_owned();
         }
         let (at, outline) = (self.offset(found), self.text.outline());
