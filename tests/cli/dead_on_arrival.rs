@@ -59,8 +59,8 @@ fn a_guarded_import_that_never_succeeds_gets_a_note() {
     ]
     .map(|code| findings(&[], &adding(code)));
     assert_snapshot!(found.concat(), @r"
-    note dead-code, line 3: `vllm.utils` has no `cdiv`, so this guarded import never succeeds here, and code that needs it is dead
-    note dead-code, line 4: there is no module `vllm.new`, so this guarded import never succeeds here, and code that needs it is dead
+    note dead-code, line 3: `vllm.utils` has no `cdiv`, so this import never succeeds here, and the code that needs it is dead
+    note dead-code, line 4: there is no module `vllm.new`, so this import fails here unless its guard skips it
     ");
 }
 

@@ -79,9 +79,11 @@ pub fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fin
                 // Upstream's test was not written with this import in mind.
                 at(import.at, check_of(*form), false, missing.to_string())
             } else {
-                let message = format!(
-                    "{missing}, so this guarded import never succeeds here, and code that needs it is dead"
-                );
+                let result = match guard.when == When::Probed && !missing.is_caught(import) {
+                    true => "this import fails here unless its guard skips it",
+                    false => "this import never succeeds here, and the code that needs it is dead",
+                };
+                let message = format!("{missing}, so {result}");
                 let note = Finding {
                     severity: Severity::Note,
                     code: DEAD_CODE.into(),
