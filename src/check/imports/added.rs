@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::{Failure, check_of, key};
-use crate::base::{Check, Finding, Result, Severity};
+use crate::base::{Check, Finding, RelPath, Result, Severity};
 use crate::check::finding;
 use crate::check::packages::{Missing, Packages};
+use crate::edit::Document;
 use crate::plan::Plan;
 use crate::python::{Form, Guard, Import, Module, When};
 
@@ -25,78 +26,19 @@ pub fn added(plan: &Plan, before: &Packages, after: &Packages) -> Result<Vec<Fin
         }
     }
     for (path, draft) in changed() {
-        let (Some(source), Some(file)) = (new.source(path)?, draft.document()) else { continue };
+        let (Some(source), Some(text)) = (new.source(path)?, draft.document()) else { continue };
         let original = old.source(path)?.unwrap_or_default();
+        let file = ChangedFile { path, text, source: &source, original: &original, before, after };
         let had = HashSet::<_>::from_iter(original.needs().map(guarded_key));
-
-        for import @ Import { guard, form, .. } in source.needs() {
-            let is_old = had.contains(&guarded_key(import));
+        for import in source.needs().filter(|import| import.guard.when != When::Never) {
+            let is_new = !had.contains(&guarded_key(import));
             // A fallback comes into play when its first choice changes, so it is always looked at.
-            if (is_old && guard.after.is_none()) || guard.when == When::Never {
-                continue;
-            }
-            let Some(missing) = after.missing(import)? else { continue };
-            if draft.original.is_none() && inherited.contains(&missing) {
-                continue;
-            }
-            let at = |place, check, is_certain, message| {
-                finding(check, is_certain, path, file.index(place) + 1, message)
-            };
-            let failure =
-                after.failure(&source, import)?.filter(|_| !new.wrote_handler(path, guard));
-            let mut found = if let Some(Failure { when, is_certain, .. }) = failure {
-                let Some(is_certain) = form.table().map_or(Ok(Some(is_certain)), |_| {
-                    entry_is_certain(after, &source, &original, import)
-                })?
-                else {
-                    continue;
-                };
-                if failed_before(before, &original, import, when)? {
-                    continue;
-                }
-                let breaks_at_load =
-                    Some(is_certain && when == When::AtLoad && form.table().is_none());
-                Finding {
-                    breaks_at_load,
-                    ..at(import.at, check_of(*form), is_certain, missing.to_string())
-                }
-            } else if is_old || !matches!(form, Form::Statement | Form::Attribute) {
-                continue;
-            } else if let (Some(place), None, false) =
-                (import.needed_at, source.stars().next(), source.writes_names)
+            if (is_new || import.guard.after.is_some())
+                && let Some(missing) = after.missing(import)?
+                && (draft.original.is_some() || !inherited.contains(&missing))
             {
-                let message = format!(
-                    "{missing}, so the name that line {} imports has no value",
-                    file.index(import.at) + 1
-                );
-                Finding {
-                    breaks_at_load: Some(true),
-                    ..at(place, Check::UndefinedName, true, message)
-                }
-            } else if !missing.is_caught(import)
-                && guard.probe.is_some_and(|test| new.are_written(path, [test]) == [false])
-            {
-                // Upstream's test was not written with this import in mind.
-                at(import.at, check_of(*form), false, missing.to_string())
-            } else {
-                let result = match guard.when == When::Probed && !missing.is_caught(import) {
-                    true => "this import fails here unless its guard skips it",
-                    false => "this import never succeeds here, and the code that needs it is dead",
-                };
-                let message = format!("{missing}, so {result}");
-                let note = Finding {
-                    severity: Severity::Note,
-                    code: DEAD_CODE.into(),
-                    ..at(import.at, Check::Import, false, message)
-                };
-                findings.extend((*form == Form::Statement).then_some(note));
-                continue;
-            };
-            let Missing { module, member } = missing;
-            let sought =
-                import.member.as_deref().filter(|name| *name != "*").or(module.rsplit('.').next());
-            (found.name, found.module) = (member.or(sought.map(str::to_owned)), Some(module));
-            findings.push(found);
+                findings.extend(file.judge(import, &missing, is_new)?);
+            }
         }
     }
     Ok(findings)
@@ -108,37 +50,109 @@ fn guarded_key(import: &Import) -> impl Eq + std::hash::Hash {
     (key(import), when, caught, catch_all.is_some(), after.is_some())
 }
 
-/// Whether the original file had the same import, and it failed no less often.
-fn failed_before(
-    before: &Packages,
-    original: &Module,
-    import: &Import,
-    when: When,
-) -> Result<bool> {
-    for earlier in original.needs().filter(|earlier| key(earlier) == key(import)) {
-        if before.failure(original, earlier)?.is_some_and(|failure| failure.when <= when) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+struct ChangedFile<'a> {
+    path: &'a RelPath,
+    text: &'a Document,
+    source: &'a Module,
+    original: &'a Module,
+    before: &'a Packages<'a>,
+    after: &'a Packages<'a>,
 }
 
-/// Whether a dict's `entry` is sure to be imported: one of upstream's entries in that dict names a
-/// class that is there. `None` if nothing shows that it is a name at all.
-fn entry_is_certain(
-    packages: &Packages,
-    source: &Module,
-    original: &Module,
-    entry: &Import,
-) -> Result<Option<bool>> {
-    let mut verdict = matches!(entry.form, Form::ClassPath { .. }).then_some(false);
-    for other in source.references.iter().filter(|other| other.form.table() == entry.form.table()) {
-        if packages.holding(&other.module).is_some() && packages.missing(other)?.is_none() {
-            if original.references.iter().any(|old| key(old) == key(other)) {
-                return Ok(Some(true));
-            }
-            verdict = Some(false);
-        }
+impl ChangedFile<'_> {
+    /// What is to be said of an import whose target is `missing`.
+    fn judge(&self, import: &Import, missing: &Missing, is_new: bool) -> Result<Option<Finding>> {
+        let failure = self.after.failure(self.source, import)?;
+        let found =
+            match failure.filter(|_| !self.after.0[0].wrote_handler(self.path, &import.guard)) {
+                Some(failure) => self.unguarded(import, &failure)?,
+                None => is_new.then(|| self.guarded(import, missing)).flatten(),
+            };
+        let named = import.member.as_deref().filter(|name| *name != "*");
+        let name = missing.member.as_deref().or(named).or(missing.module.rsplit('.').next());
+        Ok(found.map(|found| match found.severity {
+            // To say where a name is takes a search of the package, which a note is not worth.
+            Severity::Note => found,
+            _ => Finding {
+                name: name.map(str::to_owned),
+                module: Some(missing.module.clone()),
+                ..found
+            },
+        }))
     }
-    Ok(verdict)
+
+    fn unguarded(&self, import: &Import, failure: &Failure) -> Result<Option<Finding>> {
+        let is_entry = import.form.table().is_some();
+        let is_certain =
+            if is_entry { self.entry_is_certain(import)? } else { Some(failure.is_certain) };
+        let (Some(is_certain), false) = (is_certain, self.failed_before(import, failure.when)?)
+        else {
+            return Ok(None);
+        };
+        let found =
+            self.finding(import.at, check_of(import.form), is_certain, failure.missing.to_string());
+        let breaks_at_load = Some(is_certain && failure.when == When::AtLoad && !is_entry);
+        Ok(Some(Finding { breaks_at_load, ..found }))
+    }
+
+    fn guarded(&self, import: &Import, missing: &Missing) -> Option<Finding> {
+        let Import { form, at, guard, needed_at, .. } = *import;
+        let may_bind_any = self.source.writes_names || self.source.stars().next().is_some();
+        if let (Some(place), false) = (needed_at, may_bind_any) {
+            let line = self.text.index(at) + 1;
+            let message = format!("{missing}, so the name that line {line} imports has no value");
+            let error = self.finding(place, Check::UndefinedName, true, message);
+            return Some(Finding { breaks_at_load: Some(true), ..error });
+        }
+        let is_only_tested = guard.when == When::Probed && !missing.is_caught(import);
+        // A test of upstream's was not written with this import in mind.
+        let is_upstreams = |test| self.after.0[0].are_written(self.path, [test]) == [false];
+        if is_only_tested
+            && guard.probe.is_some_and(is_upstreams)
+            && matches!(form, Form::Statement | Form::Attribute)
+        {
+            return Some(self.finding(at, check_of(form), false, missing.to_string()));
+        }
+        let result = match is_only_tested {
+            true => "this import fails here unless its guard skips it",
+            false => "this import never succeeds here, and the code that needs it is dead",
+        };
+        let note = self.finding(at, Check::Import, false, format!("{missing}, so {result}"));
+        (form == Form::Statement).then(|| Finding {
+            severity: Severity::Note,
+            code: DEAD_CODE.into(),
+            ..note
+        })
+    }
+
+    fn finding(&self, at: usize, check: Check, is_certain: bool, message: String) -> Finding {
+        finding(check, is_certain, self.path, self.text.index(at) + 1, message)
+    }
+
+    /// Whether the original file had the same import, and it failed no less often.
+    fn failed_before(&self, import: &Import, when: When) -> Result<bool> {
+        for earlier in self.original.needs().filter(|earlier| key(earlier) == key(import)) {
+            if self.before.failure(self.original, earlier)?.is_some_and(|one| one.when <= when) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a dict's `entry` is sure to be imported: one of upstream's entries in that dict names
+    /// a class that is there. `None` if nothing shows that it is a name at all.
+    fn entry_is_certain(&self, entry: &Import) -> Result<Option<bool>> {
+        let mut verdict = matches!(entry.form, Form::ClassPath { .. }).then_some(false);
+        for other in
+            self.source.references.iter().filter(|one| one.form.table() == entry.form.table())
+        {
+            if self.after.holding(&other.module).is_some() && self.after.missing(other)?.is_none() {
+                if self.original.references.iter().any(|old| key(old) == key(other)) {
+                    return Ok(Some(true));
+                }
+                verdict = Some(false);
+            }
+        }
+        Ok(verdict)
+    }
 }
