@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::conditions::Evidence;
 use super::{Edit, Patch};
@@ -25,13 +25,9 @@ struct StoredPatch<'a> {
     edits: Cow<'a, [Edit]>,
 }
 
-impl Patch {
-    /// Changes with what the patch does, and not with comments, layout or line ends.
-    pub(crate) fn revision(&self) -> Sha256 {
-        Sha256::of(self.to_stored())
-    }
-
-    pub(crate) fn to_stored(&self) -> String {
+/// A patch serialises as its stored form.
+impl Serialize for Patch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let stored = StoredPatch {
             name: self.name.clone(),
             package: self.package.clone(),
@@ -43,7 +39,18 @@ impl Patch {
             obsolete_if: self.obsolete_if.clone(),
             edits: Cow::Borrowed(&self.edits),
         };
-        serde_json::to_string(&stored).expect("a patch has no map keys to fail on")
+        stored.serialize(serializer)
+    }
+}
+
+impl Patch {
+    /// Changes with what the patch does, and not with comments, layout or line ends.
+    pub(crate) fn revision(&self) -> Sha256 {
+        Sha256::of(self.to_stored())
+    }
+
+    pub(crate) fn to_stored(&self) -> String {
+        serde_json::to_string(self).expect("a patch has no map keys to fail on")
     }
 
     pub(crate) fn from_stored(json: &str) -> serde_json::Result<Self> {

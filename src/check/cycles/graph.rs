@@ -25,10 +25,10 @@ pub struct Node {
     pub name: String,
     pub parent: Option<Id>,
     /// `None` until it is expanded.
-    pub steps: Option<Vec<Step>>,
+    pub steps: Option<Vec<LoadStep>>,
 }
 
-pub struct Step {
+pub struct LoadStep {
     pub action: Action,
     /// The place of the import or the attribute in its file.
     pub at: usize,
@@ -133,7 +133,7 @@ impl<'a> Graph<'a> {
         Modules::read_ahead(files.collect::<Result<_>>()?)
     }
 
-    fn steps(&mut self, id: Id, source: &Module) -> Result<Vec<Step>> {
+    fn steps(&mut self, id: Id, source: &Module) -> Result<Vec<LoadStep>> {
         let mut steps = Vec::new();
         for import @ &Import { at, guard, .. } in source.needs().filter(|one| runs_at_load(one)) {
             let catches = [guard.caught.missing_member, guard.caught.missing_attribute]
@@ -145,7 +145,7 @@ impl<'a> Graph<'a> {
             let is_optional = guard.when
                 > if self.added.contains(&(id, at)) { When::Perhaps } else { When::AtLoad };
             for action in self.actions(import)? {
-                steps.push(Step {
+                steps.push(LoadStep {
                     action,
                     at,
                     caught_until: guard.caught_until,
