@@ -52,8 +52,7 @@ def judge(python, sites):
 
 @pytest.mark.parametrize("minor", range(10, 15))
 def test_no_error_is_false_and_few_failures_are_missed(tmp_path, minor):
-    if minor != 11:
-        need("time")
+    need("time")
     python = interpreter(f"3.{minor}")
     seeds = range(minor * 10**6, minor * 10**6 + CHANGES)
     cases = [generate(seed) for seed in seeds]
