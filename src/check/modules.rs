@@ -175,6 +175,12 @@ impl<'a> Modules<'a> {
         Ok(self.parsed(path)?.filter(|module| module.parse_error.is_none()))
     }
 
+    /// The same, by the module's name.
+    fn source_of(&self, module: &str) -> Result<Option<Rc<Module>>> {
+        let Found::File(path) = self.find(module)? else { return Ok(None) };
+        self.source(&path)
+    }
+
     /// `module` must be this package or one below it.
     pub fn find(&self, module: &str) -> Result<Found> {
         cached(&self.found, module, || self.look_for(module))
@@ -269,8 +275,7 @@ impl<'a> Modules<'a> {
 
     /// The names in a module's `__all__`, each of which `import *` needs it to have.
     pub fn listed(&self, module: &str) -> Result<Vec<String>> {
-        let Found::File(path) = self.find(module)? else { return Ok(Vec::new()) };
-        Ok(self.source(&path)?.and_then(|source| source.all.clone()).unwrap_or_default())
+        Ok(self.source_of(module)?.and_then(|source| source.all.clone()).unwrap_or_default())
     }
 
     /// The names that a module gets by `import *`; `None` if they may be any.
@@ -282,10 +287,7 @@ impl<'a> Modules<'a> {
                 return Ok(None);
             }
             let Some(theirs) = self.members(&star.module)? else { return Ok(None) };
-            let source = match self.find(&star.module)? {
-                Found::File(path) => self.source(&path)?.unwrap_or_default(),
-                _ => Rc::default(),
-            };
+            let source = self.source_of(&star.module)?.unwrap_or_default();
             let has_list = theirs.contains("__all__");
             let all = theirs.iter().map(String::as_str).chain(source.submodules(&star.module));
             let public = all.filter(|name| has_list || !name.starts_with('_')).map(str::to_owned);
