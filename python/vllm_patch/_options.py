@@ -24,12 +24,16 @@ class Diffs(TypedDict, total=False):
     exclude: str | Iterable[str]
 
 
+class CacheKey(TypedDict, total=False):
+    no_cache_key: bool
+
+
 class Leniency(TypedDict, total=False):
     allow: str | Iterable[str]
     no_python_check: bool
 
 
-class Checks(Diffs, Leniency, total=False):
+class Checks(Diffs, CacheKey, Leniency, total=False):
     strict: bool
     types: bool
 
@@ -49,11 +53,11 @@ class Check(Target, Checks, total=False):
     offline: bool
 
 
-class Verify(Target, Diffs, total=False):
+class Verify(Target, Diffs, CacheKey, total=False):
     exact: bool
     all: bool
     locked: StrPath | None
 
 
-class Rollback(Target, Leniency, total=False):
+class Rollback(Target, CacheKey, Leniency, total=False):
     force: bool

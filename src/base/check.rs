@@ -31,6 +31,8 @@ pub enum Check {
     DataFile,
     /// An added module shares its name with another.
     HiddenModule,
+    /// A kernel's source is changed, and a prebuilt module is loaded in its place.
+    Prebuilt,
     /// The type checker finds a missing attribute or a wrong call.
     Type,
     /// A file could not be checked, since its original does not parse either.

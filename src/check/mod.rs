@@ -10,6 +10,7 @@ mod imports;
 mod modules;
 mod names;
 mod packages;
+mod prebuilt;
 mod source;
 mod types;
 mod verdict;
@@ -26,10 +27,11 @@ use crate::plan::Plan;
 use crate::tree::{Tree, python_version};
 use modules::Modules;
 use packages::Packages;
+pub use prebuilt::stale_builds;
 
 /// Saved with patches that passed. Raise it when the checks learn to find more, so that those
 /// patches are checked again.
-pub const CHECKS_VERSION: u32 = 2;
+pub const CHECKS_VERSION: u32 = 3;
 
 /// Which checks to run, and what fails them. A rebase's workdir saves this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -128,6 +130,7 @@ impl<'a> Checks<'a> {
         added.extend(cycles::findings(plan, &before, &after)?);
         added.extend(duplicates::findings(plan, &all[0])?);
         added.extend(data::findings(plan));
+        added.extend(prebuilt::findings(tree, plan)?);
         if self.options.types {
             added.extend(types::findings(plan, &all[0])?);
         }

@@ -9,7 +9,7 @@ use crate::base::{Check, Globs, Result, Version, package_name};
 use crate::check::CheckOptions;
 use crate::diff::DiffOptions;
 use crate::engine::{Environment, Lock, OverlayFolder};
-use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, patch_name};
+use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, parse_switch, patch_name};
 
 /// Which install to work on.
 #[derive(Args)]
@@ -45,6 +45,22 @@ impl Target {
     }
 }
 
+/// The install, for a command that plans patches on it.
+#[derive(Args)]
+pub struct KeyedTarget {
+    #[command(flatten)]
+    target: Target,
+    /// Do not add compile-cache-key, which keeps vLLM's caches from serving the old code
+    #[arg(long, env = "VPATCH_NO_CACHE_KEY", value_parser = parse_switch, help_heading = "Target")]
+    no_cache_key: bool,
+}
+
+impl KeyedTarget {
+    pub fn environment(&self) -> Environment {
+        self.target.environment().cache_key(!self.no_cache_key)
+    }
+}
+
 /// How to take the diffs that are named directly.
 #[derive(Args)]
 #[command(next_help_heading = "Diffs")]
@@ -64,7 +80,7 @@ pub struct Diffs {
 #[derive(Args)]
 pub struct Loading {
     #[command(flatten)]
-    pub target: Target,
+    pub target: KeyedTarget,
     #[command(flatten)]
     diffs: Diffs,
     /// The name of the diff on standard input, which the PATCH `-` stands for
@@ -74,7 +90,7 @@ pub struct Loading {
 
 impl Loading {
     pub fn loader(&self) -> Loader {
-        let mut loader = Loader::new(self.diffs.options(), self.target.package.clone());
+        let mut loader = Loader::new(self.diffs.options(), self.target.target.package.clone());
         loader.input_name = self.name.clone();
         loader
     }
@@ -166,7 +182,7 @@ pub struct Comparing {
     #[command(flatten)]
     checking: Checking,
     #[command(flatten)]
-    target: Target,
+    target: KeyedTarget,
 }
 
 impl Comparing {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::args::{Leniency, Loading, Locked, Planning, Target};
+use super::args::{KeyedTarget, Leniency, Loading, Locked, Planning, Target};
 use crate::base::Result;
 use crate::engine::{ChangeRequest, Environment};
 use crate::patch::{Selection, is_builtin};
@@ -104,7 +104,7 @@ pub struct Rollback {
     #[command(flatten)]
     leniency: Leniency,
     #[command(flatten)]
-    target: Target,
+    target: KeyedTarget,
 }
 
 impl Rollback {

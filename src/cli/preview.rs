@@ -41,13 +41,12 @@ impl Wheels {
     /// Plans the patches on these wheels, and gives the report with whatever `take` makes of the run.
     fn run<T>(
         &self,
-        planning: &Planning,
+        environment: &Environment,
         patches: &[Patch],
         take: impl FnOnce(&Run) -> T,
     ) -> Result<(Report, T)> {
-        let environment = planning.environment();
         let mut releases = Releases::new(environment.interpreter(), self.offline);
-        let run = releases.run(&environment, patches, &self.wheel, &self.release)?;
+        let run = releases.run(environment, patches, &self.wheel, &self.release)?;
         Ok((run.report(), take(&run)))
     }
 }
@@ -71,7 +70,8 @@ impl Diff {
         if !self.wheels.is_given() {
             return show(output, &self.planning.environment().preview(&patches)?, View::Diff);
         }
-        let (mut report, diff) = self.wheels.run(&self.planning, &patches, |run| run.diff())?;
+        let (mut report, diff) =
+            self.wheels.run(&self.planning.environment(), &patches, |run| run.diff())?;
         if !report.packages.iter().map(|tree| &tree.package).all_unique() {
             return Err(Error::invalid("a diff is of one release").advise("`check` takes several"));
         }
@@ -114,7 +114,7 @@ impl Check {
             let environment = Environment { lock, ..self.planning.environment() };
             environment.propose(ChangeRequest::Add(&patches))?.report
         } else if lock.is_none() {
-            self.wheels.run(&self.planning, &patches, |_| ())?.0
+            self.wheels.run(&self.planning.environment(), &patches, |_| ())?.0
         } else {
             let advice = "for releases, run `lock` again and compare";
             return Err(Error::invalid("--locked checks an install").advise(advice));
@@ -159,10 +159,12 @@ impl WriteLock {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         Lock::may_replace(&self.file)?;
         let patches = self.planning.patches()?;
+        // A lock holds only what was named.
+        let environment = self.planning.environment().cache_key(false);
         let (mut report, lock) = if self.wheels.is_given() {
-            self.wheels.run(&self.planning, &patches, Lock::of)?
+            self.wheels.run(&environment, &patches, Lock::of)?
         } else {
-            let opened = self.planning.environment().open_intact(&patches, Access::Read)?;
+            let opened = environment.open_intact(&patches, Access::Read)?;
             let run = opened.run(&patches)?;
             (run.report(), Lock::of(&run))
         };

@@ -6,7 +6,7 @@
 //! ```
 
 mod blame;
-mod caches;
+mod cache_key;
 mod commit;
 mod drift;
 mod lock;
@@ -23,6 +23,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 pub use blame::{Blame, BlamedLine, LineOrigin, origins};
+pub use cache_key::CacheKey;
 pub use lock::Lock;
 pub(crate) use open::{Access, Opened};
 pub use overlay::OverlayFolder;
@@ -48,6 +49,7 @@ pub struct Environment {
     pub(crate) package: Option<String>,
     pub(crate) assumed_version: Option<Version>,
     pub(crate) checks: CheckOptions,
+    pub(crate) cache_key: CacheKey,
     pub(crate) force: bool,
     pub(crate) lock: Option<Lock>,
 }
@@ -103,6 +105,12 @@ impl Environment {
     pub fn allow(mut self, check: Check) -> Self {
         self.checks.allow.insert(check);
         self
+    }
+
+    /// Whether `compile-cache-key` comes by itself with patches that need it. It does by default.
+    #[must_use]
+    pub fn cache_key(self, add: bool) -> Self {
+        Self { cache_key: if add { CacheKey::Add } else { CacheKey::Omit }, ..self }
     }
 
     /// Adds these patches to those already applied, all or none.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use itertools::chain;
 
+use super::cache_key::has_cache;
 use super::overlay::Layer;
 use super::set::{ChangeRequest, PatchSet};
-use super::{Environment, Lock, OverlayFolder, PackageReport, Report, Run, drift};
-use crate::base::{Error, Finding, Result};
+use super::{CacheKey, Environment, Lock, OverlayFolder, PackageReport, Report, Run, drift};
+use crate::base::{Error, Finding, RESERVED, Result};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Patch};
 use crate::store::{self, Applied, Overlay, Package, PackageLock};
@@ -34,9 +35,17 @@ impl Environment {
             Some(OverlayFolder::Named(folder)) => Overlay::peek(folder)?,
             _ => Vec::new(),
         };
-        let sought = wanted.iter().copied().chain(overlaid.iter().map(String::as_str)).collect();
+        let mut sought =
+            BTreeSet::from_iter(chain!(wanted.clone(), overlaid.iter().map(String::as_str)));
+        // A patch to another package needs the cache key too, and that goes into vLLM.
+        let is_for_key = self.cache_key == CacheKey::Add
+            && !patches.is_empty()
+            && sought.insert(DEFAULT_PACKAGE);
         let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &sought)?;
         let mut report = Report::default();
+        if is_for_key {
+            leave_out_needless_vllm(&mut site.installs)?;
+        }
         report.note("copy", leave_out_copies(&mut site.installs, &sought));
         let is_absent =
             |name: &&&str| !site.installs.iter().any(|install| install.package() == **name);
@@ -152,13 +161,14 @@ impl Opened {
         Checks::new(&self.python, &self.environment.checks)
     }
 
-    /// Plans `patches` as if they were the only ones, on the packages that they are for.
+    /// Plans `patches` as if they were the only ones, on the packages that they are for. No cache key
+    /// is added.
     pub fn run<'a>(&'a self, patches: &'a [Patch]) -> Result<Run<'a>> {
         let mut trees = self.trees();
         if trees.iter().any(|tree| patches.iter().any(|patch| patch.package == tree.package())) {
             trees.retain(|tree| patches.iter().any(|patch| patch.package == tree.package()));
         }
-        Run::of_present(trees, patches, &self.checks())
+        Run::of_present(trees, patches, None, &self.checks())
     }
 }
 
@@ -175,6 +185,19 @@ fn recover(installs: &[Install], writes: bool, report: &mut Report) -> Result<()
         let message = "a run was interrupted here; `apply` or `rollback` will put that right";
         let findings = vec![Finding::error("interrupted", message)];
         report.packages.push(PackageReport { findings, ..PackageReport::new(install) });
+    }
+    Ok(())
+}
+
+/// Drops a vLLM that no patch is for, unless it has patches itself or may get the cache key.
+fn leave_out_needless_vllm(installs: &mut Vec<Install>) -> Result<()> {
+    let Some(index) = installs.iter().position(|one| one.package() == DEFAULT_PACKAGE) else {
+        return Ok(());
+    };
+    let vllm = &installs[index];
+    let is_patched = vllm.has_real_folder(RESERVED)? || store::is_interrupted(vllm)?;
+    if !is_patched && !has_cache(vllm, Patch::cache_key())? {
+        installs.remove(index);
     }
     Ok(())
 }

@@ -52,7 +52,9 @@ impl Layer {
         let overlay = Overlay::open(&folder, sources, access == Access::Write)?;
         let mut beneath = Vec::new();
         for source in sources {
-            beneath.extend(Overlay::patches_beneath(source)?.into_iter().map(|patch| patch.name));
+            let named =
+                Overlay::patches_beneath(source)?.into_iter().filter(|one| !one.is_automatic());
+            beneath.extend(named.map(|patch| patch.name));
         }
         Ok(Self { overlay, listings, carried: None, lacking: Vec::new(), beneath })
     }

@@ -1,20 +1,19 @@
 //! Works out what a request would change, and whether it may. Nothing is written.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::izip;
 
-use super::caches::stale_caches;
-use super::drift;
 use super::open::Opened;
 use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::set::{ChangeRequest, PatchSet};
+use super::{CacheKey, cache_key, drift};
 use crate::base::{Finding, Result, Severity};
-use crate::check::{CHECKS_VERSION, Checks};
+use crate::check::{CHECKS_VERSION, Checks, stale_builds};
 use crate::diff::{self, FileDiff, FileSide};
-use crate::patch::Patch;
+use crate::patch::{CACHE_KEY, Patch};
 use crate::plan::{Draft, Outcome, PatchReport, Plan};
 use crate::store::{FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
@@ -63,10 +62,23 @@ impl Opened {
         if !report.is_ok() {
             return Ok(Proposal { report, ..Proposal::default() });
         }
-        let kept = set.kept()?;
-        let run = Run::new(self.trees(), set.with(&kept), checks)?;
-        for (package, plan, report) in izip!(&self.packages, &run.plans, &mut report.packages) {
-            report.findings = self.compare_with_disk(package, plan)?;
+        let (kept, key) = (set.kept()?, self.key_for(request)?);
+        let run = Run::with_key(self.trees(), set.with(&kept), key.as_deref(), checks)?;
+        if let (ChangeRequest::Remove(names), CacheKey::Add) = (request, self.environment.cache_key)
+            && self
+                .applied()
+                .iter()
+                .any(|one| one.name == CACHE_KEY && one.files().next().is_some())
+        {
+            report.packages[0].findings.extend(cache_key::still_needed(&run, names));
+        }
+        for (index, report) in report.packages.iter_mut().enumerate() {
+            let (package, plan) = (&self.packages[index], &run.plans[index]);
+            report.findings.extend(self.compare_with_disk(package, plan)?);
+            if let Some(lock) = self.environment.lock.as_ref().filter(|_| plan.fits()) {
+                // A lock holds only what was named.
+                report.fail("lock", lock.objections(package, &run.plan(index, false)?));
+            }
             describe(package, plan, &set, report);
             report.findings.extend(taken_out(
                 package,
@@ -90,19 +102,19 @@ impl Opened {
             let others = run.patches.iter().map(|patch| &patch.package);
             let others = others.filter(|name| *name != package.package());
             // A run that adds no patch does not forget that another package has lost its own.
-            let companions = match request {
-                ChangeRequest::Add(_) if set.has_same_names() && !self.is_outdated() => {
-                    package.state.companions.clone()
-                }
-                _ => BTreeSet::from_iter(others.cloned()),
-            };
+            let adds_none = matches!(request, ChangeRequest::Add(_))
+                && set.has_same_names()
+                && !self.is_outdated();
+            let lost = package.lost_companions().filter(|_| adds_none);
+            let companions = BTreeSet::from_iter(others.chain(lost).cloned());
             let update = Update::new(package, plan, &run.patches, companions, passed_checks)?;
             for FileChange { path, before, after } in &update.files {
                 let after = after.as_ref().map(|file| file.sha256);
                 report.files.push(FileReport::new(path, hash_of(before), after));
             }
+            once_committed
+                .extend(stale_builds(package, update.files.iter().map(|file| &file.path)));
             updates.push(update);
-            once_committed.extend(stale_caches(package, plan));
         }
         report.changed = updates.iter().any(|update| !update.is_empty());
         Ok(self.finish(Proposal { report, updates, once_committed, is_rollback: false }, request))
@@ -115,6 +127,10 @@ impl Opened {
         let is_settled = self.report.is_ok() && self.packages.iter().all(Package::is_settled);
         if !is_settled || self.environment.lock.is_some() || self.is_outdated() || !set.is_applied()
         {
+            return Ok(None);
+        }
+        let removes_key = matches!(request, ChangeRequest::Remove(_)) && set.removes(CACHE_KEY);
+        if !self.has_key(self.key_for(request)?.as_deref().filter(|_| !removes_key))? {
             return Ok(None);
         }
         let mut report = self.first_look(&set)?;
@@ -146,8 +162,8 @@ impl Opened {
         proposal
     }
 
-    /// Errors for hand edits that the plan would lose and for departures from the lock, and notes
-    /// on what has happened to the package since it was patched.
+    /// Errors for hand edits that the plan would lose, and notes on what has happened to the package
+    /// since it was patched.
     fn compare_with_disk(&self, package: &Package, plan: &Plan) -> Result<Vec<Finding>> {
         let mut findings = Vec::from_iter(Layer::objection(package, plan));
         for path in package.edited().filter(|_| !self.environment.force) {
@@ -162,11 +178,6 @@ impl Opened {
         }
         if findings.is_empty() {
             findings.extend(drift::changes(package).iter().map(|one| Finding::note("drift", one)));
-        }
-        if let Some(lock) = self.environment.lock.as_ref().filter(|_| plan.fits()) {
-            findings.extend(
-                lock.objections(package, plan).iter().map(|one| Finding::error("lock", one)),
-            );
         }
         Ok(findings)
     }
@@ -189,7 +200,8 @@ fn describe(package: &Package, plan: &Plan, set: &PatchSet, report: &mut Package
             report.findings.push(Finding::error("still-needed", message));
         }
     }
-    let removed = package.applied().iter().filter(|patch| set.removes(&patch.name));
+    let planned = HashSet::<_>::from_iter(plan.patches.iter().map(|patch| &patch.name));
+    let removed = package.applied().iter().filter(|patch| !planned.contains(&patch.name));
     report.patches.extend(removed.map(|patch| PatchReport {
         outcome: Outcome::RolledBack,
         reason: None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Environment, Run};
+use super::{CacheKey, Environment, Run};
 use crate::base::{Finding, Result, invalid};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Patch};
@@ -97,7 +97,8 @@ impl<'a> Releases<'a> {
             }
         }
         let checks = Checks::new(self.cache.python, &environment.checks);
-        let mut run = Run::of_present(self.trees(), patches, &checks)?;
+        let key = (environment.cache_key == CacheKey::Add).then(Patch::cache_key);
+        let mut run = Run::of_present(self.trees(), patches, key, &checks)?;
         run.notes.extend_from_slice(&self.notes);
         Ok(run)
     }

@@ -36,13 +36,21 @@ pub struct PatchSet<'a> {
     applied: Vec<&'a Applied>,
     /// The place of each in `applied`.
     places: HashMap<&'a str, usize>,
+    /// Their names, and that of the cache key if it came by itself. It is not among `applied`.
+    all_names: HashSet<&'a str>,
 }
 
 impl<'a> PatchSet<'a> {
-    pub fn new(request: ChangeRequest<'a>, applied: Vec<&'a Applied>, trees: &[&dyn Tree]) -> Self {
+    pub fn new(
+        request: ChangeRequest<'a>,
+        mut applied: Vec<&'a Applied>,
+        trees: &[&dyn Tree],
+    ) -> Self {
+        let all_names = applied.iter().map(|patch| &*patch.name).collect();
+        applied.retain(|patch| !patch.is_automatic());
         let places = applied.iter().map(|patch| &*patch.name).zip(0..).collect();
         let (added, skipped) = present(request.added(), trees);
-        Self { request, added, skipped, applied, places }
+        Self { request, added, skipped, applied, places, all_names }
     }
 
     pub fn removes(&self, name: &str) -> bool {
@@ -208,7 +216,7 @@ impl<'a> PatchSet<'a> {
             notes.push(format!("`{second}` was applied before `{first}`, and stays there; to change their order, use `sync`"));
         }
         if let ChangeRequest::Remove(names) = self.request {
-            let absent = names.iter().filter(|name| !self.places.contains_key(**name));
+            let absent = names.iter().filter(|name| !self.all_names.contains(**name));
             notes.extend(absent.map(|name| format!("`{name}` is not applied")));
         }
         let notes = notes.into_iter().map(|note| Finding::note("selection", note));

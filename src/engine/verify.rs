@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::overlay::Layer;
 use super::report::{FileReport, PackageReport, Report};
 use super::set::ChangeRequest;
-use super::{Access, Environment, Opened, Proposal, drift};
+use super::{Access, CacheKey, Environment, Opened, Proposal, drift};
 use crate::base::{Finding, Result, Severity};
 use crate::check::Checks;
 use crate::patch::Patch;
@@ -35,8 +35,10 @@ impl Environment {
         names: &[&str],
         all: bool,
     ) -> Result<Report> {
-        let opened = self.open(request.added(), Access::Read)?;
         let is_exact = matches!(request, ChangeRequest::Exactly(_));
+        let expects_no_key = is_exact && self.cache_key == CacheKey::Omit;
+        let cache_key = if expects_no_key { CacheKey::Omit } else { CacheKey::AsApplied };
+        let opened = Self { cache_key, ..self.clone() }.open(request.added(), Access::Read)?;
         let mut report = opened.report.clone();
         report.packages.extend(opened.recorded());
         if opened.packages.is_empty() {

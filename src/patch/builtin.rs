@@ -12,6 +12,9 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"))
 /// The built-ins that a command uses when no patch is named.
 pub const DEFAULT_BUILTINS: &[&str] = &["cache-trace", "precache-gate", "step-timing"];
 
+/// The built-in that comes by itself with a user's patches.
+pub const CACHE_KEY: &str = "compile-cache-key";
+
 fn name_of(path: &str) -> Option<&str> {
     path.strip_prefix("manifests/")?.strip_suffix(".toml")
 }

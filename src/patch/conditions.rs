@@ -1,12 +1,14 @@
-//! The keys that decide whether a patch is applied at all: `obsolete-if` and `when-env`.
+//! The keys that decide whether a patch or an edit is tried at all: `obsolete-if`, `only-if` and
+//! `when-env`.
 
 use serde::{Deserialize, Serialize};
 
 use super::format;
 use super::keys::Keys;
 use crate::base::{RelPath, Result, unix_lines};
+use crate::tree::{Tree, text_of};
 
-/// Text that makes a patch obsolete once upstream has it.
+/// A text to look for in the files as they are before any patch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
     /// The text may be in any of these.
@@ -14,13 +16,31 @@ pub struct Evidence {
     pub contains: String,
 }
 
-pub fn evidence(written: Option<format::Evidences>, keys: &Keys) -> Result<Vec<Evidence>> {
+impl Evidence {
+    /// The first file of `tree` that has the text of one of `all`.
+    pub fn find<'a>(all: &'a [Self], tree: &dyn Tree) -> Result<Option<&'a RelPath>> {
+        for Self { file, contains } in all {
+            for path in file {
+                if text_of(&tree.read_if_file(path)?).has_guard(contains, &[]) {
+                    return Ok(Some(path));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub fn evidence(
+    key: &str,
+    written: Option<format::Evidences>,
+    keys: &Keys,
+) -> Result<Vec<Evidence>> {
     let written = match written {
         None => Vec::new(),
         Some(format::Evidences::One(one)) => vec![one],
         Some(format::Evidences::More(more)) => more,
     };
-    let key = "obsolete-if";
+
     let one = |format::Evidence { file, contains }| {
         Ok(Evidence {
             file: keys.list(key, file, RelPath::try_from)?,
@@ -36,11 +56,15 @@ pub fn is_on(name: &str) -> Result<bool, String> {
         return Err(format!("`{name}` is not the name of a variable, such as `WITH_TRACING`"));
     }
     let value = std::env::var_os(name).unwrap_or_default();
-    match &*value.to_string_lossy().trim().to_ascii_lowercase() {
+    parse_switch(&value.to_string_lossy())
+        .map_err(|advice| format!("{name} is {value:?}; {advice}"))
+}
+
+/// Whether a variable with this value is on.
+pub fn parse_switch(value: &str) -> Result<bool, &'static str> {
+    match &*value.trim().to_ascii_lowercase() {
         "1" | "true" | "yes" | "on" => Ok(true),
         "" | "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err(format!(
-            "{name} is {value:?}; set it to 1, true, yes or on, or to 0, false, no or off"
-        )),
+        _ => Err("set it to 1, true, yes or on, or to 0, false, no or off"),
     }
 }

@@ -75,6 +75,8 @@ pub(super) struct Edit {
     pub within: Texts,
     /// The releases that this edit is for. On others it is skipped.
     pub versions: Option<String>,
+    /// Unless upstream has this text in this file (of a list, any), the edit is skipped.
+    pub only_if: Option<Evidences>,
     /// With `false`, an edit that does not fit is reported and skipped.
     pub required: Option<bool>,
     /// If this text is there (of a list, any), the edit is already present.
@@ -163,8 +165,16 @@ pub(super) enum Op {
 
 impl Op {
     /// The keys that every edit may have.
-    pub const COMMON_KEYS: &[&str] =
-        &["op", "id", "file", "versions", "required", "already-contains", "must-contain"];
+    pub const COMMON_KEYS: &[&str] = &[
+        "op",
+        "id",
+        "file",
+        "versions",
+        "only-if",
+        "required",
+        "already-contains",
+        "must-contain",
+    ];
 
     /// The other keys that this `op` may have. Reports point at the line of the first.
     pub fn keys(self) -> &'static [&'static str] {

@@ -8,7 +8,7 @@ use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{EditTexts, Keys, SourceFiles, unix_text};
-use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
+use super::{DEFAULT_PACKAGE, Edit, Op, Patch, Source, conditions};
 use crate::base::{
     Error, Globs, InputFile, RelPath, Result, as_diff, as_text, invalid, limits, package_name,
     toml_error, unix_lines,
@@ -53,9 +53,10 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         is_off: !top.check("when-env", is_on)?,
         when_env: written.when_env,
         optional: written.optional == Some(true),
-        obsolete_if: conditions::evidence(written.obsolete_if, &top)?,
+        obsolete_if: conditions::evidence("obsolete-if", written.obsolete_if, &top)?,
         allow: BTreeSet::from_iter(top.list("allow", written.allow, |code| code.parse())?),
         accepted: BTreeSet::new(),
+        source: Source::User,
         upstream: written.upstream,
         path: None,
         edits: edits.collect::<Result<_>>()?,
@@ -115,6 +116,7 @@ fn edit(mut written: format::Edit, keys: &Keys, files: &mut dyn SourceFiles) -> 
         file: keys.list("file", take(&mut written.file), RelPath::try_from)?,
         within: keys.list("within", take(&mut written.within), scope_name)?,
         versions: keys.optional("versions", written.versions.take())?,
+        only_if: conditions::evidence("only-if", written.only_if.take(), keys)?,
         optional: written.required == Some(false),
         already_contains: keys.list("already-contains", take(&mut written.already_contains), Ok)?,
         must_contain: keys.list("must-contain", take(&mut written.must_contain), Ok)?,

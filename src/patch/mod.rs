@@ -16,16 +16,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use builtin::{DEFAULT_BUILTINS, builtin_names, is_builtin};
+pub use builtin::{CACHE_KEY, DEFAULT_BUILTINS, builtin_names, is_builtin};
+pub use conditions::{Evidence, parse_switch};
 pub use format::Manifest;
 pub use manifest::patch_name;
 pub use select::{Kind, Loader, Selection, Unsaved};
 pub use series::is_series;
 
-use crate::base::{Check, InputFile, Location, RelPath, Sha256, Versions, is_default};
+use crate::base::{Check, InputFile, Location, RelPath, Result, Sha256, Versions, is_default};
 use crate::diff::{Diff, Origin, Section};
 use crate::edit::TextOp;
-use conditions::Evidence;
+use crate::tree::Tree;
 
 /// The package that a patch is for unless it names another.
 pub const DEFAULT_PACKAGE: &str = "vllm";
@@ -49,6 +50,7 @@ pub struct Patch {
     /// For a saved patch, the [identities](crate::Finding::identity) of the findings that it was applied with.
     pub(crate) accepted: BTreeSet<String>,
     pub(crate) upstream: Option<String>,
+    pub(crate) source: Source,
     /// Its manifest or diff, if that is a file.
     pub(crate) path: Option<PathBuf>,
     pub(crate) description: Option<String>,
@@ -56,6 +58,17 @@ pub struct Patch {
     pub(crate) at: Option<Location>,
     /// The folder or series that it came from, unless it was named directly.
     pub(crate) found_in: Option<Arc<Folder>>,
+}
+
+/// Whose a patch is, and whether it was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    #[default]
+    User,
+    Builtin,
+    /// A built-in that was not named, and came with the user's patches.
+    Automatic,
 }
 
 /// A folder of patches, or a series.
@@ -147,6 +160,7 @@ pub struct Edit {
     pub file: Vec<RelPath>,
     pub within: Vec<String>,
     pub versions: Option<Versions>,
+    pub only_if: Vec<Evidence>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
     pub already_contains: Vec<String>,
@@ -195,6 +209,11 @@ impl Edit {
         if let Op::Text(op) = &self.op { Some(op) } else { None }
     }
 
+    /// Whether its `only-if`, if it has one, holds for `tree`.
+    pub fn is_for(&self, tree: &dyn Tree) -> Result<bool> {
+        Ok(self.only_if.is_empty() || Evidence::find(&self.only_if, tree)?.is_some())
+    }
+
     pub fn has_guards(&self) -> bool {
         !self.already_contains.is_empty() || !self.must_contain.is_empty()
     }
@@ -206,6 +225,7 @@ impl Edit {
             file,
             within: Vec::new(),
             versions: None,
+            only_if: Vec::new(),
             optional: false,
             already_contains: Vec::new(),
             must_contain: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use walkdir::WalkDir;
 
@@ -10,7 +10,7 @@ use super::builtin::{self, CompiledIn, builtin_names};
 use super::folder::{files_below, visible};
 use super::keys::{Decoder, SourceFiles};
 use super::series::{self, Entry, SERIES, is_series};
-use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, manifest};
+use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, Source, manifest};
 use crate::base::{
     Case, Error, InputFile, Location, Result, as_diff, as_text, invalid, limits, read_bytes,
     read_stream, unix_lines,
@@ -41,6 +41,15 @@ impl Patch {
     /// The built-ins that a bare `apply` takes: `cache-trace`, `precache-gate` and `step-timing`.
     pub fn builtins() -> Result<Vec<Self>> {
         Self::load(builtin::DEFAULT_BUILTINS)
+    }
+
+    /// `compile-cache-key`, as it comes by itself.
+    pub(crate) fn cache_key() -> &'static Self {
+        static KEY: LazyLock<Patch> = LazyLock::new(|| {
+            let mut loaded = Patch::load([builtin::CACHE_KEY]).expect("the built-ins are valid");
+            Patch { source: Source::Automatic, ..loaded.remove(0) }
+        });
+        &KEY
     }
 }
 
@@ -104,7 +113,8 @@ impl Loader {
     /// Loads the built-in `name`, or else what is at `path`. `None` if it is not a kind of patch.
     fn named(&mut self, name: &Path, path: &Path) -> Result<Option<Vec<Patch>>> {
         Ok(Some(if let Some(file) = builtin::manifest(name) {
-            vec![self.counted(manifest::read(&file, &mut CompiledIn)?)?]
+            let patch = manifest::read(&file, &mut CompiledIn)?;
+            vec![self.counted(Patch { source: Source::Builtin, ..patch })?]
         } else if path.join(SERIES).symlink_metadata().is_ok_and(|series| !series.is_dir()) {
             self.series(&path.join(SERIES))?
         } else if path.is_dir() {

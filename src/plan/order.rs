@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::outcome::Outcome;
 use crate::base::{Result, invalid};
-use crate::patch::Patch;
-use crate::tree::{Tree, text_of};
+use crate::patch::{Evidence, Patch};
+use crate::tree::Tree;
 
 /// Keeps the order of `patches`, except that each comes after those that it requires.
 pub fn in_order<'a>(patches: &[&'a Patch]) -> Result<Vec<&'a Patch>> {
@@ -48,13 +48,10 @@ pub fn skip_reason(
     if let (true, Some(variable)) = (patch.is_off, &patch.when_env) {
         return Ok(Some((Outcome::Skipped, format!("{variable} is not on"))));
     }
-    for evidence in patch.obsolete_if.iter().filter(|_| patch.package == tree.package()) {
-        for path in &evidence.file {
-            if text_of(&tree.read_if_file(path)?).has_guard(&evidence.contains, &[]) {
-                let reason = format!("{path} has the text of `obsolete-if`");
-                return Ok(Some((Outcome::Obsolete, reason)));
-            }
-        }
+    if patch.package == tree.package()
+        && let Some(path) = Evidence::find(&patch.obsolete_if, tree)?
+    {
+        return Ok(Some((Outcome::Obsolete, format!("{path} has the text of `obsolete-if`"))));
     }
     let reason = |why| format!("it is optional, and does not fit: {why}");
     Ok(unfit.get(patch.name()).map(|why| (Outcome::Skipped, reason(why))))

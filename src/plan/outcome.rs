@@ -66,6 +66,9 @@ pub struct PatchReport {
     pub reason: Option<String>,
     pub at: Option<Location>,
     pub upstream: Option<String>,
+    /// It was not named, and came with the others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub automatic: bool,
     pub edits: Vec<EditReport>,
     /// The findings of the checks that blame this patch.
     #[serde(rename = "warnings", serialize_with = "as_warnings")]
@@ -99,6 +102,7 @@ impl PatchReport {
             reason: None,
             at: None,
             upstream: None,
+            automatic: false,
             edits,
             checks: Vec::new(),
         }

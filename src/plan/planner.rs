@@ -10,7 +10,7 @@ use super::outcome::{EditReport, Outcome, PatchReport};
 use super::{Plan, moved, order};
 use crate::base::{Case, Error, Finding, RelPath, Result, Sha256, Version, Versions, limits};
 use crate::edit::{Document, InsertedLines, Miss, Splice, TextOp};
-use crate::patch::{Edit, Op, Patch};
+use crate::patch::{Edit, Op, Patch, Source};
 use crate::tree::Tree;
 
 pub struct Planner<'a> {
@@ -50,6 +50,8 @@ impl<'a> Planner<'a> {
                     obsolete.extend((why.0 == Outcome::Obsolete).then_some(patch.name()));
                     skipped.insert(patch.name(), why);
                 }
+                // Only a patch that was asked for meets a `requires`.
+                None if patch.source == Source::Automatic => {}
                 None => _ = names.insert(patch.name()),
             }
         }
@@ -97,6 +99,7 @@ impl<'a> Planner<'a> {
                     PatchReport { outcome, reason: Some(reason), at: patch.at.clone(), ..report };
             }
             report.upstream = patch.upstream.clone();
+            report.automatic = patch.source == Source::Automatic;
             watch(&report, &self.files);
             self.finished.push(report);
         }
@@ -112,7 +115,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Why the tree's version is not among `versions`, if it isn't.
-    pub(super) fn version_mismatch(&self, versions: &Option<Versions>) -> Option<String> {
+    fn version_mismatch(&self, versions: &Option<Versions>) -> Option<String> {
         let (versions, package) = (versions.as_ref()?, self.tree.package());
         let what = match self.tree.version() {
             Some(version) if versions.contains(version) => return None,
@@ -125,14 +128,22 @@ impl<'a> Planner<'a> {
         Some(format!("it is for {package} {versions}, and {what}"))
     }
 
+    /// The report of an edit that is for other releases, if it is.
+    pub(super) fn passed_over(&self, edit: &Edit) -> Result<Option<EditReport>> {
+        if !edit.is_for(self.tree)? {
+            return Ok(Some(Outcome::Skipped.because("no file has the text of `only-if`")));
+        }
+        let is_known = self.tree.version().is_some_and(|version| !version.is_placeholder());
+        let outcome = if is_known { Outcome::Skipped } else { Outcome::WrongVersion };
+        Ok(self.version_mismatch(&edit.versions).map(|why| outcome.because(why)))
+    }
+
     fn edit(&mut self, number: usize, edit: &Edit, actions: Option<Actions>) -> Result<()> {
-        let (first, version) = (self.edits.len(), self.tree.version());
-        let is_placeholder = version.is_some_and(Version::is_placeholder);
-        let planned = match (self.version_mismatch(&edit.versions), &edit.op, actions) {
-            (Some(why), ..) => {
-                let is_known = version.is_some() && !is_placeholder;
-                let outcome = if is_known { Outcome::Skipped } else { Outcome::WrongVersion };
-                self.edits.push(outcome.because(why));
+        let first = self.edits.len();
+        let is_placeholder = self.tree.version().is_some_and(Version::is_placeholder);
+        let planned = match (self.passed_over(edit)?, &edit.op, actions) {
+            (Some(report), ..) => {
+                self.edits.push(report);
                 Ok(())
             }
             (None, Op::Diff(diff), Some(actions)) => self.diff(edit, diff, actions),

@@ -14,10 +14,10 @@ impl<'a> Planner<'a> {
         let (mut diffs, mut paths) = (Vec::new(), HashSet::<RelPath>::new());
         let (patches, mut scoped) = (self.patches.iter().enumerate(), HashSet::new());
         for (index, patch) in patches.filter(|(_, patch)| self.why_not_tried(patch).is_none()) {
-            let edits = patch.edits.iter().enumerate();
-            for (number, edit) in
-                edits.filter(|(_, e)| self.version_mismatch(&e.versions).is_none())
-            {
+            for (number, edit) in patch.edits.iter().enumerate() {
+                if self.passed_over(edit)?.is_some() {
+                    continue;
+                }
                 let file = edit.file.iter().find(|path| self.tree.has(path));
                 let decorates = matches!(edit.text_op(), Some(TextOp::Decorate { .. }));
                 scoped.extend(file.filter(|_| decorates || !edit.within.is_empty()));

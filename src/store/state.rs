@@ -14,7 +14,7 @@ use crate::base::{
     Check, EditName, Error, Finding, RelPath, Result, Sha256, Version, is_default, refused,
 };
 use crate::diff::Blobs;
-use crate::patch::{Op, Patch};
+use crate::patch::{Op, Patch, Source, is_builtin};
 use crate::plan::{EditReport, Outcome, PatchReport};
 
 pub const STATE_FILE: &str = ".vllm-patch/state.json";
@@ -83,6 +83,9 @@ pub struct SavedRow {
 pub struct Applied {
     pub name: String,
     pub revision: Sha256,
+    /// Given only if its name does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source: Option<Source>,
     /// For a diff that is named after its file, that file's folder as the user typed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
@@ -144,6 +147,7 @@ impl Applied {
         Ok(Self {
             name: patch.name.clone(),
             revision: report.revision,
+            source: (patch.source != source_by_name(&patch.name)).then_some(patch.source),
             folder,
             blobs,
             upstream: patch.upstream.clone(),
@@ -168,7 +172,16 @@ impl Applied {
             section.blobs = self.blobs.get(&index).cloned();
         }
         let (allow, upstream) = (self.allow.clone(), self.upstream.clone());
-        Ok(Patch { is_off: self.off, allow, accepted: self.accepted.clone(), upstream, ..patch })
+        let (accepted, source) = (self.accepted.clone(), self.source());
+        Ok(Patch { is_off: self.off, allow, accepted, upstream, source, ..patch })
+    }
+
+    pub fn source(&self) -> Source {
+        self.source.unwrap_or_else(|| source_by_name(&self.name))
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.source() == Source::Automatic
     }
 
     /// Whether this is that revision of `patch`. Comparing the two is quicker than hashing one.
@@ -179,7 +192,8 @@ impl Applied {
     /// Whether recording `patch` would change nothing.
     pub fn is_current(&self, patch: &Patch) -> bool {
         self.is(patch)
-            && (self.off, &self.upstream) == (patch.is_off, &patch.upstream)
+            && (self.off, &self.upstream, self.source())
+                == (patch.is_off, &patch.upstream, patch.source)
             && patch.allow == self.allow
     }
 
@@ -198,11 +212,15 @@ impl Applied {
         if let Some((outcome, reason)) = self.passed_over.clone() {
             (report.outcome, report.reason) = (outcome, Some(reason));
         }
-        PatchReport { upstream: self.upstream.clone(), ..report }
+        PatchReport { upstream: self.upstream.clone(), automatic: self.is_automatic(), ..report }
     }
 
     /// Files whose text decided an outcome, whether or not it was changed.
     pub fn files(&self) -> impl Iterator<Item = &RelPath> {
         self.edits.iter().filter_map(|edit| edit.file.as_ref())
     }
+}
+
+fn source_by_name(name: &str) -> Source {
+    if is_builtin(name) { Source::Builtin } else { Source::User }
 }

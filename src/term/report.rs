@@ -65,7 +65,9 @@ pub fn overview(report: &Report, view: View, verbose: bool) -> String {
             let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
             let remarks =
                 patch.reason.iter().filter(|_| patch.is_passed_over()).chain(&patch.upstream);
-            let remarks: String = remarks.map(|text| format!(": {}", printable(text))).collect();
+            let mut remarks: String =
+                remarks.map(|text| format!(": {}", printable(text))).collect();
+            remarks.extend(patch.automatic.then_some(": automatic"));
             _ = writeln!(out, "  {} {}{detail}{remarks}", row(patch.outcome), patch.name);
             let is_shown = |edit: &&EditReport| match view {
                 _ if verbose => true,

@@ -275,19 +275,6 @@ fn an_undefined_name_is_told_where_it_lives() {
 }
 
 #[test]
-fn a_patch_to_model_code_is_told_of_the_caches() {
-    let site = Site::with(&[("model_executor/layer.py", MAIN), ("server.py", MAIN)]);
-    site.manifest("server", &replace("server.py", "2", "3"));
-    site.manifest("model", &replace("model_executor/layer.py", "2", "3"));
-    site.manifest("compile-cache-key", &add("stand_in.py", ""));
-    assert_eq!(site.ok("apply server.toml").stderr, "");
-    site.ok("apply model.toml")
-        .says("model_executor/layer.py is model code")
-        .says("`compile-cache-key`");
-    assert_eq!(site.ok("apply compile-cache-key.toml").stderr, "");
-}
-
-#[test]
 fn types_without_ty_is_an_error_that_says_what_to_install() {
     let site = Site::with(PACKAGE);
     site.manifest("p", &adding("Y = 1"));

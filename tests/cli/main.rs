@@ -2,6 +2,7 @@
 
 mod api;
 mod blame;
+mod cache_key;
 mod capture;
 mod commands;
 mod conditions;
@@ -22,6 +23,7 @@ mod manifests;
 mod merges;
 mod output;
 mod overlay;
+mod prebuilt;
 mod presence;
 mod properties;
 mod rebase;

@@ -13,7 +13,7 @@ use crate::base::{Case, Finding, RelPath, Result, invalid, limits, write_whole};
 use crate::check::Checks;
 use crate::diff::ChangeSet;
 use crate::engine::{Release, Releases, Run, problems_and_notes};
-use crate::patch::{DEFAULT_PACKAGE, Loader};
+use crate::patch::{DEFAULT_PACKAGE, Loader, Source};
 use crate::plan::{Draft, Plan};
 use crate::store::Package;
 use crate::tree::{Selector, Tree, hash_of};
@@ -141,7 +141,8 @@ impl Comparison<'_> {
             }
         }
 
-        let applied = self.package.taken_patches()?;
+        let mut applied = self.package.taken_patches()?;
+        applied.retain(|patch| patch.source != Source::Automatic);
         let here = Plan::new(self.package, &Vec::from_iter(applied.iter().chain([&patch])))?;
         if let Some(why) = here.patches.last().into_iter().flat_map(|own| own.failures()).next() {
             let message = format!("it does not apply beside this install's other patches: {why}");

@@ -161,7 +161,7 @@ impl Rewrite<'_> {
             new["target"] = value(name);
             new.remove("within");
         }
-        for key in ["id", "versions", "required", "already-contains", "must-contain"] {
+        for key in ["id", "versions", "only-if", "required", "already-contains", "must-contain"] {
             new.extend(edit.get(key).map(|item| (key, without_comments(item))));
         }
         self.bounds.into_iter().for_each(|[_, bound]| narrow(&mut new, bound));
