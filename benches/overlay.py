@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What an overlay of the built-ins costs on a full vLLM, beside patching it in place.
+"""What an overlay of the built-ins costs on a full vLLM, beside `cp -r` and patching in place.
 
 Each round runs every command once, in a shuffled order, on one scratch install. What a command
 needs is prepared and synced before its clock starts. TMPDIR picks the file system.
@@ -24,8 +24,8 @@ from peers import Install
 BUILT_INS = ["cache-trace", "precache-gate", "step-timing"]
 
 
-def megabytes(folder: Path, *flags: str) -> float:
-    return int(subprocess.check_output(["du", "-sB1", *flags, folder]).split()[0]) / 1e6
+def megabytes(folder: Path) -> float:
+    return int(subprocess.check_output(["du", "-sB1", folder]).split()[0]) / 1e6
 
 
 def main() -> None:
@@ -35,22 +35,28 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = next(CACHE.glob(f"venvs/{NEWEST}/lib/*/site-packages"), None)
         install, over = Install(Path(folder, "venv"), source), Path(folder, "overlay")
+        install.run(install.python, "-m", "compileall", "-qq", "-j0", "vllm")
         here, there = (
             [f"--python={install.python}"],
             [f"--python={install.python}", f"--overlay={over}"],
         )
-        command = [install.python, "-P", "-c", ""]  # or it would import from the current folder
+        command = [install.python, "-c", ""]
+        same, copy = Path(folder, "same"), Path(folder, "copy")
 
         def clean() -> None:
             install.run(tool, "rollback", *here)
             shutil.rmtree(over, ignore_errors=True)
+            shutil.rmtree(copy, ignore_errors=True)
 
         def after(*arguments: str) -> Callable[[], object]:
             return lambda: install.run(tool, *arguments)
 
         build = after("sync", *BUILT_INS, *there)
+        build()
+        shutil.copytree(over / "vllm", same, symlinks=True)
         commands: dict[str, tuple[Callable[[], object], list[str]]] = {
             "apply": (lambda: None, [tool, "apply", *here]),
+            "cp": (lambda: None, ["cp", "-r", str(same), str(copy)]),
             "build": (lambda: None, [tool, "apply", *there]),
             "verify in place": (after("apply", *here), [tool, "verify", *here]),
             "verify": (build, [tool, "verify", *there]),
@@ -72,9 +78,9 @@ def main() -> None:
         ms = {name: statistics.median(runs) for name, runs in times.items()}
         whole = megabytes(install.site / "vllm")
         rows = [
-            ("Building it, ms", "`apply` in place", ms["build"], ms["apply"]),
+            ("Building it, ms", "`cp -r` of the same files", ms["build"], ms["cp"]),
+            ("The same", "`apply` in place", ms["build"], ms["apply"]),
             ("Its blocks on disk, MB", "The install's", megabytes(over), whole),
-            ("Its bytes, MB", "The same", megabytes(over, "--apparent-size"), whole),
             (
                 "What an idle `run` adds, ms",
                 "`verify` of the overlay",

@@ -27,6 +27,7 @@ mod engine;
 mod launch;
 mod patch;
 mod plan;
+mod process;
 mod python;
 mod store;
 mod term;

@@ -60,7 +60,7 @@ def config(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compiler_folder(original: Callable[..., None]) -> Callable[..., None]:
-    """Each set of patches gets a subfolder. It goes before the prefix, which vLLM cuts off again."""
+    """Each set of patches gets a subfolder, before the prefix, which vLLM cuts off again."""
 
     @functools.wraps(original)
     def with_patches(self: object, cache_dir: str, *args: Any, **kwargs: Any) -> None:

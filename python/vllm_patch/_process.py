@@ -12,6 +12,9 @@ from typing import Any, Iterator
 
 from ._report import Report
 
+#: Where an overlay's packages are loaded from, with the install's other folders beside them.
+SITE = ".vllm-patch-overlay/current"
+
 
 def imported_before_change(report: Report) -> list[str]:
     """The imported modules whose files the command has just changed."""
@@ -29,9 +32,9 @@ def imported_from_elsewhere(report: Report) -> list[str]:
     names = []
     for package in report.json["packages"]:
         root = Path(package["root"])
-        files = (edit["file"] for patch in package["patches"] for edit in patch["edits"])
-        edited = {Path(file) for file in files if file}  # a skipped edit has none
-        data = [path for path in edited if path.suffix != ".py" and not (root / path).is_symlink()]
+        edits = (edit for patch in package["patches"] for edit in patch["edits"])
+        edited = {Path(edit["file"]) for edit in edits if edit["before"] != edit["after"]}
+        data = [path for path in edited if path.suffix != ".py"]
         owners = {_owner(root, path) for path in data if (root / path).exists()}
         for name, file, own in _imported(package["package"]):
             if not _is_within(file, own, root) and (own in owners or _differ(file, root / own)):
@@ -46,6 +49,7 @@ def put_first(report: Report) -> list[str]:
     inherited = os.environ.get("PYTHONPATH")
     others = filter(_is_no_overlay, inherited.split(os.pathsep) if inherited else [])
     os.environ["PYTHONPATH"] = os.pathsep.join([overlay, *others])
+    _start_up(overlay)
     importlib.invalidate_caches()
     obstacles = []
     for package in report.json["packages"]:
@@ -53,12 +57,20 @@ def put_first(report: Report) -> list[str]:
         # A package that is imported already finds its other modules by `__path__`.
         for part, module in _modules(name):
             if isinstance(module.get("__path__"), list):
-                module["__path__"][:] = [os.path.join(overlay, *part.split("."))]
+                module["__path__"][:] = [os.path.join(overlay, SITE, *part.split("."))]
         spec = importlib.util.find_spec(name)
         place = next(iter((spec and spec.submodule_search_locations) or []), None)
-        if place != package["root"]:
+        if not place or Path(place).resolve() != Path(package["root"]).resolve():
             obstacles.append(f"an import hook takes {name} from {place}, and not from the overlay")
     return obstacles
+
+
+def _start_up(overlay: str) -> None:
+    """Runs the overlay's start-up code, which a read-only one of an earlier version lacks."""
+    file = os.path.join(overlay, "sitecustomize/__init__.py")
+    spec = importlib.util.spec_from_file_location("_vllm_patch_overlay", file)
+    if spec and spec.loader and os.path.exists(file):
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
 def _modules(package: str) -> Iterator[tuple[str, dict[str, Any]]]:

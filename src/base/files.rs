@@ -16,6 +16,12 @@ pub fn cache_folder() -> Option<PathBuf> {
     variable("VPATCH_CACHE_DIR").or_else(|| Some(user_cache()?.join("vllm-patch")))
 }
 
+/// The same, for work that cannot do without one.
+pub fn required_cache_folder() -> Result<PathBuf> {
+    let message = "there is no home folder for a cache; set VPATCH_CACHE_DIR";
+    cache_folder().ok_or_else(|| Error::invalid(message))
+}
+
 /// A diff, in which each mail and each file has its own encoding. What is not UTF-8 becomes NUL,
 /// which does no harm in prose and marks a change as binary.
 pub fn as_diff(_: &Path, bytes: Vec<u8>) -> Result<String> {

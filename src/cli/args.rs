@@ -187,8 +187,9 @@ pub struct Comparing {
 
 impl Comparing {
     pub fn hand_edits(&self) -> Result<HandEdits> {
+        let checks = self.checking.options();
         let environment =
-            Environment { checks: self.checking.options(), ..self.target.environment() };
+            Environment { checks, takes_hand_edits: true, ..self.target.environment() };
         let (against, exclude) = (self.against.clone(), Globs::new(&self.exclude)?);
         Ok(HandEdits { environment, against, exclude, offline: self.offline })
     }

@@ -2,6 +2,7 @@
 
 mod args;
 mod blame;
+mod cache;
 mod capture;
 mod describe;
 mod install;
@@ -66,6 +67,7 @@ enum Command {
     Rebase(rebase::Rebase),
     #[command(flatten)]
     Measure(measure::Command),
+    Cache(cache::Cache),
     Schema(describe::Schema),
     Completions(describe::Completions),
 }
@@ -77,7 +79,7 @@ const TASKS: [(&str, &[&str]); 6] = [
     ("See what is applied", &["status", "verify", "blame", "show"]),
     ("Write patches", &["capture", "refresh", "rebase"]),
     ("Measure a server", &["sweep", "probe", "report"]),
-    ("Set up", &["schema", "completions"]),
+    ("Set up", &["cache", "schema", "completions"]),
 ];
 
 /// clap has no headings for subcommands, so their list is written into the template.
@@ -118,6 +120,7 @@ pub fn main() -> ExitCode {
         Command::Refresh(command) => command.run(output),
         Command::Rebase(command) => command.run(output),
         Command::Measure(command) => command.run(output),
+        Command::Cache(command) => command.run(output),
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(output),
     };

@@ -5,17 +5,19 @@ use std::io::Write;
 use super::open::Opened;
 use super::propose::Proposal;
 use super::report::Report;
-use crate::base::{Case, Finding, Result};
-use crate::store::{self, Package};
+use crate::base::{Case, Finding, Result, refused};
+use crate::store::{self, Package, Update};
 use crate::tree::Tree;
 
 impl Opened {
     /// Writes nothing if the proposal has an error. The packages must have been opened for writing.
     pub fn commit(&mut self, proposal: Proposal) -> Result<Report> {
+        if !proposal.report.is_ok() {
+            return Ok(proposal.report);
+        }
+        self.refuse_to_change_private(&proposal)?;
         let Proposal { mut report, updates, once_committed, is_rollback } = proposal;
-        if !report.is_ok() {
-            return Ok(report);
-        } else if self.environment.force {
+        if self.environment.force {
             report.findings.extend(save_edited(&self.packages)?);
         }
         let only_records = !is_rollback && updates.iter().all(|update| update.files.is_empty());
@@ -37,14 +39,33 @@ impl Opened {
         }
         report.findings.extend(once_committed);
         if let Some(layer) = &mut self.layer {
-            if !layer.is_ready() {
-                report.note("overlay", layer.overlay.publish()?);
-            }
-            if is_rollback {
-                report.note("overlay", layer.overlay.remove_if_unpatched()?);
-            }
+            report.findings.extend(layer.publish()?);
+        }
+        let is_changed =
+            |(_, update): &(_, &Update)| !update.files.is_empty() || self.is_outdated();
+        let changed = self.packages.iter().zip(&updates).filter(is_changed);
+        let changed = Vec::from_iter(changed.map(|(package, _)| package.package()));
+        if !changed.is_empty() {
+            self.list_outdated(&changed, &mut report);
+        }
+        if let Some(layer) = self.layer.as_mut().filter(|_| is_rollback) {
+            report.note("overlay", layer.overlay.remove_if_unpatched()?);
         }
         Ok(report)
+    }
+
+    /// Servers may be running from a private overlay, and they asked for exactly its patches.
+    pub fn refuse_to_change_private(&self, proposal: &Proposal) -> Result<()> {
+        let Some(layer) = self.layer.as_ref().filter(|layer| layer.forbids(proposal)) else {
+            return Ok(());
+        };
+        let folder = layer.overlay.folder.display();
+        let error = refused!(
+            "{folder} is a private overlay, which never changes, since servers may be running from it"
+        );
+        Err(error.advise(
+            "give `run` or `activate` the patches that you want; or name a folder with --overlay, or the install with --root",
+        ))
     }
 }
 

@@ -12,11 +12,14 @@ mod drift;
 mod lock;
 mod open;
 mod overlay;
+mod private;
 mod propose;
+mod prune;
 mod releases;
 mod report;
 mod rollback;
 mod run;
+mod running;
 mod set;
 mod verify;
 
@@ -27,13 +30,15 @@ pub use cache_key::CacheKey;
 pub use lock::Lock;
 pub(crate) use open::{Access, Opened};
 pub use overlay::OverlayFolder;
+pub use prune::prune;
 pub use releases::{Release, Releases, main_package};
 pub use report::{PackageReport, Report, problems_and_notes};
 pub use run::Run;
+pub use running::ProcessReport;
 pub use set::ChangeRequest;
 
 use crate::base::{Check, Result, Version};
-use crate::check::{CHECKS_VERSION, CheckOptions};
+use crate::check::CheckOptions;
 use crate::patch::Patch;
 use propose::Proposal;
 
@@ -51,6 +56,8 @@ pub struct Environment {
     pub(crate) checks: CheckOptions,
     pub(crate) cache_key: CacheKey,
     pub(crate) force: bool,
+    /// It is for `capture` or `refresh`, to which a file that an overlay lacks was deleted on purpose.
+    pub(crate) takes_hand_edits: bool,
     pub(crate) lock: Option<Lock>,
 }
 
@@ -139,20 +146,11 @@ impl Environment {
     }
 
     pub(crate) fn change(&self, request: ChangeRequest) -> Result<Report> {
+        if let Some(OverlayFolder::Private) = self.overlay {
+            return self.sync_private(request);
+        }
         let mut opened = self.open(request.added(), Access::Write)?;
-        // With fewer checks, an optional patch that was skipped may now be taken. `sync` looks again
-        // at an install, whose other files may have changed; an overlay notices that itself.
-        let is_lenient = self.checks.no_python_check || !self.checks.allow.is_empty();
-        let looks_again = (is_lenient && !opened.applied().iter().all(|patch| patch.is_taken()))
-            || self.checks.strict
-            || self.checks.types
-            || (matches!(request, ChangeRequest::Exactly(_)) && opened.layer.is_none());
-        let mut patched = opened.packages.iter().filter(|package| package.has_state());
-        let has_passed = !looks_again
-            && patched.all(|package| package.state.passed_checks == Some(CHECKS_VERSION));
-        let shortcut = if has_passed { opened.nothing_to_do(request)? } else { None };
-        let proposal =
-            shortcut.map_or_else(|| opened.propose(request, Some(&opened.checks())), Ok)?;
+        let proposal = opened.propose_change(request)?;
         opened.commit(proposal)
     }
 

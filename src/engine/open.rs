@@ -42,6 +42,10 @@ impl Environment {
             && !patches.is_empty()
             && sought.insert(DEFAULT_PACKAGE);
         let mut site = SitePackages::find(self.root.as_deref(), self.python.as_deref(), &sought)?;
+        let folder = self.overlay.clone().or(site.overlay.take().map(OverlayFolder::Named));
+        if folder.is_some() {
+            site.installs = site.installs.into_iter().map(Install::only_read).collect();
+        }
         let mut report = Report::default();
         if is_for_key {
             leave_out_needless_vllm(&mut site.installs)?;
@@ -64,7 +68,7 @@ impl Environment {
         }
 
         // Every run locks in the order of the packages' names, and an overlay last.
-        let folder = self.overlay.clone().or(site.overlay.map(OverlayFolder::Named));
+
         let (sources, writes) = (site.installs, access == Access::Write);
         let lock =
             |install: &Install| PackageLock::wait(install.location(), writes && folder.is_none());
@@ -80,7 +84,7 @@ impl Environment {
         // Saved state may be half written while a run is interrupted.
         match folder {
             _ if !report.is_ok() => {}
-            None => packages = sources.into_iter().map(open).collect::<Result<_>>()?,
+            None => packages = sources.iter().cloned().map(open).collect::<Result<_>>()?,
             Some(folder) => {
                 let mut own = Layer::open(self, &folder, &sources, patches, access)?;
                 let is_unknown = |name: &String| {
@@ -95,13 +99,20 @@ impl Environment {
                 report.overlay = Some(own.overlay.folder.clone());
                 recover(&own.overlay.copies(&sources), writes, &mut report)?;
                 if report.is_ok() {
-                    packages = own.packages(sources, access, open)?;
+                    packages = own.packages(self, access, open)?;
                 }
                 layer = Some(own);
             }
         }
         packages.iter_mut().zip(locks).for_each(|(package, lock)| package.lock = Some(lock));
-        Ok(Opened { environment: self.clone(), packages, python: site.python, layer, report })
+        Ok(Opened {
+            environment: self.clone(),
+            installs: sources,
+            packages,
+            python: site.python,
+            layer,
+            report,
+        })
     }
 
     /// Like [`open`](Self::open), but fails if a package is damaged or a run on it was interrupted.
@@ -125,6 +136,8 @@ impl Environment {
 /// Packages that no other run can change while this lives.
 pub(crate) struct Opened {
     pub(super) environment: Environment,
+    /// The installs themselves, also where `packages` are an overlay's copies of them.
+    pub(super) installs: Vec<Install>,
     /// Empty if a run was interrupted, which `report` then tells.
     pub packages: Vec<Package>,
     pub python: PathBuf,

@@ -1,6 +1,7 @@
 //! Works out what a request would change, and whether it may. Nothing is written.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
 
 use itertools::izip;
 
@@ -10,7 +11,7 @@ use super::report::{FileReport, PackageReport, Report};
 use super::run::Run;
 use super::set::{ChangeRequest, PatchSet};
 use super::{CacheKey, cache_key, drift};
-use crate::base::{Finding, Result, Severity};
+use crate::base::{Finding, RelPath, Result, Severity};
 use crate::check::{CHECKS_VERSION, Checks, stale_builds};
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::{CACHE_KEY, Patch};
@@ -87,6 +88,9 @@ impl Opened {
                 self.environment.checks.strict,
             ));
         }
+        if !matches!(request, ChangeRequest::Remove([])) {
+            report.packages[0].findings.extend(self.unplanned_edits(&run.plans));
+        }
         if !report.is_ok() {
             for package in &mut report.packages {
                 package.patches.retain(|patch| patch.outcome != Outcome::RolledBack);
@@ -120,6 +124,23 @@ impl Opened {
         Ok(self.finish(Proposal { report, updates, once_committed, is_rollback: false }, request))
     }
 
+    /// The proposal for `apply` or `sync`, which skips the plan and the checks where that is safe.
+    pub(super) fn propose_change(&self, request: ChangeRequest) -> Result<Proposal> {
+        let options = &self.environment.checks;
+        // With fewer checks, an optional patch that was skipped may now be taken. `sync` looks again
+        // at an install, whose other files may have changed; an overlay notices that itself.
+        let is_lenient = options.no_python_check || !options.allow.is_empty();
+        let looks_again = (is_lenient && !self.applied().iter().all(|patch| patch.is_taken()))
+            || options.strict
+            || options.types
+            || (matches!(request, ChangeRequest::Exactly(_)) && self.layer.is_none());
+        let mut patched = self.packages.iter().filter(|package| package.has_state());
+        let has_passed = !looks_again
+            && patched.all(|package| package.state.passed_checks == Some(CHECKS_VERSION));
+        let shortcut = if has_passed { self.nothing_to_do(request)? } else { None };
+        shortcut.map_or_else(|| self.propose(request, Some(&self.checks())), Ok)
+    }
+
     /// The proposal to do nothing, if saved state shows that a plan would come to that. This is the
     /// usual case at a container's start. Nothing is checked.
     pub(super) fn nothing_to_do(&self, request: ChangeRequest) -> Result<Option<Proposal>> {
@@ -138,6 +159,7 @@ impl Opened {
             report.patches =
                 package.applied().iter().map(|patch| unchanged(patch.report())).collect();
         }
+        report.packages[0].findings.extend(self.unplanned_edits(&[]));
         Ok(Some(self.finish(Proposal { report, ..Proposal::default() }, request)))
     }
 
@@ -160,6 +182,22 @@ impl Opened {
         proposal.is_rollback = matches!(request, ChangeRequest::Remove(_));
         self.layer.iter().for_each(|layer| layer.describe(&mut proposal));
         proposal
+    }
+
+    /// The findings for an overlay's hand edits in files that no patch has changed, nor will in `plans`.
+    pub(super) fn unplanned_edits(&self, plans: &[Plan]) -> Vec<Finding> {
+        let is_unplanned = |name: &str, path: &Path| {
+            let index = self.packages.iter().position(|package| package.package() == name);
+            let (Some(index), Ok(path)) = (index, RelPath::parse(&path.to_string_lossy())) else {
+                return true;
+            };
+            let package = &self.packages[index];
+            let draft = plans.get(index).and_then(|plan| plan.files.get(&path));
+            let is_taken_over = package.adopted.contains_key(&path) && draft.is_some();
+            !is_taken_over && !package.state.files.contains_key(&path)
+        };
+        let is_strict = self.environment.checks.strict;
+        self.layer.iter().flat_map(|layer| layer.hand_edits(is_strict, is_unplanned)).collect()
     }
 
     /// Errors for hand edits that the plan would lose, and notes on what has happened to the package

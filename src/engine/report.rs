@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
+use super::ProcessReport;
 use crate::base::{Finding, RelPath, Severity, Sha256, Version};
 use crate::plan::PatchReport;
 use crate::store::FileState;
@@ -19,6 +20,9 @@ pub struct Report {
     pub(crate) findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) overlay: Option<PathBuf>,
+    /// For `status`, those that use the install. After a change, those that need a restart.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) processes: Vec<ProcessReport>,
     #[serde(skip)]
     pub(crate) diff: Vec<u8>,
 }

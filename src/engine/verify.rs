@@ -17,13 +17,15 @@ use crate::tree::Tree;
 const OTHER_PATCHES: &str = "not-applied";
 
 impl Environment {
-    /// What is recorded, and the state of each touched file. What `verify` would fail on is a note.
+    /// What is recorded, the state of each touched file, and what is running. What `verify` would fail
+    /// on is a note.
     pub(crate) fn status(&self) -> Result<Report> {
         let opened = self.open(&[], Access::Read)?;
-        let (packages, mut report) = (opened.recorded(), opened.report);
-        report.packages.extend(packages);
+        let mut report = opened.report.clone();
+        report.packages.extend(opened.recorded());
         let findings = report.packages.iter_mut().flat_map(|package| &mut package.findings);
         findings.for_each(|finding| finding.severity = Severity::Note);
+        opened.list_processes(&mut report);
         Ok(report)
     }
 
@@ -84,6 +86,7 @@ impl Opened {
         let mut packages = Vec::from_iter(self.packages.iter().map(recorded));
         if let Some(first) = packages.first_mut() {
             first.findings.extend(self.layer.as_ref().and_then(Layer::problem));
+            first.findings.extend(self.unplanned_edits(&[]));
         }
         packages
     }

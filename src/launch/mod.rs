@@ -1,17 +1,21 @@
 //! Starts a command with an overlay in force, once it is sure to be imported.
 
 mod interpreter;
+mod shell;
 
 use std::env;
 use std::ffi::OsString;
+use std::os::fd::IntoRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use interpreter::{Interpreter, ignored};
+use rustix::io::FdFlags;
 
 use crate::base::{Error, OVERLAY, Result, invalid};
 use crate::engine::{PackageReport, Report};
+use crate::store::startup;
 use crate::tree::ImportLocation;
 
 /// A command that is to run.
@@ -33,20 +37,23 @@ impl<'a> Launch<'a> {
     /// The command, with the overlay that `report` is of first on its path, and no other.
     pub fn prepare(&self, report: &Report) -> Result<Command> {
         let overlay = report.overlay.clone().expect("it was synced to an overlay");
+        // The command and its children keep this open, so that `cache prune` leaves the overlay.
+        if let Some(file) = startup::hold(&overlay)? {
+            rustix::io::fcntl_setfd(&file, FdFlags::empty()).map_err(Error::io)?;
+            _ = file.into_raw_fd();
+        }
         let inherited = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
         let others =
             inherited.iter().flat_map(env::split_paths).filter(|at| !at.join(OVERLAY).is_dir());
         let path =
             env::join_paths([overlay.clone()].into_iter().chain(others)).map_err(Error::invalid)?;
-        if let Some(Interpreter { program, first }) = &self.interpreter {
+        if let Some(Interpreter { program, script }) = &self.interpreter {
             let mut python = Command::new(program);
             python.env("PYTHONPATH", &path);
             let packages = report.packages.iter().map(|one| &*one.package).collect();
             let found = ImportLocation::ask(python, &packages)?;
             for package in &report.packages {
-                if let Some(first) = first {
-                    refuse_shadow(first, &package.package, &overlay)?;
-                }
+                script.iter().try_for_each(|script| refuse_own_file(script, package))?;
                 let own = found.iter().find(|one| one.name == package.package);
                 own.into_iter().try_for_each(|own| refuse_other(program, own, package))?;
             }
@@ -63,15 +70,17 @@ pub fn exec(mut command: Command) -> Error {
     invalid!("cannot run {}: {cause}", command.get_program().display())
 }
 
-fn refuse_shadow(first: &Path, package: &str, overlay: &Path) -> Result<()> {
-    let is_overlay = first.canonicalize().ok() == overlay.canonicalize().ok();
-    let shadows =
-        [format!("{package}/__init__.py"), format!("{package}.py")].map(|name| first.join(name));
-    match shadows.iter().find(|path| path.is_file() && !is_overlay) {
-        Some(path) => Err(ignored(format_args!("Python finds {} first", path.display()))
-            .advise("run it from another folder, or with PYTHONSAFEPATH=1")),
-        None => Ok(()),
-    }
+/// A script is run as it is, whatever is on the path.
+fn refuse_own_file(script: &Path, package: &PackageReport) -> Result<()> {
+    let own = package.install.as_ref().and_then(|install| script.strip_prefix(install).ok());
+    let edits = package.patches.iter().flat_map(|patch| &patch.edits);
+    let mut patched = edits.filter(|edit| edit.before != edit.after).flat_map(|edit| &edit.file);
+    let Some(own) = own.filter(|own| patched.any(|file| file.as_ref() == *own)) else {
+        return Ok(());
+    };
+    let module = Path::new(&package.package).join(own.with_extension(""));
+    let error = ignored(format_args!("it runs the install's own {}", script.display()));
+    Err(error.advise(format!("run it with -m {}", module.to_string_lossy().replace('/', "."))))
 }
 
 fn refuse_other(python: &Path, found: &ImportLocation, package: &PackageReport) -> Result<()> {

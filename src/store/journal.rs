@@ -13,6 +13,7 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -155,8 +156,16 @@ impl<'a> Workspace<'a> {
                 }
             }
             match step.before {
-                Some(_) => fs_err::rename(backup, path)?,
-                None => fs_err::remove_file(path)?,
+                Some(_) => fs_err::rename(backup, &path)?,
+                None => fs_err::remove_file(&path)?,
+            }
+            // It may have built a kernel from it too, which only a new time undoes.
+            if matches!(&step.entry, Entry::File(file) if !file.is_python())
+                && !step.entry.is_bytecode()
+                && !path.is_symlink()
+            {
+                _ = std::fs::File::open(&path)
+                    .and_then(|file| file.set_modified(SystemTime::now()));
             }
         }
         folders.iter().filter(|folder| folder.is_dir()).try_for_each(|folder| sync(folder))?;

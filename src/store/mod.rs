@@ -17,7 +17,7 @@ mod update;
 
 pub use drift::FileState;
 pub use journal::{is_interrupted, recover};
-pub use overlay::{Overlay, private_folder};
+pub use overlay::{HandEdits, Overlay, Source, private, startup};
 pub use package::{Package, copied_from};
 pub use package_lock::PackageLock;
 pub use state::Applied;

@@ -1,6 +1,7 @@
 //! The lock that keeps two runs from changing one package, or one overlay, at once.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// While this lives, no other run changes the package.
 pub struct PackageLock {
-    _locked: fs_err::File,
+    locked: fs_err::File,
     marker: Option<PathBuf>,
 }
 
@@ -22,10 +23,10 @@ impl PackageLock {
     /// system has no locks, as Lustre and NFS may not, a writer makes a marker folder instead.
     pub fn wait(path: &Path, writes: bool) -> Result<Self> {
         let folder = fs_err::File::open(path)?;
-        let is_locked = if writes { folder.lock() } else { folder.lock_shared() }.is_ok();
+        let islocked = if writes { folder.lock() } else { folder.lock_shared() }.is_ok();
         let (marker, start) = (path.join(MARKER), Instant::now());
-        if is_locked || !writes {
-            return Ok(Self { _locked: folder, marker: None });
+        if islocked || !writes {
+            return Ok(Self { locked: folder, marker: None });
         }
         loop {
             let marker = match fs_err::create_dir(&marker) {
@@ -47,8 +48,14 @@ impl PackageLock {
                     return Err(error.advise("if none is, remove that folder"));
                 }
             };
-            return Ok(Self { _locked: folder, marker });
+            return Ok(Self { locked: folder, marker });
         }
+    }
+
+    /// Whether the folder that is locked is still the one at `path`.
+    pub fn is_on(&self, path: &Path) -> bool {
+        let identity = |folder: std::fs::Metadata| (folder.dev(), folder.ino());
+        self.locked.metadata().map(identity).ok() == path.metadata().map(identity).ok()
     }
 }
 

@@ -82,7 +82,13 @@ impl Update {
                 && !touched.contains_key(path)
         };
         let abandoned = Vec::from_iter(package.states.keys().filter(is_abandoned));
-        let sources = update.files.iter().map(|file| &file.path).chain(abandoned.iter().copied());
+        // A hand edit that a patch takes over is on disk already, and its bytecode may be the old one.
+        let is_new = |(path, draft): &(&&RelPath, &&Draft)| {
+            package.state.files.get(**path).map(|file| file.after) != Some(draft.sha256())
+        };
+        let taken_over = touched.iter().filter(is_new).map(|(path, _)| *path);
+        let written = update.files.iter().map(|file| &file.path);
+        let sources = written.chain(abandoned.iter().copied()).chain(taken_over);
         for path in bytecode::of(&update.install, sources)? {
             update.set_metadata(Entry::File(path), None)?;
         }
@@ -130,9 +136,11 @@ impl Update {
                 Some(false) => after.mode &= !0o111,
                 None => {}
             }
-            // The link is put back only while it still leads to the original: a cache may be gone.
-            let link =
-                original.as_ref().filter(|_| draft.is_none()).and_then(|file| file.link.clone());
+            // A link brings back its target's old time, and a build that goes by times would keep what
+            // it made of the patched file. So only a module's link is put back, and only while it
+            // still leads to the original: a cache may be gone. An overlay has no such links.
+            let may_link = draft.is_none() && path.is_python() && package.beneath().is_none();
+            let link = original.as_ref().filter(|_| may_link).and_then(|file| file.link.clone());
             if let Some(link) = link {
                 // The link's own folder may have gone with the file, and `..` cannot leave a missing one.
                 let mut destination = self.install.location().join(path).with_file_name("");

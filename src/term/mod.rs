@@ -3,6 +3,7 @@
 pub mod blame;
 pub mod matrix;
 pub mod output;
+mod processes;
 pub mod rebase;
 pub mod report;
 

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::console::{
     self, BOLD, GREEN, RED, YELLOW, clipped, eprint, paint, printable, printable_lines, quote,
 };
+use super::processes;
 use super::table::counted;
 use crate::base::{Check, Finding};
 use crate::edit::compare_ranges;
@@ -162,8 +163,11 @@ pub fn conclusion(report: &Report, view: View) -> String {
         _ if !report.is_ok() => format!("{}. Nothing was written.\n", failures()),
         View::Verify => "Verified.\n".into(),
         View::Lock => String::new(),
-        View::Status if has_patches => String::new(),
-        View::Status => "No patch is applied.\n".into(),
+        View::Status if has_patches => processes::lines(&report.processes),
+        View::Status if report.processes.is_empty() => "No patch is applied.\n".into(),
+        View::Status => {
+            format!("It has no patches itself.\n{}", processes::lines(&report.processes))
+        }
         _ if !report.changed => "Nothing to do.\n".into(),
         View::Change if is_only_recorded && report.overlay.is_some() => {
             "The overlay is ready.\n".into()

@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::distribution::{dist_infos, lists, version_in_name, version_in_source};
 use super::{Content, Identity, Record, Tree};
 use crate::base::{Case, Error, RESERVED, RelPath, Result, Sha256, Version, if_exists, limits};
@@ -18,6 +20,10 @@ pub struct Install {
     dist_info: Option<PathBuf>,
     /// Those of other distributions that put files in the same namespace package.
     sharers: Vec<PathBuf>,
+    /// The folder in which Python finds it. That is not its own parent if it is a link, as under Nix.
+    found_in: PathBuf,
+    /// Nothing will be written to it, so a linked folder in it does no harm.
+    is_only_read: bool,
 }
 
 impl Install {
@@ -33,7 +39,23 @@ impl Install {
             dist_info.as_deref().and_then(version_in_name).or_else(|| version_in_source(&root));
         let version = version.or_else(|| version_in_name(editable?));
         let identity = Identity { package: package.to_owned(), version, location: root };
-        Ok(Self { identity, dist_info, sharers })
+        Ok(Self {
+            identity,
+            dist_info,
+            sharers,
+            found_in: folder.with_file_name(""),
+            is_only_read: false,
+        })
+    }
+
+    /// The same install, for a run that writes somewhere else.
+    pub fn only_read(self) -> Self {
+        Self { is_only_read: true, ..self }
+    }
+
+    /// The folders that hold it: where Python finds it, and where it really is.
+    pub fn parents(&self) -> impl Iterator<Item = &Path> {
+        [&*self.found_in].into_iter().chain(self.location().parent()).dedup()
     }
 
     /// Its copy in the folder `site`, which has one of its dist-info too.
@@ -41,7 +63,13 @@ impl Install {
         let dist_info =
             self.dist_info.as_deref().and_then(Path::file_name).map(|name| site.join(name));
         let identity = Identity { location: site.join(self.package()), ..self.identity.clone() };
-        Self { identity, dist_info, sharers: self.sharers.clone() }
+        Self {
+            identity,
+            dist_info,
+            sharers: self.sharers.clone(),
+            found_in: site.to_owned(),
+            is_only_read: false,
+        }
     }
 
     /// Whether it has this version. With no dist-info, a build's tag or the whole version may be
@@ -62,7 +90,7 @@ impl Install {
     /// The path of `path`, once it is sure that no folder on the way is a link.
     pub fn inside(&self, path: &RelPath) -> Result<PathBuf> {
         for folder in path.folders() {
-            if !is_real_folder(&self.location().join(folder))? {
+            if !self.is_real_folder(&self.location().join(folder))? {
                 break;
             }
         }
@@ -72,7 +100,7 @@ impl Install {
     /// Where RECORD is, if the package has a dist-info folder.
     pub fn record_path(&self) -> Result<Option<PathBuf>> {
         match &self.dist_info {
-            Some(folder) if is_real_folder(folder)? => Ok(Some(folder.join("RECORD"))),
+            Some(folder) if self.is_real_folder(folder)? => Ok(Some(folder.join("RECORD"))),
             _ => Ok(None),
         }
     }
@@ -113,7 +141,20 @@ impl Install {
     /// Whether there is a folder at `path`. A link there is refused: writing below it would write
     /// somewhere else.
     pub fn has_real_folder(&self, name: &str) -> Result<bool> {
-        is_real_folder(&self.location().join(name))
+        self.is_real_folder(&self.location().join(name))
+    }
+
+    fn is_real_folder(&self, path: &Path) -> Result<bool> {
+        let what = match if_exists(fs_err::symlink_metadata(path))? {
+            None => return Ok(false),
+            Some(metadata) if metadata.is_dir() => return Ok(true),
+            Some(_) if self.is_only_read && path.is_dir() => return Ok(true),
+            Some(link) if link.is_symlink() => {
+                "a linked folder, and nothing is written through a link"
+            }
+            Some(_) => "not a folder",
+        };
+        Err(Error::new(Case::NotAFolder, format!("{} is {what}", path.display())))
     }
 }
 
@@ -147,7 +188,9 @@ impl Tree for Install {
             !is_ours && (entry.depth() > 1 || name.starts_with(start))
         };
         let (top, mut files) = (self.location().join(folder), Vec::new());
-        let walk = top.is_dir().then(|| walkdir::WalkDir::new(top).min_depth(1).into_iter());
+        let walk = top.is_dir().then(|| {
+            walkdir::WalkDir::new(top).follow_links(self.is_only_read).min_depth(1).into_iter()
+        });
         for entry in walk.into_iter().flat_map(|walk| walk.filter_entry(is_wanted)) {
             let entry = entry.map_err(Error::io)?;
             if entry.file_type().is_file() || (entry.path_is_symlink() && entry.path().is_file()) {
@@ -172,14 +215,4 @@ fn regular_file(path: &Path) -> Result<Option<[Metadata; 2]>> {
             format!("{} is not a file, or a link to one", path.display()),
         )),
     }
-}
-
-fn is_real_folder(path: &Path) -> Result<bool> {
-    let what = match if_exists(fs_err::symlink_metadata(path))? {
-        None => return Ok(false),
-        Some(metadata) if metadata.is_dir() => return Ok(true),
-        Some(link) if link.is_symlink() => "a linked folder, and nothing is written through a link",
-        Some(_) => "not a folder",
-    };
-    Err(Error::new(Case::NotAFolder, format!("{} is {what}", path.display())))
 }

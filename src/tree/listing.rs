@@ -1,66 +1,109 @@
-//! Everything in an install, by name and size: enough to tell that it has changed.
+//! Everything in a package's folder, by name, size and time: enough to tell that it has changed.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
+use std::fs::{DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-use walkdir::{DirEntry, WalkDir};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{Install, Tree};
-use crate::base::{Error, RESERVED, Result, Sha256, parallel};
+use crate::base::{RESERVED, Result, Sha256, if_exists, parallel};
 
-/// A package's folders and files, with its saved state and without bytecode.
+/// A package's folders and files, with its saved state and without bytecode. Links are followed.
+#[derive(Default)]
 pub struct Listing {
     /// Relative to the package, outermost first. The first is the package's own.
     pub folders: Vec<PathBuf>,
-    pub files: Vec<PathBuf>,
-    /// Of the install's place, version and RECORD, and of each file's name and size. Times are left
-    /// out, since exporting an image changes them.
-    pub fingerprint: Sha256,
-    /// When a file was last written.
-    pub newest: SystemTime,
+    /// In the order of their paths.
+    pub files: Vec<ListedFile>,
+}
+
+pub struct ListedFile {
+    pub path: PathBuf,
+    pub is_link: bool,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// Its `ctime`, which no program can set back.
+    pub changed: SystemTime,
 }
 
 impl Listing {
-    pub fn of(install: &Install) -> Result<Self> {
-        let (root, mut folders, mut files) = (install.location(), Vec::new(), Vec::new());
-        for entry in walk(WalkDir::new(root).follow_links(true).sort_by_file_name()) {
-            let entry = entry?;
-            let kind = if entry.file_type().is_dir() { &mut folders } else { &mut files };
-            kind.extend(entry.path().strip_prefix(root).map(Path::to_owned));
+    /// It is empty if there is no such folder.
+    pub fn of(root: &Path) -> Result<Self> {
+        if !root.exists() {
+            return Ok(Self::default());
         }
-        let facts = parallel::map(&files, parallel::cores(8), |path| {
-            let file = fs_err::metadata(root.join(path))?;
-            Ok((file.len(), file.modified()?))
+        let parts = parallel::map(&entries(root)?, parallel::cores(8), |entry| {
+            let mut part = Self::default();
+            part.add(entry, Path::new("")).map(|()| part)
         })?;
-        let record = install.record()?.map(|record| Sha256::of(record.text()));
-        let version = install.version().map(ToString::to_string);
-        let mut summary = format!("{} {version:?} {record:?}", root.display()).into_bytes();
-        for (path, (size, _)) in files.iter().zip(&facts) {
-            summary
-                .extend([&size.to_le_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat());
+        let mut all = Self { folders: vec![PathBuf::new()], files: Vec::new() };
+        for part in parts {
+            all.folders.extend(part.folders);
+            all.files.extend(part.files);
         }
-        let newest = facts.iter().map(|(_, time)| *time).max().unwrap_or(SystemTime::UNIX_EPOCH);
-        Ok(Self { folders, files, fingerprint: Sha256::of(summary), newest })
+        Ok(all)
+    }
+
+    fn add(&mut self, entry: &DirEntry, folder: &Path) -> Result<()> {
+        let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
+        // Asking by way of the open folder spares the system the walk along the whole path.
+        let found = match kind {
+            kind if kind.is_dir() => None,
+            kind if kind.is_symlink() => Some(fs_err::metadata(entry.path())),
+            _ => Some(entry.metadata()),
+        };
+        match found.map(if_exists).transpose()? {
+            Some(Some(file)) if file.is_file() => self.files.push(ListedFile {
+                path,
+                is_link: kind.is_symlink(),
+                size: file.len(),
+                modified: file.modified()?,
+                changed: change_time(&file),
+            }),
+            // A link that leads nowhere, a socket or the like.
+            Some(other) if !other.as_ref().is_some_and(Metadata::is_dir) => {}
+            _ => {
+                self.folders.push(path.clone());
+                entries(&entry.path())?.iter().try_for_each(|entry| self.add(entry, &path))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A hash of the install's place, version and RECORD, and of each file's name and size. Times are
+    /// left out, since exporting an image changes them.
+    pub fn fingerprint(&self, install: &Install) -> Result<Sha256> {
+        let record = install.record()?.map(|record| Sha256::of(record.text()));
+        let (root, version) = (install.location(), install.version().map(ToString::to_string));
+        let mut summary = format!("{} {version:?} {record:?}", root.display()).into_bytes();
+        for ListedFile { path, size, .. } in &self.files {
+            summary.extend(size.to_le_bytes());
+            summary.extend(path.as_os_str().as_encoded_bytes());
+            summary.push(0);
+        }
+        Ok(Sha256::of(summary))
+    }
+
+    /// When a file was last written.
+    pub fn newest(&self) -> SystemTime {
+        self.files.iter().map(|file| file.modified).max().unwrap_or(UNIX_EPOCH)
     }
 }
 
-/// The path of everything below `root`, relative to it. Links are not followed.
-pub fn names_below(root: &Path) -> Result<HashSet<PathBuf>> {
-    let relative = |entry: DirEntry| entry.path().strip_prefix(root).unwrap_or(root).to_owned();
-    walk(WalkDir::new(root)).map(|entry| entry.map(relative)).collect()
+pub fn change_time(file: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32)
 }
 
-/// Leaves out bytecode, a run's work in progress, and links that lead nowhere.
-fn walk(all: WalkDir) -> impl Iterator<Item = Result<DirEntry>> {
-    let is_wanted = |entry: &DirEntry| {
-        let name = entry.file_name().as_encoded_bytes();
+/// By name, less bytecode and a run's work in progress.
+fn entries(folder: &Path) -> Result<Vec<DirEntry>> {
+    let all = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    // Only `fs_err` names the folder in its error.
+    let mut all = all.map_err(|error| fs_err::read_dir(folder).err().unwrap_or(error))?;
+    all.retain(|entry| {
+        let name = entry.file_name().into_encoded_bytes();
         name != b"__pycache__"
             && name.strip_prefix(RESERVED.as_bytes()).is_none_or(<[u8]>::is_empty)
-    };
-    all.into_iter().filter_entry(is_wanted).filter_map(|entry| match entry {
-        Err(error) if error.io_error().is_some_and(|io| io.kind() == ErrorKind::NotFound) => None,
-        entry => Some(entry.map_err(Error::io)),
-    })
+    });
+    all.sort_by_cached_key(DirEntry::file_name);
+    Ok(all)
 }

@@ -74,7 +74,8 @@ def main(prefix: str, wanted: "list[str]") -> None:
         if name in wanted or any(at and is_patched(at, prefix) for at in (served, folder)):
             real = os.path.realpath(folder)
             owners = [info for root, info in projects.items() if real.startswith(root + os.sep)]
-            overlay = "" if served == folder else os.path.abspath(os.path.dirname(served))
+            above = os.path.dirname(served).split(f"/{prefix}-overlay/")[0]
+            overlay = "" if served == folder else os.path.abspath(above)
             fields = [name, folder and os.path.abspath(folder), "".join(owners[:1]), overlay]
             sys.stdout.buffer.write(b"".join(b"\0" + os.fsencode(field) for field in fields))
 

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 pub use install::Install;
 pub use layered::{Files, LayeredTree, files_with};
-pub use listing::{Listing, names_below};
+pub use listing::{ListedFile, Listing, change_time};
 pub use locate::{
     ImportLocation, SitePackages, active_python, on_path, other_vllm_on_path, python_version,
 };

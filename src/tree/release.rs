@@ -13,7 +13,7 @@ use super::installer::Installer;
 use super::wheel::unreadable;
 use super::{Tree, Wheel};
 use crate::base::{
-    Error, Finding, Result, Version, Versions, cache_folder, if_exists, invalid, limits,
+    Finding, Result, Version, Versions, if_exists, invalid, limits, required_cache_folder,
 };
 
 /// The releases that `--release` names.
@@ -48,9 +48,17 @@ pub struct ReleaseCache<'a> {
 
 impl ReleaseCache<'_> {
     fn folder() -> Result<PathBuf> {
-        cache_folder().map(|folder| folder.join("releases")).ok_or_else(|| {
-            Error::invalid("there is no home folder for a cache; set VPATCH_CACHE_DIR")
-        })
+        Ok(required_cache_folder()?.join("releases"))
+    }
+
+    /// Removes every release, and returns their paths.
+    pub fn clear() -> Result<Vec<PathBuf>> {
+        let entries = if_exists(fs_err::read_dir(Self::folder()?))?.into_iter().flatten();
+        let mut wheels = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        wheels.retain(|path| path.extension() == Some("whl".as_ref()));
+        wheels.sort();
+        wheels.iter().try_for_each(fs_err::remove_file)?;
+        Ok(wheels)
     }
 
     /// The versions that `selector` stands for, oldest first. If the index is out of reach, they

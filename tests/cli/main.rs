@@ -25,6 +25,8 @@ mod output;
 mod overlay;
 mod prebuilt;
 mod presence;
+mod private_overlays;
+mod processes;
 mod properties;
 mod rebase;
 mod rebase_merges;

@@ -70,17 +70,109 @@ fn a_patch_that_does_not_fit_leaves_no_overlay() {
 }
 
 #[test]
-fn what_is_unchanged_is_linked_and_a_deleted_file_is_gone() {
-    let site = site_with(&[("_C.abi3.so", "library"), ("old.py", "A = 1\n")]);
+fn only_large_compiled_files_are_linked_and_a_deleted_file_is_gone() {
+    let (large, program) = ("x".repeat(1 << 20), format!("\x7fELF{}", "x".repeat(1 << 20)));
+    let linked = [("_C.abi3.so", &*large), ("vllm-rs", &program)];
+    let copied = [("small.so", "library"), ("static/docs.js", &large), ("old.py", "A = 1\n")];
+    let site = site_with(&[&linked[..], &copied].concat());
     site.write("gone.patch", "--- a/vllm/old.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-A = 1\n");
     site.untouched("apply double.toml gone.patch --overlay over", 0);
-    for file in ["_C.abi3.so", "core/engine.py"] {
-        let real = site.path(&format!("over/vllm/{file}")).canonicalize().unwrap();
-        assert_eq!(real, site.path(&format!("site/vllm/{file}")));
-    }
+    let links = site.shell("cd over/vllm/; find . -type l -o -type f -links +1 | sort").stdout;
+    assert_eq!(links, "./_C.abi3.so\n./vllm-rs\n");
     let code = "import importlib.util as util; print(util.find_spec('vllm.old'))";
     assert_eq!(python(&site, code), "None");
     site.untouched("verify --overlay over", 0);
+}
+
+#[test]
+fn the_installs_bytecode_is_valid_in_it() {
+    let site = site_with(&[]);
+    site.shell("touch -d 2020-01-01 site/vllm/core/*; python3 -m compileall -q site").exits(0);
+    site.ok("apply double.toml --overlay over");
+    site.shell(
+        "PYTHONPATH=over python3 -vc 'import vllm.core.engine' 2>&1 | grep 'engine.*pyc matches'",
+    )
+    .exits(0);
+}
+
+#[test]
+fn a_package_finds_the_folders_beside_it_and_none_of_them_hides_another() {
+    let reader = "import os\ndef read(path): return open(os.path.abspath(f'{__file__}/../../{path}')).read()\n";
+    let site = site_with(&[("beside.py", reader)]);
+    site.install("site/kernels", "1.0", &[("__init__.py", "WHERE = 'site'")]);
+    site.write("probe/kernels/__init__.py", "WHERE = 'checkout'");
+    site.ok("sync double.toml --overlay over");
+    site.write("site/later/data", "new");
+    site.ok("sync double.toml --overlay over");
+    let code = "import kernels; from vllm.beside import read
+print(read('kernels/__init__.py'), read('later/data'), kernels.WHERE)";
+    assert_eq!(python(&site, code), "WHERE = 'site' new checkout");
+    let with_path = "PYTHONPATH=over:probe:site python3 -c 'import kernels; print(kernels.WHERE)'";
+    assert_eq!(site.shell(with_path).stdout, "checkout\n");
+}
+
+#[test]
+fn an_install_that_is_made_of_links_is_copied_whole() {
+    for links in [
+        "ln -s $PWD/store/* site/",
+        "cp -rs $PWD/store/* site/",
+        "mkdir site/vllm; ln -s $PWD/store/vllm/* site/vllm/; ln -s $PWD/store/*-info site/",
+    ] {
+        let site = site_with(&[]);
+        site.manifest("deep", &replace("core/engine.py", "import time", "import time  # patched"));
+        site.shell(&format!("mv site store; chmod -R a-w store; mkdir site; {links}")).exits(0);
+        let store = snapshot(&site.path("store"));
+        for command in ["check", "sync", "verify --all --exact"] {
+            site.untouched(&format!("{command} double.toml deep.toml --overlay over"), 0);
+        }
+        assert_eq!(site.shell("find over/vllm/ -type l -o ! -perm -200").stdout, "");
+        assert_eq!(python(&site, BLOCK_SIZE), "32");
+        site.untouched("status", 0);
+        assert_eq!(snapshot(&site.path("store")), store);
+        site.shell("chmod -R u+w store").exits(0);
+    }
+}
+
+#[test]
+fn a_hand_edit_stays_in_it_and_is_told_of_until_a_patch_takes_it_over() {
+    let site = site_with(&[("old.py", "A = 1\n"), ("table.py", "T = 1\n")]);
+    site.shell(
+        "cp -r site stock; python3 -m compileall -q --invalidation-mode unchecked-hash site",
+    );
+    site.ok("sync double.toml --overlay over");
+    site.shell("cd over/vllm/; cp -p table.py ../../time; echo 'T = 2' >table.py; touch -r ../../time table.py; : >new.py").exits(0);
+    assert_eq!(site.file("table.py"), "T = 1\n");
+    for command in ["sync double.toml", "verify", "status"] {
+        let run = site.untouched(&format!("{command} --overlay over"), 0);
+        run.says("no patch makes, in vllm/table.py").says("no patch adds: vllm/new.py");
+    }
+    site.untouched("sync double.toml --overlay over --strict", 1).says("vllm/table.py");
+
+    fs::remove_file(site.path("over/vllm/old.py")).unwrap();
+    site.untouched("refresh double.toml --overlay over --against stock --strict", 0);
+    assert!(site.read("double.toml").contains("delete-file"));
+    assert_eq!(site.untouched("sync double.toml --overlay over --strict", 0).stderr, "");
+    assert_eq!(python(&site, "from vllm.table import T; print(T)"), "2");
+}
+
+#[test]
+fn a_source_that_changes_gets_a_new_time() {
+    let site = site_with(&[("a.cu", "int tile = 64;\n")]);
+    site.manifest("tile", &replace("a.cu", "64", "128"));
+    site.shell("mv site/vllm/a.cu .; touch -d 2020-01-01 a.cu; ln -s $PWD/a.cu site/vllm/")
+        .exits(0);
+    let is_newer_after = |script: &str, file: &str| {
+        // The file system's clock moves in ticks.
+        site.shell(&format!("touch -r {file} built; sleep 0.02; {script}; [ {file} -nt built ]"))
+            .exits(0);
+    };
+    site.ok("sync double.toml tile.toml --overlay over");
+    is_newer_after(
+        "sleep 1; rm -r over; $0 sync double.toml --overlay over --root site",
+        "over/vllm/a.cu",
+    );
+    site.ok("apply tile.toml");
+    is_newer_after("$0 rollback --root site", "site/vllm/a.cu");
 }
 
 #[test]
@@ -119,7 +211,13 @@ fn a_module_that_goes_by_its_real_path_sees_an_added_config() {
 #[test]
 fn an_install_that_changes_beneath_it_fails_verify_and_is_followed_by_the_next_write() {
     type Change = fn(&Site);
-    let changes: [(Change, &str); 6] = [
+    let changes: [(Change, &str); 7] = [
+        (
+            |site| {
+                drop(site.shell("cd site/vllm/core; cp -p engine.py ../../../time; sed -i s/5/6/ engine.py; touch -r ../../../time engine.py").exits(0))
+            },
+            "engine.py has changed",
+        ),
         (|site| site.install("site/vllm", "0.36.0", FILES), "from 0.35.0 to 0.36.0"),
         (|site| site.edit("core/engine.py", "5", "50"), "has changed"),
         (|site| site.write("site/vllm/new.py", ""), "has changed"),

@@ -4,14 +4,14 @@ use crate::overlay::{BLOCK_SIZE, site_with};
 use crate::site::*;
 
 /// A site whose package is on PYTHONPATH, with `bin/show.py`, which prints BLOCK_SIZE.
-fn site() -> Site {
+pub fn site() -> Site {
     let site = site_with(&[]);
     site.write("bin/show.py", format!("#!/usr/bin/env python3\n{BLOCK_SIZE}\n"));
     site.shell("chmod +x bin/show.py").exits(0);
     site
 }
 
-fn shell(site: &Site, script: &str) -> Run {
+pub fn shell(site: &Site, script: &str) -> Run {
     site.shell(&format!("export PYTHONPATH=$PWD/site PYTHONDONTWRITEBYTECODE=1; {script}"))
 }
 
@@ -77,6 +77,8 @@ fn a_command_that_would_not_import_the_overlay_is_refused() {
     let site = site();
     site.install("elsewhere/vllm", "0.35.0", FILES);
     site.write("bin/isolated", "#!/usr/bin/env -S python3 -sI\n");
+    site.write("bin/outer", "#!/bin/sh\nif true; then\n  sh bin/inner \"$@\"\nfi\n");
+    site.write("bin/inner", "python3 -E \\\n  -m vllm.config  # serve\necho ended\n");
     for (command, cause) in [
         ("-- python3 -I bin/show.py", "-I ignores PYTHONPATH"),
         ("-- python3 -W ignore -BE bin/show.py", "-E ignores PYTHONPATH"),
@@ -84,13 +86,22 @@ fn a_command_that_would_not_import_the_overlay_is_refused() {
         ("-- env -i bin/show.py", "takes it off PYTHONPATH"),
         ("-- env A=1 PYTHONPATH=site bin/show.py", "takes it off PYTHONPATH"),
         ("--root elsewhere -- bin/show.py", "belongs to another install"),
-        ("-- python3 elsewhere/main.py", "elsewhere/vllm/__init__.py first"),
+        ("-- python3 site/vllm/config.py", "-m vllm.config"),
+        ("-- sh -c 'export PYTHONPATH=site; bin/show.py'", "its script replaces PYTHONPATH"),
+        ("-- sh -ec 'unset PYTHONPATH && bin/show.py; echo done'", "its script unsets PYTHONPATH"),
+        ("-- bash -o pipefail -c 'PYTHONPATH=site exec bin/show.py'", "takes it off PYTHONPATH"),
+        ("-- bin/outer", "-E ignores PYTHONPATH"),
     ] {
-        site.write("elsewhere/main.py", BLOCK_SIZE);
         let run = shell(&site, &format!("$0 run double.toml {command}")).exits(1);
         assert_eq!(run.says("would not import the overlay").says(cause).stdout, "");
     }
-    for command in ["python3 -Wignore::ImportWarning bin/show.py -I", "env A=1 bin/show.py"] {
+    for command in [
+        "python3 -Wignore::ImportWarning bin/show.py -I",
+        "env A=1 bin/show.py",
+        "sh -c 'export PYTHONPATH=elsewhere:$PYTHONPATH; bin/show.py'",
+        "sh -c 'PYTHONPATH=tools python3 -Ic pass; PYTHONPATH=${PYTHONPATH}:x bin/show.py'",
+        "sh -c 'if [ -z \"$PYTHONPATH\" ]; then export PYTHONPATH=x; fi; bin/show.py'",
+    ] {
         assert_eq!(
             shell(&site, &format!("$0 run double.toml -- {command}")).exits(0).stdout,
             "32\n"
@@ -99,11 +110,25 @@ fn a_command_that_would_not_import_the_overlay_is_refused() {
 }
 
 #[test]
-fn a_private_folder_that_others_can_write_to_is_not_used() {
+fn it_wins_over_a_checkout_in_the_current_folder_in_every_child() {
     let site = site();
-    site.shell("mkdir -p cache; mkdir -m 777 cache/overlays").exits(0);
-    let line = "$0 run double.toml -- printenv PYTHONPATH";
-    shell(&site, line).exits(0).says("/vllm-patch-");
-    shell(&site, &format!("chmod 777 vllm-patch-*; {line}")).exits(3).says("not this user's alone");
-    assert_eq!(site.shell("ls cache/overlays").stdout, "");
+    site.install("checkout/vllm", "0.35.0", FILES);
+    site.write("checkout/show.py", BLOCK_SIZE);
+    let child = "import subprocess, sys; subprocess.run([sys.executable, \"-m\", \"show\"])";
+    for command in ["python3 show.py", "sh -c 'python3 -m show'", &format!("python3 -c '{child}'")]
+    {
+        let run = shell(&site, &format!("cd checkout; $0 run ../double.toml -- {command}"));
+        assert_eq!(run.exits(0).stdout, "32\n");
+    }
+}
+
+#[test]
+fn a_sitecustomize_that_is_there_still_runs_and_has_the_patches() {
+    for file in ["site/sitecustomize.py", "site/sitecustomize/__init__.py"] {
+        let site = site();
+        site.write(file, "from vllm.config import BLOCK_SIZE as SEEN");
+        let code = "import sitecustomize; print(sitecustomize.SEEN)";
+        let run = shell(&site, &format!("$0 run double.toml -- python3 -c '{code}'"));
+        assert_eq!(run.exits(0).stdout, "32\n");
+    }
 }

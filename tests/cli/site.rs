@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -100,7 +101,7 @@ impl Site {
         let files = files.iter().map(|(path, text)| (format!("vllm/{path}"), *text));
         for (path, text) in files.chain([(format!("vllm-{version}.dist-info/RECORD"), record)]) {
             wheel.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
-            std::io::Write::write_all(&mut wheel, text.as_bytes()).unwrap();
+            wheel.write_all(text.as_bytes()).unwrap();
         }
         wheel.finish().unwrap();
         path
@@ -139,6 +140,16 @@ impl Site {
         command.args(["-ec", script, env!("CARGO_BIN_EXE_vllm-patch")]).output().unwrap().into()
     }
 
+    /// Starts a shell script, and returns once it has printed a line.
+    pub fn start(&self, script: &str) -> Server {
+        let mut command = self.program("sh");
+        command.args(["-ec", script, env!("CARGO_BIN_EXE_vllm-patch")]).stderr(Stdio::null());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut server = Server { output: BufReader::new(child.stdout.take().unwrap()), child };
+        assert_eq!(server.line(), "ready");
+        server
+    }
+
     fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);
         command.current_dir(self.path("")).env_clear().env("PATH", &*PATH);
@@ -173,6 +184,43 @@ impl Site {
         let run = self.run(line).exits(code);
         assert_eq!((self.snapshot(), times()), before);
         run
+    }
+}
+
+/// A Python program that stands in for a server. It runs each line that it reads.
+pub const SERVER: &str =
+    "-Buc 'import sys, vllm; print(\"ready\"); [exec(line) for line in sys.stdin]'";
+
+/// A process that lives until this is dropped.
+pub struct Server {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Server {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The line that [`SERVER`] prints for `code`.
+    pub fn ask(&mut self, code: &str) -> String {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{code}").unwrap();
+        self.line()
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        line.trim().to_owned()
+    }
+}
+
+impl Drop for Server {
+    /// It ends with its input, and so do the children that share that.
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        _ = std::io::copy(&mut self.output, &mut std::io::sink());
+        _ = self.child.wait();
     }
 }
 

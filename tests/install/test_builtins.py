@@ -28,6 +28,13 @@ def applies_and_rolls_back(version, site):
     assert (
         "_vpatch" in (site / "vllm/model_executor/models/registry.py").read_text()
     ) == has_model_info
+    for file, sign in [
+        ("compilation/backends.py", b"def initialize_cache("),
+        ("snapshot/runtime.py", b"def _environment_identity("),
+        ("protocol.py", b"class WeightCacheKey"),
+    ]:
+        texts = [path.read_bytes() for path in site.glob(f"vllm/**/{file}")]
+        assert all(b"@_vpatch_cache_key" in text for text in texts if sign in text)
     tool("verify", *BUILT_INS, CACHE_KEY, "--root", site)
     tool("rollback", "--root", site)
     assert snapshot(site) == original

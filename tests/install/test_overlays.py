@@ -60,6 +60,7 @@ def test_a_library_finds_its_own_and_its_neighbours_by_origin(venv, wheel, patch
     library("vllm/lib/libtwo.so", "int two(void) { return 2; }")
     flags = [f"-L{venv.site}/vllm.libs", f"-L{venv.site}/vllm/lib", "-lone", "-ltwo"]
     source = "int one(void), two(void); int sum(void) { return one() + two(); }"
+    source += "char large[1 << 20] = {1};"
     library("vllm/_C.so", source, *flags, "-Wl,-rpath,$ORIGIN/../vllm.libs:$ORIGIN/lib")
     code = "import ctypes, vllm; print(ctypes.CDLL(vllm.__path__[0] + '/_C.so').sum())"
     command = ["run", patch, "--overlay", tmp_path / "over", "--", venv.python, "-c", code]

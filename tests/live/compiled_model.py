@@ -1,9 +1,11 @@
 """Prints what a compiled model computes, and what vLLM knows of Llama, through both caches.
 
-It runs under the newest release's interpreter, in which a patch has added `toy_model`.
+It runs under the newest release's interpreter, to which `toy_model` has been added. An argument is
+the `cache_dir`.
 """
 
 import json
+import sys
 
 import torch
 from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
@@ -16,6 +18,7 @@ config = VllmConfig(compilation_config=CompilationConfig(mode=CompilationMode.VL
 # The CPU platform turns these off, and they are what a GPU runs with.
 config.compilation_config.mode = CompilationMode.VLLM_COMPILE
 config.compilation_config.compile_sizes = []
+config.compilation_config.cache_dir = "".join(sys.argv[1:])
 FixFunctionalizationPass.__call__ = lambda *_: None  # It looks up CUDA kernels.
 with set_current_vllm_config(config), set_forward_context({}, config):
     result = Toy(vllm_config=config)(torch.ones(4))

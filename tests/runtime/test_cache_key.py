@@ -37,7 +37,7 @@ def test_every_key_follows_the_patched_code_and_nothing_else(tmp_path):
 
     def keys(name, text, **settings):
         patch = manifest(tmp_path / f"{name}.toml", add("x.py", text), **settings)
-        tool("apply", "compile-cache-key", patch, "--root", site)
+        tool("apply", patch, "--root", site)
         found = json.loads(run(sys.executable, "-Bc", KEYS, cwd=site).stdout)
         tool("rollback", "--root", site)
         return found

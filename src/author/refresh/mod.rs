@@ -48,6 +48,7 @@ impl Refresh<'_> {
         let request = ChangeRequest::Add(std::slice::from_ref(&revised));
         let proposal = opened.propose(request, Some(&opened.checks()))?;
         let mut report = if proposal.report.is_ok() && !self.dry_run {
+            opened.refuse_to_change_private(&proposal)?;
             // The patch is saved first. If the run dies before the commit, it can be repeated.
             save(&unsaved)?;
             let file = self.file.display();

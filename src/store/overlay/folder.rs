@@ -1,13 +1,9 @@
 //! Which folders may hold an overlay.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::CURRENT;
-use crate::base::{
-    Error, OVERLAY, RESERVED, Result, Sha256, cache_folder, if_exists, invalid, refused,
-};
+use crate::base::{OVERLAY, RESERVED, Result, if_exists, invalid, refused};
 use crate::tree::{Install, Tree};
 
 /// Where the link to a package leads.
@@ -49,33 +45,4 @@ pub fn refuse_foreign_files(folder: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A place for the overlay with this key that only this user can reach: in the cache, or for a user
-/// who cannot write there, among the temporary files.
-pub fn private_folder(key: Sha256) -> Result<PathBuf> {
-    let user = rustix::process::geteuid().as_raw();
-    let temporary = std::env::temp_dir().join(format!("vllm-patch-{user}"));
-    let mut causes = Vec::new();
-    for parent in cache_folder().map(|cache| cache.join("overlays")).into_iter().chain([temporary])
-    {
-        let made = std::fs::create_dir_all(parent.with_file_name(""))
-            .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&parent))
-            .and_then(|()| parent.symlink_metadata());
-        let folder = parent.join(format!("{key:.16}"));
-        let cause = match made {
-            // Whoever can write there chooses the code that runs.
-            Ok(found) if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 => {
-                "it is not this user's alone".into()
-            }
-            Ok(_) => match rustix::fs::access(&parent, rustix::fs::Access::WRITE_OK) {
-                Err(error) if !folder.exists() => error.to_string(),
-                _ => return Ok(folder),
-            },
-            Err(error) => error.to_string(),
-        };
-        causes.push(format!("{}: {cause}", parent.display()));
-    }
-    let error = Error::io(format!("there is no place for an overlay: {}", causes.join("; ")));
-    Err(error.advise("name a folder that can be written with --overlay"))
 }

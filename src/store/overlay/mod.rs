@@ -2,30 +2,45 @@
 //!
 //! ```text
 //! DIR/vllm -> .vllm-patch-overlay/current/vllm
+//! DIR/sitecustomize -> …          makes Python take the packages from here: see `startup`
 //! DIR/.vllm-patch-overlay/current -> 1
-//! DIR/.vllm-patch-overlay/1/      a site-packages of links: see `links`
+//! DIR/.vllm-patch-overlay/1/      a site-packages: the copies, and links to their neighbours
 //! ```
 //!
 //! Patches change the current site through the usual transaction. If an install has changed, the
 //! next site is built and patched beside it, and takes over in one rename.
 
+mod copy;
 mod folder;
-mod links;
 mod mirror;
+pub mod private;
+pub mod startup;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use folder::private_folder;
 use fs_err::os::unix::fs::symlink;
+use itertools::{Itertools, chain};
+pub use mirror::{HandEdits, Source};
 use mirror::{Mirror, state_in};
+use startup::STARTUP;
 
 use super::journal::sync;
 use super::{Applied, PackageLock};
-use crate::base::{OVERLAY, Result, if_exists};
+use crate::base::{Case, OVERLAY, Result, if_exists, parallel};
 use crate::tree::{Install, Listing, Tree};
 
 const CURRENT: &str = "current";
+/// How the names of the folders start in which hand edits are saved.
+const EDITED: &str = "edited-";
+
+/// A package in an overlay.
+pub struct PackageCopy {
+    pub root: PathBuf,
+    /// The folder of the install.
+    pub source: PathBuf,
+    pub patches: Vec<Applied>,
+}
 
 /// An overlay that no other run can change while this lives. What was built and not
 /// [published](Self::publish) is removed when it ends.
@@ -37,8 +52,12 @@ pub struct Overlay {
     pub packages: Vec<String>,
     /// Why it must be built anew, if it must.
     pub staleness: Option<String>,
+    /// What people have done to each package, if it is up to date.
+    pub hand_edits: BTreeMap<String, HandEdits>,
+    /// Whether an earlier version made it, out of links.
+    is_made_of_links: bool,
     /// The packages that this run has copied.
-    built: Vec<String>,
+    built: Vec<Install>,
     _lock: Option<PackageLock>,
 }
 
@@ -54,14 +73,30 @@ impl Overlay {
 
     /// Locks it. Only a run that `writes` creates the folder, and tidies up after a crash.
     pub fn open(folder: &Path, sources: &[Install], writes: bool) -> Result<Self> {
-        let folder = folder::prepare(folder, sources, writes)?;
-        let lock = folder.exists().then(|| PackageLock::wait(&folder, writes)).transpose()?;
+        let (folder, lock) = loop {
+            let folder = folder::prepare(folder, sources, writes)?;
+            // `cache prune` may remove the folder while this waits for it.
+            match folder.exists().then(|| PackageLock::wait(&folder, writes)) {
+                Some(Ok(lock)) if lock.is_on(&folder) => break (folder, Some(lock)),
+                Some(Err(error)) if folder.exists() => return Err(error),
+                None if !writes => break (folder, None),
+                _ => {}
+            }
+        };
         folder::refuse_foreign_files(&folder)?;
         let current = if_exists(fs_err::read_link(folder.join(OVERLAY).join(CURRENT)))?;
         let current = current.and_then(|site| site.to_str()?.parse().ok()).unwrap_or(0);
         let packages = Self::peek(&folder)?;
-        let overlay =
-            Self { folder, current, packages, staleness: None, built: Vec::new(), _lock: lock };
+        let overlay = Self {
+            folder,
+            current,
+            packages,
+            staleness: None,
+            hand_edits: BTreeMap::new(),
+            is_made_of_links: false,
+            built: Vec::new(),
+            _lock: lock,
+        };
         if writes {
             overlay.tidy()?;
         }
@@ -93,44 +128,83 @@ impl Overlay {
         own.map(|source| source.copy_in(&self.site(self.current))).collect()
     }
 
-    /// Compares it with the installs. If it is out of date, returns the patches that it had.
+    /// Compares it with the installs. If it is out of date, returns the patches that it had. A file
+    /// that it lacks makes it so, unless this is a run that `takes_hand_edits`.
     pub fn compare(
         &mut self,
-        sources: &[Install],
-        listings: &[Listing],
+        sources: &[Source],
+        takes_hand_edits: bool,
     ) -> Result<Option<Vec<Applied>>> {
-        let (mirrors, mut staleness) = (self.mirrors()?, None);
-        for (name, mirror) in &mirrors {
-            let source = sources.iter().zip(listings).find(|(one, _)| one.package() == *name);
-            staleness = staleness.or(match source {
-                Some((source, listing)) => mirror.staleness(source, listing)?,
-                None => Some(format!("{name} is no longer installed, which ends its patches")),
-            });
+        let source_of = |name: &str| sources.iter().find(|one| one.install.package() == name);
+        let (site, mut patches) = (self.site(self.current), Vec::new());
+        for name in &self.packages {
+            let Some(source) = source_of(name) else {
+                self.staleness =
+                    Some(format!("{name} is no longer installed, which ends its patches"));
+                continue;
+            };
+            let (mirror, own) =
+                parallel::join(|| Mirror::open(&site, name), || Listing::of(&site.join(name)));
+            let (mirror, own) = (mirror?, own?);
+            if self.staleness.is_none() {
+                let lost = mirror.lost_file(&own, source).filter(|_| !takes_hand_edits);
+                let lost = lost.map(|path| format!("it has lost {name}/{}", path.display()));
+                self.staleness = mirror.staleness(source)?.or(lost);
+                self.hand_edits.insert(name.clone(), mirror.recent_edits(&own)?);
+            }
+            self.is_made_of_links |= !mirror.has_real_files();
+            patches.extend(mirror.state.patches);
         }
-        let is_installed = |name: &str| sources.iter().any(|source| source.package() == name);
-        let kept = mirrors.into_iter().filter(|(name, _)| is_installed(name));
-        let mut patches = Vec::from_iter(kept.flat_map(|(_, mirror)| mirror.state.patches));
-        self.staleness = staleness;
-        for source in sources.iter().filter(|one| self.packages.iter().all(|n| n != one.package()))
-        {
-            patches.extend(state_in(source.location())?.patches);
+        let installs = sources.iter().map(|source| &source.install);
+        let lacking = installs.filter(|one| self.packages.iter().all(|name| name != one.package()));
+        for install in lacking {
+            // Not even a copy without patches may be added to a private one.
+            if self.staleness.is_none() && self.is_immutable() {
+                self.staleness = Some(format!("it lacks {}", install.package()));
+            }
+            patches.extend(state_in(install.location())?.patches);
+        }
+        if self.staleness.is_some() {
+            self.hand_edits.clear();
         }
         Ok(self.staleness.is_some().then_some(patches))
     }
 
     /// The copy of `source`, which is made if need be.
-    pub fn copy_of(&mut self, source: &Install, listing: &Listing) -> Result<Install> {
-        let site = self.site(self.next());
-        if !self.has(source.package()) {
-            self.built.push(source.package().to_owned());
+    pub fn copy_of(&mut self, source: &Source) -> Result<Install> {
+        let (site, name) = (self.site(self.next()), source.install.package());
+        if !self.has(name) {
+            self.built.push(source.install.clone());
             fs_err::create_dir_all(&site)?;
-            Mirror::build(&site, source, listing)?;
+            Mirror::build(&site, source)?;
+            copy::link_neighbours(&site, &source.install)?;
             // A copy without patches is as good as the install, and must be there before the commit.
             if self.next() == self.current {
-                self.link(source.package())?;
+                self.link(name)?;
             }
         }
-        Ok(source.copy_in(&site))
+        Ok(source.install.copy_in(&site))
+    }
+
+    /// Gives the current site what this version would have built, and links to the packages that
+    /// were installed since. Usually there is nothing to write.
+    pub fn bring_up_to_date(&self, sources: &[Source]) -> Result<()> {
+        let site = self.site(self.current);
+        if !startup::is_current(&site) {
+            startup::install(&site)?;
+        }
+        self.link(STARTUP)?;
+        for source in sources.iter().filter(|source| self.has(source.install.package())) {
+            if self.is_made_of_links {
+                Mirror::open(&site, source.install.package())?.upgrade(&site, source)?;
+            }
+            // An overlay that is part of an image does without.
+            match copy::link_neighbours(&site, &source.install) {
+                Err(error) if error.case == Case::Denied => {}
+                linked => linked?,
+            }
+        }
+        Ok(())
     }
 
     fn link(&self, package: &str) -> Result<()> {
@@ -148,13 +222,15 @@ impl Overlay {
         let mut notes = Vec::new();
         if next != self.current {
             notes = self.save_hand_edits()?;
-            self.built.iter().try_for_each(|package| self.link(package))?;
+            startup::install(&self.site(next))?;
+            self.built.iter().try_for_each(|install| self.link(install.package()))?;
+            self.link(STARTUP)?;
             symlink(next.to_string(), own.join("next"))?;
             sync(&self.site(next))?;
             fs_err::rename(own.join("next"), own.join(CURRENT))?;
             (self.current, self.staleness, self.packages) = (next, None, Vec::new());
         }
-        self.packages.append(&mut self.built);
+        self.packages.extend(self.built.drain(..).map(|install| install.package().to_owned()));
         let ended = sync(&own).and_then(|()| self.tidy());
         notes.extend(ended.err().map(|error| {
             format!("the work is done, but tidying up failed: {error}; run the command again")
@@ -165,8 +241,13 @@ impl Overlay {
     /// Empties the folder, unless it or an install beneath it has patches.
     pub fn remove_if_unpatched(&mut self) -> Result<Vec<String>> {
         if self.mirrors()?.values().any(Mirror::has_patches) {
-            return Ok(Vec::new());
+            Ok(Vec::new())
+        } else {
+            self.empty()
         }
+    }
+
+    fn empty(&mut self) -> Result<Vec<String>> {
         let notes = self.save_hand_edits()?;
         if_exists(fs_err::remove_file(self.folder.join(OVERLAY).join(CURRENT)))?;
         (self.current, self.packages) = (0, Vec::new());
@@ -176,11 +257,12 @@ impl Overlay {
     /// The current site is about to go, and files that people put there are not ours to lose.
     fn save_hand_edits(&self) -> Result<Vec<String>> {
         let own = self.folder.join(OVERLAY);
-        let mut folders = (1..).map(|number| own.join(format!("edited-{number}")));
+        let mut folders = (1..).map(|number| own.join(format!("{EDITED}{number}")));
         let (saved, mut notes) =
             (folders.find(|one| !one.exists()).unwrap_or_default(), Vec::new());
         for (name, mirror) in self.mirrors()? {
-            for path in mirror.made_by_hand()? {
+            let edits = mirror.all_edits()?;
+            for path in chain(edits.changed, edits.added) {
                 let copy = saved.join(name).join(&path);
                 fs_err::create_dir_all(copy.parent().unwrap_or(&saved))?;
                 fs_err::copy(mirror.root.join(&path), &copy)?;
@@ -197,13 +279,16 @@ impl Overlay {
     /// Removes every site but the current one, and makes the folder's links those of its packages.
     fn tidy(&self) -> Result<()> {
         let own = self.folder.join(OVERLAY);
+        let startup =
+            self.site(self.current).join(startup::HELD_BY_PYTHON).exists().then_some(STARTUP);
+        let links = Vec::from_iter(self.packages.iter().map(String::as_str).chain(startup));
         for entry in fs_err::read_dir(&self.folder)? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
-            if path.is_symlink() && !self.packages.iter().any(|package| name == **package) {
+            if path.is_symlink() && !links.iter().any(|link| name == **link) {
                 fs_err::remove_file(path)?;
             }
         }
-        self.packages.iter().try_for_each(|package| self.link(package))?;
+        links.iter().try_for_each(|name| self.link(name))?;
         for entry in if_exists(fs_err::read_dir(&own))?.into_iter().flatten() {
             let name = entry?.file_name().to_string_lossy().into_owned();
             if name == "next" || name.parse().is_ok_and(|number: u64| number != self.current) {
@@ -216,6 +301,18 @@ impl Overlay {
         Ok(())
     }
 
+    /// The copies in `folder`, as far as can be told without a lock.
+    pub fn peek_at_copies(folder: &Path) -> Result<Vec<PackageCopy>> {
+        let site = folder.join(OVERLAY).join(CURRENT);
+        let mirrors = Self::peek(folder)?.into_iter().map(|name| Mirror::open(&site, &name));
+        let copy = |mirror: Mirror| PackageCopy {
+            source: mirror.source().to_owned(),
+            root: mirror.root,
+            patches: mirror.state.patches,
+        };
+        mirrors.map_ok(copy).collect()
+    }
+
     /// The patches that are applied to an install itself.
     pub fn patches_beneath(source: &Install) -> Result<Vec<Applied>> {
         Ok(state_in(source.location())?.patches)
@@ -226,10 +323,10 @@ impl Drop for Overlay {
     fn drop(&mut self) {
         // What stays does no harm, and the next run that writes removes or uses it.
         let site = self.site(self.current);
-        for package in self.built.iter().filter(|_| self.next() == self.current) {
-            _ = fs_err::remove_file(self.folder.join(package));
-            _ = Mirror::remove(&site, package);
-            self.packages.iter().for_each(|other| _ = links::link_neighbours(&site, other));
+        for install in self.built.iter().filter(|_| self.next() == self.current) {
+            _ = fs_err::remove_file(self.folder.join(install.package()));
+            _ = Mirror::remove(&site, install.package());
+            _ = copy::link_neighbours(&site, install);
         }
         if !self.built.is_empty() {
             _ = self.tidy();

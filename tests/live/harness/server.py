@@ -168,7 +168,8 @@ class Server:
 
         self.wait_until(ready)
         loaded = set(re.findall(r"cpushim: vLLM is (\S+)", self.log()))
-        assert not self._has_shim or loaded == {str(self.site / "vllm/__init__.py")}, loaded
+        wanted = {(self.site / "vllm/__init__.py").resolve()}
+        assert not self._has_shim or {Path(file).resolve() for file in loaded} == wanted, loaded
 
     def stop(self) -> None:
         """Sends SIGTERM as an orchestrator would, then kills whatever is left of the group."""
