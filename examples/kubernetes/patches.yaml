@@ -6,7 +6,6 @@ metadata:
 data:
   series: |
     precache-gate
-    compile-cache-key
     longer-handshake.toml
   longer-handshake.toml: |
     name = "longer-handshake"
