@@ -46,7 +46,9 @@ pub fn findings(tree: &dyn Tree, plan: &Plan) -> Result<Vec<Finding>> {
     };
     let advice = match tree.package() {
         FLASHINFER => "remove the prebuilt module, so that FlashInfer compiles it",
-        _ => "start the server with AITER_JIT_DIR set to an empty folder",
+        _ => {
+            "start the server with AITER_JIT_DIR set to an empty folder, and pass `--allow prebuilt`"
+        }
     };
     let warning = |path| {
         let message = format!(

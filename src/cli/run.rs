@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::args::{Locked, Planning};
-use crate::base::Result;
+use crate::base::{Finding, Result, Severity};
 use crate::engine::Environment;
 use crate::launch::{Launch, exec};
 use crate::term::output::show_before_command;
@@ -45,7 +45,10 @@ impl Run {
         let (patches, lock) = (self.planning.patches()?, self.locked.read()?);
         let launch = Launch::new(&self.command)?;
         let environment = Environment { force: self.force, lock, ..self.planning.environment() };
-        let report = environment.beside_install(launch.python()).sync(&patches)?;
+        let severity = if environment.checks.strict { Severity::Error } else { Severity::Warning };
+        let mut report = environment.beside_install(launch.python()).sync(&patches)?;
+        let warnings = launch.warnings.iter().map(|one| Finding { severity, ..one.clone() });
+        report.packages[0].findings.extend(warnings);
         let command = report.is_ok().then(|| launch.prepare(&report)).transpose()?;
         let status = show_before_command(output, &report)?;
         command.map_or(Ok(status), |command| Err(exec(command)))

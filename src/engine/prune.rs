@@ -28,8 +28,11 @@ pub fn prune(overlays: Vec<Cached>) -> Pruned {
     // Locks tell of processes in other containers too, but not of every process: a shell that was
     // given the folder by hand has none, nor has a server on an overlay of an earlier version.
     let seen = HashSet::<_>::from_iter(Process::all().filter_map(|process| process.overlay()));
+    // Of such a server, one that has overwritten its environment shows nothing at all.
+    let is_any_unknown = Process::all().any(|one| one.is_retitled() && one.overlay().is_none());
     for overlay in overlays {
-        let is_seen = overlay.folder.canonicalize().is_ok_and(|folder| seen.contains(&folder));
+        let is_seen = overlay.folder.canonicalize().is_ok_and(|folder| seen.contains(&folder))
+            || (is_any_unknown && overlay.is_of_an_earlier_version());
         match if is_seen { Ok(None) } else { overlay.remove() } {
             Ok(None) => pruned.in_use.push(overlay.folder),
             Ok(Some(notes)) => {

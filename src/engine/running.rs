@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Opened, Report};
-use crate::base::{Finding, RESERVED};
+use crate::base::Finding;
 use crate::process::{AppliedPatch, Outdated, OutdatedList, Process};
 use crate::store::Overlay;
 use crate::tree::{Install, Listing, Tree};
@@ -26,20 +26,21 @@ pub struct ProcessReport {
     pub needs_restart: bool,
 }
 
-/// The patches of the install or of an overlay, and when its files last changed.
-#[derive(Clone, Default)]
+/// The patches and the packages' folders of the install, or of an overlay.
+#[derive(Default)]
 struct Code {
     patches: Vec<AppliedPatch>,
     folders: Vec<PathBuf>,
 }
 
 impl Code {
-    /// An installer may give a file an old `mtime`, and a new link to a file changes its `ctime`.
+    /// When a module last changed. An installer may give a file an old `mtime`, and a new link to a file changes its `ctime`.
     /// New content changes both.
     fn last_change(&self) -> Option<SystemTime> {
         let listings = self.folders.iter().filter_map(|folder| Listing::of(folder).ok());
         let files = listings.flat_map(|listing| listing.files);
-        let code = files.filter(|file| !file.path.starts_with(RESERVED));
+        // Packages write logs and kernels into their own folders.
+        let code = files.filter(|file| file.path.extension() == Some("py".as_ref()));
         code.map(|file| file.modified.min(file.changed)).max()
     }
 }

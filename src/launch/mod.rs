@@ -10,10 +10,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use interpreter::{Interpreter, ignored};
+use interpreter::{Follower, Interpreter, ignored};
 use rustix::io::FdFlags;
 
-use crate::base::{Error, OVERLAY, Result, invalid};
+use crate::base::{Error, Finding, OVERLAY, Result, invalid};
 use crate::engine::{PackageReport, Report};
 use crate::store::startup;
 use crate::tree::ImportLocation;
@@ -22,12 +22,15 @@ use crate::tree::ImportLocation;
 pub struct Launch<'a> {
     words: &'a [OsString],
     interpreter: Option<Interpreter>,
+    /// The parts of it that go without the overlay, and may not be the server.
+    pub warnings: Vec<Finding>,
 }
 
 impl<'a> Launch<'a> {
     /// `words` are the program and its arguments.
     pub fn new(words: &'a [OsString]) -> Result<Self> {
-        Ok(Self { words, interpreter: Interpreter::of(words)? })
+        let mut follower = Follower::default();
+        Ok(Self { words, interpreter: follower.interpreter(words)?, warnings: follower.warnings })
     }
 
     pub fn python(&self) -> Option<&Path> {

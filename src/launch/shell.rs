@@ -1,56 +1,62 @@
-//! Reads a shell script for the usual ways to lose the overlay before the server starts.
+//! Reads a shell script for the commands that it runs, and for what it does to `PYTHONPATH`.
 //!
-//! It is no shell: it sees simple commands, and neither loops nor what a variable holds.
+//! It is no shell: it sees simple commands, and neither branches nor what a variable holds.
 
-use itertools::Itertools;
-
-use super::interpreter::ignored;
-use crate::base::Result;
+use std::path::Path;
 
 /// Words that come before a command without changing what it gets.
 const TRANSPARENT: &[&str] = &["if", "then", "else", "do", "{", "(", "exec", "nohup", "time"];
 
-/// The commands of `script` that may start the server: its last, one that it `exec`s, and any that
-/// names vLLM. A script that takes the overlay off `PYTHONPATH` for good is refused.
-pub fn server_commands(script: &str) -> Result<Vec<Vec<String>>> {
-    let all = commands(script);
-    let (mut found, mut may_restore) = (Vec::new(), false);
+/// One simple command of a script.
+pub struct ShellCommand {
+    /// As the script names it. Its arguments may hold a key, so messages leave them out.
+    pub program: String,
+    /// With an `env` before it that does what the script has done to its environment.
+    pub words: Vec<String>,
+    /// It is the script's last command, or is started by `exec`, or is vLLM.
+    pub is_the_server: bool,
+}
+
+/// The commands of `script`, whose file is in `folder`. They end where it tests or saves
+/// `PYTHONPATH`, since it then knows what it does.
+pub fn commands(script: &str, folder: &Path) -> Vec<ShellCommand> {
+    let all = simple_commands(&script.replace("$(dirname \"$0\")", &folder.to_string_lossy()));
+    let is_closing = |word: &String| ["fi", "done", "}", ")"].contains(&&**word);
+    let last = all.iter().rposition(|command| !command.iter().all(is_closing));
+    let (mut found, mut exported) = (Vec::new(), Vec::<String>::new());
     for (index, command) in all.iter().enumerate() {
         let start = command.iter().position(|word| !TRANSPARENT.contains(&&**word));
         let (before, words) = command.split_at(start.unwrap_or(command.len()));
-        let is_for_good = match words.first().map(String::as_str) {
-            Some("export" | "declare" | "unset") => true,
-            _ => words.iter().all(|word| is_assignment(word)),
-        };
-        let drops = |word: &&String| {
-            (words[0] == "unset" && *word == "PYTHONPATH") || replaces_python_path(word)
-        };
-        if let Some(word) = words.iter().find(drops).filter(|_| is_for_good && !may_restore) {
-            let verb = if word == "PYTHONPATH" { "unsets" } else { "replaces" };
-            return Err(ignored(format_args!("its script {verb} PYTHONPATH")).advise(KEEP_IT));
+        if words.iter().any(|word| reads_it(word) && !word.starts_with("PYTHONPATH=")) {
+            break;
         }
-        // A script that has tested the variable, or saved it, knows what it does.
-        may_restore |= words.iter().any(|word| reads_it(word) && !word.starts_with("PYTHONPATH="));
-        let names_vllm = |word: &String| {
-            word.rsplit('/').next().and_then(|name| name.split('.').next()) == Some("vllm")
-        };
-        let is_last = all[index + 1..]
-            .iter()
-            .flatten()
-            .all(|word| ["fi", "done", "}", ")"].contains(&&**word));
-        let is_server =
-            is_last || before.iter().any(|word| word == "exec") || words.iter().any(names_vllm);
-        if is_server && !is_for_good && !may_restore {
-            // An assignment before a command does what `env` does.
-            let env = words.first().filter(|word| is_assignment(word)).map(|_| "env".to_owned());
-            found.push(env.into_iter().chain(words.iter().cloned()).collect());
+        let has = |wanted: &str| words.iter().any(|word| word == wanted);
+        match words.first().map(String::as_str) {
+            Some("unset" | "export") if has("PYTHONPATH") && (words[0] == "unset" || has("-n")) => {
+                exported.push("--unset=PYTHONPATH".into());
+            }
+            first
+                if matches!(first, Some("export" | "declare"))
+                    || words.iter().all(|word| is_assignment(word)) =>
+            {
+                exported.extend(words.iter().filter(|word| replaces_python_path(word)).cloned());
+            }
+            _ => {
+                let is_vllm = |word: &String| word.split('.').next() == Some("vllm");
+                let program =
+                    words.iter().find(|word| !is_assignment(word)).cloned().unwrap_or_default();
+                let is_the_server = Some(index) == last
+                    || before.iter().any(|word| word == "exec")
+                    || program.rsplit('/').next() == Some("vllm")
+                    || words.array_windows().any(|[flag, module]| flag == "-m" && is_vllm(module));
+                let all =
+                    ["env".to_owned()].into_iter().chain(exported.clone()).chain(words.to_vec());
+                found.push(ShellCommand { program, words: all.collect(), is_the_server });
+            }
         }
     }
-    Ok(found)
+    found
 }
-
-pub const KEEP_IT: &str =
-    "keep what it holds, as in PYTHONPATH=\"$PYTHONPATH:DIR\"; or set it before vllm-patch starts";
 
 /// Whether this word sets `PYTHONPATH` to something that lacks its present value.
 pub fn replaces_python_path(word: &str) -> bool {
@@ -58,19 +64,36 @@ pub fn replaces_python_path(word: &str) -> bool {
 }
 
 fn reads_it(word: &str) -> bool {
-    word.contains("$PYTHONPATH") || word.contains("${PYTHONPATH")
+    let names = word.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
+    names.filter_map(|rest| rest.split(|c| !is_in_name(c)).next()).any(|name| name == "PYTHONPATH")
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
 
 fn is_assignment(word: &str) -> bool {
-    word.split_once('=')
-        .is_some_and(|(name, _)| name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    word.split_once('=').is_some_and(|(name, _)| name.chars().all(is_in_name))
 }
 
-/// The words of each command. A line that ends inside quotes is left out.
-fn commands(script: &str) -> Vec<Vec<String>> {
+/// The words of each command. Here-documents are left out, and so is a line that ends inside quotes.
+fn simple_commands(script: &str) -> Vec<Vec<String>> {
     let script = script.replace("\\\n", " ").replace(';', " ; ");
-    let is_end = |word: &String| [";", "&&", "||", "|", "&"].contains(&&**word);
-    let lines = script.lines().filter_map(shlex::split).collect_vec();
-    let all = lines.iter().flat_map(|line| line.split(is_end));
-    all.filter(|words| !words.is_empty()).map(<[String]>::to_vec).collect()
+    let (mut all, mut lines) = (Vec::new(), script.lines());
+    while let Some(line) = lines.next() {
+        // Single quotes keep the shell from putting in the variable's value.
+        let is_literal = line.split("PYTHONPATH='").nth(1).and_then(|rest| rest.split('\'').next());
+        let line = if is_literal.is_some_and(reads_it) { &line.replace('$', "") } else { line };
+        let words = shlex::split(line).unwrap_or_default();
+        let is_end = |word: &String| [";", "&&", "||", "|", "&"].contains(&&**word);
+        all.extend(words.split(is_end).filter(|words| !words.is_empty()).map(<[String]>::to_vec));
+        let mut from_mark =
+            words.iter().skip_while(|word| !word.starts_with("<<") || word.starts_with("<<<"));
+        if let Some(end) = from_mark.find_map(|word| {
+            Some(word.trim_start_matches(['<', '-'])).filter(|end| !end.is_empty())
+        }) {
+            lines.find(|line| line.trim() == end);
+        }
+    }
+    all
 }

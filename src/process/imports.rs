@@ -44,7 +44,9 @@ impl Process {
             let is_install = folder.canonicalize().ok()? == install.location();
             (is_install || folder.join("__init__.py").exists()).then_some(is_install)
         };
-        if has_loaded(install.location()) {
+        if has_loaded(install.location())
+            || self.stand_in().is_some_and(|parent| parent.uses(install, asked))
+        {
             return true;
         } else if let Some(is_install) = self.first_folders().iter().find_map(copy_in) {
             return is_install;
@@ -95,8 +97,23 @@ impl Process {
         options.any(|word| !word.starts_with(['-', 'W', 'X']) && word.contains(letters))
     }
 
+    /// Whether it is a Python that has written a title over its arguments and its environment.
+    pub fn is_retitled(&self) -> bool {
+        let program = self.arguments().into_iter().next().unwrap_or_default();
+        self.is_python()
+            && !program.rsplit('/').next().is_some_and(|name| name.starts_with("python"))
+    }
+
+    /// For such a process, the one that started it, whose environment it most likely has.
+    fn stand_in(&self) -> Option<Self> {
+        self.is_retitled().then(|| Self::with_pid(self.stat.ppid))?
+    }
+
     /// The folders in a variable such as `PATH`.
     fn folders_in(&self, variable: &str) -> Vec<PathBuf> {
+        if let Some(parent) = self.stand_in() {
+            return parent.folders_in(variable);
+        }
         let value = self.handle.environ().unwrap_or_default().remove(OsStr::new(variable));
         let here = self.handle.cwd().unwrap_or_default();
         let value = value.filter(|value| !value.is_empty());
@@ -116,6 +133,9 @@ impl Process {
 
     /// The path that it was started by. Its `exe` would lead out of a virtualenv.
     fn interpreter(&self) -> Option<PathBuf> {
+        if self.is_retitled() {
+            return self.stand_in().filter(Self::is_python)?.interpreter();
+        }
         let name = self.arguments().into_iter().next()?;
         let folders = match name.contains('/') {
             true => vec![self.handle.cwd().ok()?],

@@ -72,10 +72,13 @@ impl Process {
         time_of(self.stat.starttime)
     }
 
-    /// A time by which its program was surely running. Its own start does not tell, since a shell
-    /// keeps that through `apply && exec vllm`. Its other threads are the program's.
+    /// A time by which its program was surely running. Its own start tells only if it has never waited
+    /// for a child, since a shell keeps that through `apply && exec vllm`. Its other threads are
+    /// the program's.
     pub fn running_since(&self) -> Option<SystemTime> {
-        let threads = self.handle.tasks().ok()?.flatten().filter(|task| task.tid != task.pid);
+        let is_telling = |tid| tid != self.stat.pid || self.stat.cminflt == 0;
+        let threads = self.handle.tasks().ok()?.flatten().filter(|task| is_telling(task.tid));
+        // Both a start and the uptime are rounded down to a tick.
         time_of(threads.filter_map(|task| Some(task.stat().ok()?.starttime)).min()? + 2)
     }
 

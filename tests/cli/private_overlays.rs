@@ -67,6 +67,25 @@ fn a_file_that_a_package_writes_there_stays_and_is_named() {
 }
 
 #[test]
+fn a_file_that_python_would_import_in_place_of_another_does_not_run() {
+    let site = site();
+    for (folder, file) in [("vllm/config", "__init__.py"), ("", "os.py")] {
+        let add = format!(
+            "cd ${{PYTHONPATH%%:*}}; mkdir -p ./{folder}; echo BLOCK_SIZE=7 >./{folder}/{file}"
+        );
+        shell(
+            &site,
+            &format!("$0 run double.toml -- sh -c '{add}; : >.vllm-patch-overlay/current/log'"),
+        )
+        .exits(0);
+        assert_eq!(shell(&site, "$0 run double.toml -- bin/show.py").exits(0).stdout, "32\n");
+    }
+    site.bare("cache prune").exits(0).says("Removed 1 overlay.");
+    let left = site.shell("find cache -type f -printf '%f\n' | sort").stdout;
+    assert_eq!(left, "__init__.py\nlog\nlog\nos.py\n");
+}
+
+#[test]
 fn prune_leaves_those_in_use_and_the_releases() {
     let site = site();
     let wheel = site.path(&site.release("0.35.0", FILES));

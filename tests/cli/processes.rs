@@ -113,6 +113,22 @@ fn a_virtualenvs_python_is_found_by_its_path_and_no_other_is_listed() {
 }
 
 #[test]
+fn a_worker_with_a_title_in_place_of_its_environment_goes_by_its_parent() {
+    let site = site();
+    let mut server = site.start(&format!("PYTHONPATH=site exec python3 {SERVER}"));
+    let code = "import os; print(os.getpid(), flush=True); open(0).read()";
+    let worker = server.ask(&format!(
+        "import subprocess; subprocess.Popen(['VLLM::Worker', '-c', '{code}'], executable=sys.executable, env={{'PYTHONHOME': sys.base_prefix}})"
+    ));
+    // A start is known to a clock tick.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    site.ok("apply double.toml").says(&format!("{worker} (")).says(&format!("{} (", server.pid()));
+    // Without the note that `apply` has left, the times still tell.
+    let status = site.shell("TMPDIR=/nowhere $0 status --json --root site");
+    assert!(processes(status).contains(&format!("{worker}: ?!")));
+}
+
+#[test]
 fn a_program_that_calls_apply_before_it_imports_is_not_told_to_restart() {
     let site = site();
     let code = "import subprocess, sys; subprocess.run([sys.argv[1], \"apply\", \"double.toml\"])";

@@ -77,19 +77,33 @@ fn a_command_that_would_not_import_the_overlay_is_refused() {
     let site = site();
     site.install("elsewhere/vllm", "0.35.0", FILES);
     site.write("bin/isolated", "#!/usr/bin/env -S python3 -sI\n");
-    site.write("bin/outer", "#!/bin/sh\nif true; then\n  sh bin/inner \"$@\"\nfi\n");
+    site.write(
+        "bin/outer",
+        "#!/bin/sh\nif true; then\n  sh \"$(dirname \"$0\")/inner\" \"$@\"\nfi\n",
+    );
+    site.write("bin/quoted", "#!/bin/sh\nexport PYTHONPATH='/app:$PYTHONPATH'\nvllm serve\n");
+    site.write(
+        "bin/notes",
+        "cat >env <<-'END'\nPYTHONPATH=/app\nEND\nbin/show.py\nunset PYTHONPATH\n",
+    );
     site.write("bin/inner", "python3 -E \\\n  -m vllm.config  # serve\necho ended\n");
     for (command, cause) in [
         ("-- python3 -I bin/show.py", "-I ignores PYTHONPATH"),
         ("-- python3 -W ignore -BE bin/show.py", "-E ignores PYTHONPATH"),
         ("-- bin/isolated", "-I ignores PYTHONPATH"),
         ("-- env -i bin/show.py", "takes it off PYTHONPATH"),
-        ("-- env A=1 PYTHONPATH=site bin/show.py", "takes it off PYTHONPATH"),
+        ("-- env A=1 PYTHONPATH=site bin/show.py", "PYTHONPATH is replaced"),
+        ("-- timeout -k 5 10 nice python3 -I bin/show.py", "-I ignores PYTHONPATH"),
+        (
+            "-- sh -c 'export PYTHONPATH=$PYTHONPATH_EXTRA; vllm serve; echo done'",
+            "for `vllm` in its script",
+        ),
+        ("-- bin/quoted", "PYTHONPATH is replaced"),
         ("--root elsewhere -- bin/show.py", "belongs to another install"),
         ("-- python3 site/vllm/config.py", "-m vllm.config"),
-        ("-- sh -c 'export PYTHONPATH=site; bin/show.py'", "its script replaces PYTHONPATH"),
-        ("-- sh -ec 'unset PYTHONPATH && bin/show.py; echo done'", "its script unsets PYTHONPATH"),
-        ("-- bash -o pipefail -c 'PYTHONPATH=site exec bin/show.py'", "takes it off PYTHONPATH"),
+        ("-- sh -c 'export PYTHONPATH=site; bin/show.py'", "PYTHONPATH is replaced"),
+        ("-- sh -ec 'unset PYTHONPATH && bin/show.py'", "PYTHONPATH is unset"),
+        ("-- bash -o pipefail -c 'PYTHONPATH=site bin/show.py'", "PYTHONPATH is replaced"),
         ("-- bin/outer", "-E ignores PYTHONPATH"),
     ] {
         let run = shell(&site, &format!("$0 run double.toml {command}")).exits(1);
@@ -98,14 +112,28 @@ fn a_command_that_would_not_import_the_overlay_is_refused() {
     for command in [
         "python3 -Wignore::ImportWarning bin/show.py -I",
         "env A=1 bin/show.py",
+        "sh bin/notes",
         "sh -c 'export PYTHONPATH=elsewhere:$PYTHONPATH; bin/show.py'",
-        "sh -c 'PYTHONPATH=tools python3 -Ic pass; PYTHONPATH=${PYTHONPATH}:x bin/show.py'",
+        "sh -c 'PYTHONPATH=tools python3 -Ic pass /models/vllm; PYTHONPATH=${PYTHONPATH}:x bin/show.py'",
         "sh -c 'if [ -z \"$PYTHONPATH\" ]; then export PYTHONPATH=x; fi; bin/show.py'",
     ] {
         assert_eq!(
             shell(&site, &format!("$0 run double.toml -- {command}")).exits(0).stdout,
             "32\n"
         );
+    }
+}
+
+#[test]
+fn a_python_that_loses_the_overlay_and_may_not_be_the_server_is_a_warning() {
+    let site = site();
+    for script in [
+        "PYTHONPATH=site bin/show.py | cat",
+        "unset PYTHONPATH; python3 -c pass --key=secret & wait",
+    ] {
+        let run = shell(&site, &format!("$0 run double.toml -- sh -c '{script}'")).exits(0);
+        assert!(!run.says("runs without the patches").stderr.contains("secret"));
+        shell(&site, &format!("$0 run double.toml --strict -- sh -c '{script}'")).exits(1);
     }
 }
 

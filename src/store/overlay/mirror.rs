@@ -189,7 +189,12 @@ impl Mirror {
                 suspects.extend(is_suspect(file).then_some(file));
             } else if !self.is_patched(&file.path) && !self.record.source.join(&file.path).exists()
             {
-                edits.added.push(file.path.clone());
+                let kind = if self.hides_a_module(&file.path) {
+                    &mut edits.changed
+                } else {
+                    &mut edits.added
+                };
+                kind.push(file.path.clone());
             } else if !file.is_link {
                 suspects.push(file);
             }
@@ -197,8 +202,19 @@ impl Mirror {
         let changed = parallel::map(&suspects, parallel::cores(8), |file| {
             Ok((!self.is_as_left(&file.path)?).then(|| file.path.clone()))
         })?;
-        edits.changed = changed.into_iter().flatten().collect();
+        edits.changed.extend(changed.into_iter().flatten());
         Ok(edits)
+    }
+
+    /// Python takes a package or a library before a `.py` file of the same name.
+    fn hides_a_module(&self, added: &Path) -> bool {
+        let name = added.file_name().unwrap_or_default().to_string_lossy();
+        let stem = match name.split_once('.') {
+            Some(("__init__", _)) => added.parent().map(Path::to_owned),
+            Some((stem, _)) if name.ends_with(".so") => Some(added.with_file_name(stem)),
+            _ => None,
+        };
+        stem.is_some_and(|stem| self.root.join(stem).with_extension("py").is_file())
     }
 
     fn is_newer(&self, file: &ListedFile) -> bool {

@@ -27,7 +27,7 @@ use startup::STARTUP;
 
 use super::journal::sync;
 use super::{Applied, PackageLock};
-use crate::base::{Case, OVERLAY, Result, if_exists, parallel};
+use crate::base::{Case, Error, OVERLAY, Result, if_exists, parallel};
 use crate::tree::{Install, Listing, Tree};
 
 const CURRENT: &str = "current";
@@ -73,6 +73,15 @@ impl Overlay {
 
     /// Locks it. Only a run that `writes` creates the folder, and tidies up after a crash.
     pub fn open(folder: &Path, sources: &[Install], writes: bool) -> Result<Self> {
+        let overlay = Self::lock(folder, sources, writes)?;
+        folder::refuse_foreign_files(&overlay.folder)?;
+        if writes {
+            overlay.tidy()?;
+        }
+        Ok(overlay)
+    }
+
+    fn lock(folder: &Path, sources: &[Install], writes: bool) -> Result<Self> {
         let (folder, lock) = loop {
             let folder = folder::prepare(folder, sources, writes)?;
             // `cache prune` may remove the folder while this waits for it.
@@ -83,11 +92,10 @@ impl Overlay {
                 _ => {}
             }
         };
-        folder::refuse_foreign_files(&folder)?;
         let current = if_exists(fs_err::read_link(folder.join(OVERLAY).join(CURRENT)))?;
         let current = current.and_then(|site| site.to_str()?.parse().ok()).unwrap_or(0);
         let packages = Self::peek(&folder)?;
-        let overlay = Self {
+        Ok(Self {
             folder,
             current,
             packages,
@@ -96,11 +104,7 @@ impl Overlay {
             is_made_of_links: false,
             built: Vec::new(),
             _lock: lock,
-        };
-        if writes {
-            overlay.tidy()?;
-        }
-        Ok(overlay)
+        })
     }
 
     fn site(&self, number: u64) -> PathBuf {
@@ -258,22 +262,42 @@ impl Overlay {
     fn save_hand_edits(&self) -> Result<Vec<String>> {
         let own = self.folder.join(OVERLAY);
         let mut folders = (1..).map(|number| own.join(format!("{EDITED}{number}")));
-        let (saved, mut notes) =
-            (folders.find(|one| !one.exists()).unwrap_or_default(), Vec::new());
+        let saved = folders.find(|one| !one.exists()).unwrap_or_default();
+        let (site, mut files, mut notes) = (self.site(self.current), Vec::new(), Vec::new());
         for (name, mirror) in self.mirrors()? {
             let edits = mirror.all_edits()?;
-            for path in chain(edits.changed, edits.added) {
-                let copy = saved.join(name).join(&path);
-                fs_err::create_dir_all(copy.parent().unwrap_or(&saved))?;
-                fs_err::copy(mirror.root.join(&path), &copy)?;
-                sync(&copy)?;
-                let (path, copy) = (path.display(), copy.display());
-                notes.push(format!(
-                    "the edited {name}/{path} is no longer in force, and is saved as {copy}"
-                ));
-            }
+            files.extend(chain(edits.changed, edits.added).map(|path| Path::new(name).join(path)));
+        }
+        for path in chain(files, self.files_beside_packages()?) {
+            let copy = saved.join(&path);
+            fs_err::create_dir_all(copy.parent().unwrap_or(&saved))?;
+            fs_err::copy(site.join(&path), &copy)?;
+            sync(&copy)?;
+            let (path, copy) = (path.display(), copy.display());
+            notes.push(format!("your {path} is no longer in force, and is saved as {copy}"));
         }
         Ok(notes)
+    }
+
+    /// The files of the current site that are neither ours nor in a package. Code that writes
+    /// beside its package puts them there.
+    fn files_beside_packages(&self) -> Result<Vec<PathBuf>> {
+        let site = self.site(self.current);
+        let is_ours = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let is_package = self.packages.iter().any(|one| one == name.trim_start_matches('.'));
+            let is_tools =
+                [STARTUP, ".checked", ".draft"].contains(&&*name) || name.ends_with(".dist-info");
+            entry.depth() == 1 && (is_package || is_tools)
+        };
+        let walk = site.exists().then(|| walkdir::WalkDir::new(&site).sort_by_file_name());
+        let all =
+            walk.into_iter().flat_map(|walk| walk.into_iter().filter_entry(|one| !is_ours(one)));
+        let files = all.filter_ok(|entry| entry.file_type().is_file());
+        let relative = |file: walkdir::DirEntry| {
+            file.path().strip_prefix(&site).unwrap_or(file.path()).to_owned()
+        };
+        files.map_ok(relative).collect::<Result<_, _>>().map_err(Error::io)
     }
 
     /// Removes every site but the current one, and makes the folder's links those of its packages.
@@ -284,7 +308,9 @@ impl Overlay {
         let links = Vec::from_iter(self.packages.iter().map(String::as_str).chain(startup));
         for entry in fs_err::read_dir(&self.folder)? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
-            if path.is_symlink() && !links.iter().any(|link| name == **link) {
+            if path.read_link().is_ok_and(|target| target.starts_with(OVERLAY))
+                && !links.iter().any(|link| name == **link)
+            {
                 fs_err::remove_file(path)?;
             }
         }

@@ -3,14 +3,15 @@
 //! One is named after what it is made of, and its files never change, since servers may be running
 //! from it. If it stops being what its name says, it is retired, and `NAME-2` takes over.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, DirEntry};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 
-use super::{Overlay, startup};
+use super::folder::refuse_foreign_files;
+use super::{CURRENT, EDITED, Overlay, startup};
 use crate::base::{Error, OVERLAY, Result, Sha256, cache_folder, if_exists};
 
 /// Empty files in an overlay's own folder.
@@ -65,6 +66,11 @@ fn has_mark(folder: &Path, mark: &str) -> bool {
     folder.join(OVERLAY).join(mark).exists()
 }
 
+/// A file that someone has put beside the packages retires it too, since Python would import that.
+fn is_retired(folder: &Path) -> bool {
+    has_mark(folder, RETIRED) || refuse_foreign_files(folder).is_err()
+}
+
 /// The folder for an overlay that is made of what `content` is a hash of.
 pub fn private_folder(content: Sha256) -> Result<PathBuf> {
     let key = format!("{:.NAME$}", Sha256::of(format!("{content} {}", startup::revision())));
@@ -74,7 +80,7 @@ pub fn private_folder(content: Sha256) -> Result<PathBuf> {
             create_own(&parent)?;
             let is_it = |folder: &PathBuf| {
                 folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&key))
-                    && !has_mark(folder, RETIRED)
+                    && !is_retired(folder)
             };
             if let Some(folder) = overlays_in(&parent).find(is_it) {
                 return Ok(folder);
@@ -82,7 +88,7 @@ pub fn private_folder(content: Sha256) -> Result<PathBuf> {
             rustix::fs::access(&parent, rustix::fs::Access::WRITE_OK)?;
             let names = [key.clone()].into_iter().chain((2..).map(|n| format!("{key}-{n}")));
             let mut folders = names.map(|name| parent.join(name));
-            std::io::Result::Ok(folders.find(|one| !has_mark(one, RETIRED)).unwrap_or_default())
+            std::io::Result::Ok(folders.find(|one| !is_retired(one)).unwrap_or_default())
         };
         match place() {
             Ok(folder) => return Ok(folder),
@@ -127,7 +133,7 @@ impl Cached {
         let parents = Vec::from_iter(parents().filter(|parent| is_users_alone(parent)));
         let folders = parents.iter().flat_map(|parent| overlays_in(parent));
         let all = folders.filter_map(|folder| Some(Self { started: started(&folder)?, folder }));
-        all.filter(|one| !one.holds_only_saved_edits())
+        all.filter(|one| !one.holds_only_users_files())
             .sorted_by_key(|one| std::cmp::Reverse(one.started))
             .collect()
     }
@@ -137,22 +143,27 @@ impl Cached {
         let is_old = |(rank, one): &(usize, Self)| {
             *rank >= MOST
                 || one.started.elapsed().is_ok_and(|age| age > LIFETIME)
-                || has_mark(&one.folder, RETIRED)
+                || is_retired(&one.folder)
         };
         Self::all().into_iter().enumerate().filter(is_old).map(|(_, one)| one).collect()
     }
 
-    fn holds_only_saved_edits(&self) -> bool {
-        let mut names =
-            self.folder.join(OVERLAY).read_dir().into_iter().flatten().flatten().peekable();
-        names.peek().is_some()
-            && names.all(|entry| entry.file_name().to_string_lossy().starts_with(super::EDITED))
+    pub fn is_of_an_earlier_version(&self) -> bool {
+        self.folder.join(OVERLAY).join(CURRENT).exists()
+            && !self.folder.join(startup::STARTUP).exists()
+    }
+
+    /// Whether it was removed before, and only people's files are left of it.
+    fn holds_only_users_files(&self) -> bool {
+        let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+        let is_saved = |entry: DirEntry| entry.file_name().to_string_lossy().starts_with(EDITED);
+        entries(&self.folder).next().is_some() && entries(&self.folder.join(OVERLAY)).all(is_saved)
     }
 
     /// Removes it, unless a process holds it or has started it meanwhile. Returns a note for each
     /// file that was edited by hand, and so is saved.
     pub fn remove(&self) -> Result<Option<Vec<String>>> {
-        let mut overlay = Overlay::open(&self.folder, &[], true)?;
+        let mut overlay = Overlay::lock(&self.folder, &[], true)?;
         let is_idle =
             started(&self.folder).is_some_and(|now| now == self.started || overlay.current == 0);
         let Some(_locks) = startup::claim(&self.folder)?.filter(|_| is_idle) else {
@@ -163,7 +174,7 @@ impl Cached {
             if_exists(fs_err::remove_file(self.folder.join(OVERLAY).join(mark)))?;
         }
         overlay.tidy()?;
-        if !self.holds_only_saved_edits() {
+        if !self.holds_only_users_files() {
             fs_err::remove_dir(&self.folder)?;
         }
         Ok(Some(notes))

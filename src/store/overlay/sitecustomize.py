@@ -1,6 +1,7 @@
 """Puts a vllm-patch overlay in force. Python runs this as it starts, if the overlay is on its path.
 
 Every Python that the command starts reads it, so it is quick, and runs on 3.6 and later.
+vllm-patch writes over this copy: put your own `sitecustomize` anywhere else on the path.
 """
 
 import fcntl
