@@ -7,12 +7,15 @@ use super::anchors::{AnchoredEdit, anchorings};
 use super::tables::{table, text_edit};
 use crate::base::{RelPath, git_blob_id};
 use crate::diff::FileChange;
-use crate::edit::{Document, InsertedLines, Splice};
+use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::plan::Draft;
+use crate::python::first_word;
 use crate::tree::Tree;
 
 /// The most anchors to try for a change that no guard can prove, such as a deletion at a file's end.
 const MAX_ANCHORS: usize = 12;
+/// The most anchors to look at.
+const MAX_TRIED: usize = 200;
 /// The most lines on each side of a change that its guard quotes.
 const MAX_QUOTED: usize = 12;
 
@@ -56,11 +59,41 @@ fn anchored(path: &RelPath, old: &Document, new: &Document) -> Option<Vec<Table>
             }
             Some(table)
         };
-        edits.push(anchorings(&document, &splice).take(MAX_ANCHORS).find_map(with_proof)?);
+        let first = |is_wanted: &dyn Fn(&AnchoredEdit) -> bool| {
+            anchorings(&document, &splice)
+                .take(MAX_TRIED)
+                .filter(is_wanted)
+                .take(MAX_ANCHORS)
+                .find_map(with_proof)
+        };
+        let needs_both = path.is_python() && is_inserted_code(&document, &splice);
+        let pinned = needs_both.then(|| first(&|edit| quotes_both_sides(edit, &splice))).flatten();
+        edits.push(pinned.or_else(|| first(&|_| true))?);
         growth += splice.growth();
         document.splice(&[&splice]);
     }
     (!edits.is_empty()).then_some(edits)
+}
+
+/// Whether a splice only adds statements to a def. Made twice, those would run twice.
+fn is_inserted_code(document: &Document, splice: &Splice) -> bool {
+    let mut words = splice
+        .text
+        .lines()
+        .map(|line| first_word(line.trim_start()))
+        .filter(|word| !word.is_empty());
+    let is_code = words
+        .next()
+        .is_some_and(|word| !["import", "from", "def", "async", "class"].contains(&word));
+    splice.range.is_empty() && is_code && document.scope_of(&splice.range).is_some()
+}
+
+/// Whether the anchor of an insertion has code above it and below it. It then stops fitting once
+/// upstream adds anything there, as it does when it takes the insertion and goes on from it.
+fn quotes_both_sides(edit: &AnchoredEdit, splice: &Splice) -> bool {
+    let TextOp::Replace { one_of, .. } = &edit.op else { return false };
+    let sides = one_of[0].new.split_once(&splice.text);
+    sides.is_some_and(|(above, below)| !above.trim().is_empty() && !below.trim().is_empty())
 }
 
 /// A text for `already-contains`: the result of `splice` in the `edited` file, with enough lines

@@ -7,25 +7,14 @@ mod anchors;
 mod capture;
 mod editor;
 mod edits;
+mod hand_edits;
 mod rebase;
+mod rediff;
 mod refresh;
 mod tables;
 
 pub use capture::Capture;
+pub use editor::shown;
+pub use hand_edits::HandEdits;
 pub use rebase::{Conflict, EditOutcome, PatchOutcome, RebaseJob, Rebased, RebasedPatch, Workdir};
 pub use refresh::{Refresh, Refreshed};
-
-use crate::base::Globs;
-use crate::engine::Environment;
-
-/// Where `capture` and `refresh` look for hand edits.
-pub struct HandEdits {
-    pub environment: Environment,
-    /// The original files, if they are not the published ones.
-    pub against: Option<std::path::PathBuf>,
-    pub offline: bool,
-    pub exclude: Globs,
-}
-
-/// The usual reason why no patch can reproduce a file to the byte.
-const LINE_ENDS: &str = "a patched file keeps its own line ends, and an added one gets LF";

@@ -39,27 +39,16 @@ pub fn toml_error(file: &Arc<InputFile>, error: &toml::de::Error) -> Error {
 }
 
 /// Writes a file so that a failure leaves the old one. A link is followed, and a mode kept.
-pub fn write_whole(path: &Path, text: &str) -> Result<()> {
-    write_all([(path, text.as_bytes())])
-}
-
-/// The same for several files, none of which is replaced before all are on the disk.
-pub fn write_all<'a>(files: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> Result<()> {
-    let mut staged = Vec::new();
-    for (path, bytes) in files {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let mut file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(&path))?;
-        if let Some(old) = if_exists(fs_err::metadata(&path))? {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        staged.push((file.into_temp_path(), path));
+pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    if let Some(old) = if_exists(fs_err::metadata(&path))? {
+        file.as_file().set_permissions(old.permissions())?;
     }
-    staged.into_iter().try_for_each(|(file, path)| {
-        file.persist(&path)
-            .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
-    })
+    file.write_all(content.as_ref())?;
+    file.as_file().sync_all()?;
+    let failed = |error| Error::io(format!("cannot write {}: {error}", path.display()));
+    file.persist(&path).map(drop).map_err(failed)
 }

@@ -9,7 +9,7 @@ mod version;
 
 pub use check::Check;
 pub use common::*;
-pub use files::{as_diff, cache_folder, required_cache_folder, toml_error, write_all, write_whole};
+pub use files::{as_diff, cache_folder, required_cache_folder, toml_error, write_whole};
 pub use path::{Globs, OVERLAY, RESERVED, RelPath, package_name};
 pub use version::{Version, Versions};
 

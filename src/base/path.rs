@@ -56,10 +56,19 @@ impl RelPath {
         self.extension() == Some("py")
     }
 
-    /// Whether `patch`, `sed -i` or an editor may have left it beside a file.
+    /// Whether `patch`, `sed -i`, a merge tool or an editor may have left it beside a file.
     pub fn is_backup(&self) -> bool {
-        [".orig", ".rej", ".bak", ".swp", ".swo", "~", "#"].iter().any(|end| self.0.ends_with(end))
-            || self.name().starts_with(".#")
+        const ENDS: &[&str] = &[".orig", ".rej", ".bak", ".old", ".save", ".tmp", "~", "#", "___"];
+        // Such as `a.py.1`, `a.py-e`, `a copy.py` and `a_BACKUP_123.py`.
+        const MARKS: &[&str] =
+            &[".py.", ".py-", " copy", " (", "_BACKUP_", "_BASE_", "_LOCAL_", "_REMOTE_"];
+        let (name, is_template) =
+            (self.name(), matches!(self.extension(), Some("jinja" | "j2" | "in")));
+        ENDS.iter().any(|end| name.ends_with(end))
+            || (MARKS.iter().any(|mark| name.contains(mark))
+                && name.contains(".py")
+                && !is_template)
+            || self.0.split('/').any(|part| part.starts_with('.'))
     }
 
     /// The folders that lead here, outermost first, without the package's own.

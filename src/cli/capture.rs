@@ -42,8 +42,10 @@ impl Capture {
         let edits = self.comparing.hand_edits()?;
         let captured = author::Capture { name: &self.name, file: &self.file, edits }.run()?;
         output.show(&captured.findings, &captured, || {
-            let [edited, originals] = captured.compared.each_ref().map(|path| path.display());
-            print(format_args!("{edited} against {originals}\n"))?;
+            let (edited, originals) = &captured.compared;
+            let originals =
+                originals.as_ref().map_or("its RECORD".into(), |at| at.display().to_string());
+            print(format_args!("{} against {originals}\n", edited.display()))?;
             captured.findings.iter().for_each(console::finding);
             if captured.is_ok() {
                 captured.files.iter().try_for_each(|path| print(format_args!("  {path}\n")))?;

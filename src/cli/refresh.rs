@@ -47,7 +47,7 @@ impl Refresh {
             author::Refresh { file: &self.file, edits, dry_run }.run()?;
         let mut written = Vec::new();
         if report.is_ok() && !dry_run {
-            written.extend(unsaved.keys().map(|path| path.display().to_string()));
+            written.extend(unsaved.keys().map(|path| author::shown(path)));
         }
         let body = Body {
             report: &report,

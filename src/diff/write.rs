@@ -34,6 +34,12 @@ impl FileChange {
     pub fn changes_content(&self) -> bool {
         hash_of(&self.before) != hash_of(&self.after)
     }
+
+    pub fn changes_anything(&self) -> bool {
+        let [before, after] =
+            [&self.before, &self.after].map(|file| file.as_ref().map(|file| file.is_executable()));
+        self.changes_content() || before != after
+    }
 }
 
 /// A file before its change, or after.
@@ -93,16 +99,37 @@ impl<'a> FileDiff<'a> {
     }
 
     pub(super) fn write(&self, style: &Style, out: &mut Vec<u8>) {
-        let Self { path, before, after } = self;
         if style.is_git || self.needs_git_header() {
             out.extend(self.git_header(style).bytes());
         }
+        self.write_body(&self.path, style, out);
+    }
+
+    /// Writes it as a rename of the file `from`, below the headers of the section that it `replaces`.
+    pub(super) fn write_rename(
+        &self,
+        from: &str,
+        replaces: &[&[u8]],
+        style: &Style,
+        out: &mut Vec<u8>,
+    ) {
+        let headers = replaces.iter().take_while(|line| !line.starts_with(b"--- "));
+        // The hashes are no longer true.
+        out.extend(headers.filter(|line| !line.starts_with(b"index ")).copied().flatten());
+        self.write_body(from, style, out);
+    }
+
+    /// `old_path` is the file's path before the change.
+    fn write_body(&self, old_path: &str, style: &Style, out: &mut Vec<u8>) {
+        let Self { path, before, after } = self;
         let [old, new] =
             [before, after].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
         if old != new {
-            let end = if path.contains(' ') { "\t" } else { "" };
             let [from, to] = &style.roots;
-            for (sign, side, root) in [("---", before, from), ("+++", after, to)] {
+            for (sign, side, root, path) in
+                [("---", before, from, old_path), ("+++", after, to, path)]
+            {
+                let end = if path.contains(' ') { "\t" } else { "" };
                 let name = if side.is_some() { &format!("{root}{path}{end}") } else { "/dev/null" };
                 out.extend(format!("{sign} {name}\n").bytes());
             }

@@ -59,15 +59,20 @@ impl Hunk {
         Some(Self { lines, ..self.clone() })
     }
 
-    /// The splices that undo it, in a text where its result starts at the byte `at`.
-    pub fn undoing(&self, at: usize) -> Vec<Splice> {
+    /// The hunk that undoes it.
+    pub fn reversed(&self) -> Self {
         let flip = |line: &String| match line.split_at_checked(1) {
             Some(("+", rest)) => format!("-{rest}"),
             Some(("-", rest)) => format!("+{rest}"),
             _ => line.clone(),
         };
-        let reversed = Self { lines: self.lines.iter().map(flip).collect(), ..self.clone() };
-        reversed.splices(0..self.lines.len(), at)
+        let start = (self.start.1, self.start.0);
+        Self { start, lines: self.lines.iter().map(flip).collect(), ..self.clone() }
+    }
+
+    /// The splices that undo it, in a text where its result starts at the byte `at`.
+    pub fn undoing(&self, at: usize) -> Vec<Splice> {
+        self.reversed().splices(0..self.lines.len(), at)
     }
 
     /// Lines of context before the first change, and after the last.

@@ -17,7 +17,7 @@ pub use decorate::import_above;
 pub use document::Document;
 pub use hunk::Hunk;
 pub use merge::{
-    AnchoredChange, LineMerge, Merge, Merged, NoPlace, Similarity, StatementChange, StatementDiff,
+    AnchoredChange, LineMerge, Merge, NoPlace, Similarity, StatementChange, StatementDiff,
     Statements, find_marker, imports_for,
 };
 pub use nearest::nearest;

@@ -182,7 +182,7 @@ impl Lock {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        write_whole(path, &self.text())
+        write_whole(path, self.text())
     }
 
     /// Every way in which the file is not this lock.

@@ -15,6 +15,7 @@ mod overlay;
 mod private;
 mod propose;
 mod prune;
+mod reclaim;
 mod releases;
 mod report;
 mod rollback;
@@ -141,8 +142,10 @@ impl Environment {
     }
 
     pub(crate) fn propose(&self, request: ChangeRequest) -> Result<Proposal> {
-        let opened = self.open(request.added(), Access::Read)?;
-        opened.propose(request, Some(&opened.checks()))
+        let mut opened = self.open(request.added(), Access::Read)?;
+        opened.propose_with_hand_edits(request, |opened| {
+            opened.propose(request, Some(&opened.checks()))
+        })
     }
 
     pub(crate) fn change(&self, request: ChangeRequest) -> Result<Report> {

@@ -1,8 +1,15 @@
 //! Syncs a private overlay, without ever changing one that a server may be running from.
 
-use super::{Access, ChangeRequest, Environment, Report, prune};
+use super::overlay::Layer;
+use super::{Access, ChangeRequest, Environment, Opened, Report, prune};
 use crate::base::{Finding, Result, Severity};
 use crate::store::private::Cached;
+
+impl Opened {
+    fn private_layer(&self) -> &Layer {
+        self.layer.as_ref().expect("an overlay was asked for")
+    }
+}
 
 impl Environment {
     /// Makes the overlay that has exactly the patches of `request` ready, and removes old ones.
@@ -10,23 +17,26 @@ impl Environment {
         let mut retired = Vec::new();
         let mut report = loop {
             let mut opened = self.open(request.added(), Access::Write)?;
-            let layer = opened.layer.as_ref().expect("an overlay was asked for");
-            let why = match layer.spoilage() {
+            let why = match opened.private_layer().spoilage() {
                 Some(why) => why,
                 None => match opened.propose_change(request)? {
-                    proposal if proposal.report.is_ok() && layer.forbids(&proposal) => {
+                    proposal
+                        if proposal.report.is_ok() && opened.private_layer().forbids(&proposal) =>
+                    {
                         "the patches now give other files".into()
                     }
                     proposal => {
                         let report = opened.commit(proposal)?;
-                        let layer = opened.layer.iter().filter(|_| report.is_ok());
-                        layer.for_each(|layer| layer.overlay.mark_as_started());
+                        if report.is_ok() {
+                            opened.private_layer().overlay.mark_as_started();
+                        }
                         break report;
                     }
                 },
             };
-            layer.overlay.retire()?;
-            let folder = layer.overlay.folder.display();
+            let overlay = &opened.private_layer().overlay;
+            overlay.retire()?;
+            let folder = overlay.folder.display();
             retired.push(format!("a new overlay takes the place of {folder}: {why}"));
         };
         report.note("overlay", retired);

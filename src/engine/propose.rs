@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::open::Opened;
 use super::overlay::Layer;
@@ -16,7 +16,7 @@ use crate::check::{CHECKS_VERSION, Checks, stale_builds};
 use crate::diff::{self, FileDiff, FileSide};
 use crate::patch::{CACHE_KEY, Patch};
 use crate::plan::{Draft, Outcome, PatchReport, Plan};
-use crate::store::{FileChange, Package, Update};
+use crate::store::{Applied, FileChange, Package, Update};
 use crate::tree::{Tree, hash_of};
 
 /// What a request would change, and the findings that decide whether it may.
@@ -125,7 +125,7 @@ impl Opened {
     }
 
     /// The proposal for `apply` or `sync`, which skips the plan and the checks where that is safe.
-    pub(super) fn propose_change(&self, request: ChangeRequest) -> Result<Proposal> {
+    pub(super) fn propose_change(&mut self, request: ChangeRequest) -> Result<Proposal> {
         let options = &self.environment.checks;
         // With fewer checks, an optional patch that was skipped may now be taken. `sync` looks again
         // at an install, whose other files may have changed; an overlay notices that itself.
@@ -138,7 +138,43 @@ impl Opened {
         let has_passed = !looks_again
             && patched.all(|package| package.state.passed_checks == Some(CHECKS_VERSION));
         let shortcut = if has_passed { self.nothing_to_do(request)? } else { None };
-        shortcut.map_or_else(|| self.propose(request, Some(&self.checks())), Ok)
+        let propose = |opened: &Self| opened.propose(request, Some(&opened.checks()));
+        shortcut.map_or_else(|| self.propose_with_hand_edits(request, propose), Ok)
+    }
+
+    /// Calls `propose`, and again if a patch turns out to own lines that were made by hand.
+    pub(super) fn propose_with_hand_edits(
+        &mut self,
+        request: ChangeRequest,
+        propose: impl Fn(&Self) -> Result<Proposal>,
+    ) -> Result<Proposal> {
+        let has_present = |patch: &PatchReport| {
+            patch.edits.iter().any(|edit| edit.outcome == Outcome::AlreadyPresent)
+        };
+        let adopted = |opened: &Self| {
+            opened.packages.iter().map(|package| package.adopted.len()).sum::<usize>()
+        };
+        let mut warnings = Vec::new();
+        let is_whole =
+            self.packages.iter().all(|package| package.lost_originals().next().is_none());
+        if is_whole && self.applied().iter().any(|patch| has_present(&patch.report())) {
+            let taken = self.applied().into_iter().filter(|patch| patch.is_taken());
+            warnings = self.reclaim(&taken.map(Applied::patch).collect::<Result<Vec<_>>>()?)?;
+        }
+        let (mut proposal, known) = (propose(self)?, adopted(self));
+        let mut patches = proposal.report.packages.iter().flat_map(|package| &package.patches);
+        if patches.any(|patch| {
+            has_present(patch) && request.added().iter().any(|one| one.name == patch.name)
+        }) {
+            let set = self.set(request);
+            let kept = set.kept()?;
+            warnings.extend(self.reclaim(&Vec::from_iter(set.with(&kept).into_iter().cloned()))?);
+        }
+        if adopted(self) > known {
+            proposal = propose(self)?;
+        }
+        proposal.report.findings.extend(warnings.into_iter().unique_by(Finding::to_string));
+        Ok(proposal)
     }
 
     /// The proposal to do nothing, if saved state shows that a plan would come to that. This is the

@@ -28,7 +28,7 @@ impl Environment {
 
 impl Opened {
     fn roll_back(&mut self, names: &[&str]) -> Result<Report> {
-        let (request, checks) = (ChangeRequest::Remove(names), self.checks());
+        let request = ChangeRequest::Remove(names);
         if let Some(proposal) = self.nothing_to_do(request)? {
             return self.commit(proposal);
         }
@@ -38,7 +38,10 @@ impl Opened {
         let old =
             if names.is_empty() || !has_originals { Vec::new() } else { self.present_findings()? };
         let is_old = |new: &Finding| old.iter().any(|old| covers(old, new));
-        let proposal = self.propose(request, Some(&Checks { is_old: &is_old, ..checks }))?;
+        let propose = |opened: &Self| {
+            opened.propose(request, Some(&Checks { is_old: &is_old, ..opened.checks() }))
+        };
+        let proposal = self.propose_with_hand_edits(request, propose)?;
         self.commit(proposal)
     }
 

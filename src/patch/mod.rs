@@ -4,8 +4,10 @@ mod builtin;
 mod conditions;
 mod folder;
 mod format;
+mod inverse;
 mod keys;
 mod manifest;
+mod save;
 mod select;
 mod series;
 mod stored;
@@ -18,9 +20,11 @@ use serde::{Deserialize, Serialize};
 
 pub use builtin::{CACHE_KEY, DEFAULT_BUILTINS, builtin_names, is_builtin};
 pub use conditions::{Evidence, parse_switch};
+pub use folder::files_below;
 pub use format::Manifest;
 pub use manifest::patch_name;
-pub use select::{Kind, Loader, Selection, Unsaved};
+pub use save::{AsRead, Unsaved, real_path, save};
+pub use select::{Kind, Loader, Selection};
 pub use series::is_series;
 
 use crate::base::{Check, InputFile, Location, RelPath, Result, Sha256, Versions, is_default};

@@ -9,16 +9,14 @@ use walkdir::WalkDir;
 use super::builtin::{self, CompiledIn, builtin_names};
 use super::folder::{files_below, visible};
 use super::keys::{Decoder, SourceFiles};
+use super::save::{self, AsRead, Unsaved, real_path};
 use super::series::{self, Entry, SERIES, is_series};
 use super::{DEFAULT_PACKAGE, Edit, Folder, Op, Patch, Source, manifest};
 use crate::base::{
-    Case, Error, InputFile, Location, Result, as_diff, as_text, invalid, limits, read_bytes,
-    read_stream, unix_lines,
+    Case, Error, InputFile, Location, Result, Sha256, as_diff, as_text, invalid, limits,
+    read_bytes, read_stream, refused, unix_lines,
 };
 use crate::diff::{self, DiffOptions, Origin};
-
-/// New contents for some of the user's files, to be tested before they are written.
-pub type Unsaved = BTreeMap<PathBuf, Vec<u8>>;
 
 impl Patch {
     /// Reads patches as the command line names them: each is a built-in's name, a `.toml`
@@ -32,7 +30,10 @@ impl Patch {
         let diff = self.as_plain_diff().map(|(diff, _)| diff.options.clone());
         let kind = if diff.is_some() { Kind::Diff } else { Kind::Manifest };
         let mut loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
-        let own = self.files().filter_map(|path| Some((path.into(), unsaved.get(path)?.clone())));
+        let own = self
+            .files()
+            .map(real_path)
+            .filter_map(|path| Some((path.clone(), unsaved.get(&path)?.clone())));
         loader.unsaved = own.collect();
         let patch = loader.file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
         Ok(Self { is_off: self.is_off, allow: self.allow.clone(), ..patch })
@@ -60,6 +61,7 @@ pub struct Selection {
     pub names: Vec<String>,
     /// Each line of a series, and the path that it names.
     pub listed: Vec<(Location, PathBuf)>,
+    pub read: AsRead,
 }
 
 /// Reads the patches of one run, within that run's limits.
@@ -70,7 +72,11 @@ pub struct Loader {
     pub diff_package: Option<String>,
     /// The name of the diff on standard input.
     pub input_name: Option<String>,
-    pub unsaved: Unsaved,
+    unsaved: Unsaved,
+    /// For a command that writes patch files, those that it has read.
+    pub read: Option<AsRead>,
+    /// The folders that are known to hold no half-written set.
+    whole_folders: HashSet<PathBuf>,
     bytes: usize,
     edits: usize,
     /// The source files of manifests, which a folder must not load again as patches of their own.
@@ -83,6 +89,11 @@ pub struct Loader {
 impl Loader {
     pub fn new(diff_options: DiffOptions, diff_package: Option<String>) -> Self {
         Self { diff_options, diff_package, ..Self::default() }
+    }
+
+    /// For a command that may write what it reads. It first ends a write that was killed.
+    pub fn for_writing(self) -> Self {
+        Self { read: Some(AsRead::new()), ..self }
     }
 
     /// An argument is `-`, a built-in's name, a folder, a file by its name, or else a patch's name.
@@ -107,7 +118,12 @@ impl Loader {
             let error = Error::invalid("--name is for a diff on standard input");
             return Err(error.advise("give `-` as a PATCH"));
         }
-        Ok(Selection { patches: without_repeats(patches)?, names, listed: self.listed })
+        Ok(Selection {
+            patches: without_repeats(patches)?,
+            names,
+            listed: self.listed,
+            read: self.read.unwrap_or_default(),
+        })
     }
 
     /// Loads the built-in `name`, or else what is at `path`. `None` if it is not a kind of patch.
@@ -251,7 +267,20 @@ impl Loader {
     }
 
     fn read(&mut self, path: &Path, limit: usize, decode: Decoder) -> Result<String> {
-        let bytes = self.unsaved.get(path).cloned().map_or_else(|| read_bytes(path, limit), Ok)?;
+        let real = real_path(path);
+        let folder = save::folder_of(&real);
+        if self.whole_folders.insert(folder.clone()) {
+            if self.read.is_some() {
+                save::recover(&folder)?;
+            } else if save::is_interrupted(&folder) {
+                let error = refused!("the patches in {} are only half written", folder.display());
+                return Err(error.advise("run the `rebase` or `refresh` that was stopped again"));
+            }
+        }
+        let bytes = self.unsaved.get(&real).cloned().map_or_else(|| read_bytes(path, limit), Ok)?;
+        if let Some(read) = &mut self.read {
+            read.entry(real).or_insert(Sha256::of(&bytes));
+        }
         self.count_bytes(decode(path, bytes)?)
     }
 

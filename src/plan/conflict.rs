@@ -5,6 +5,7 @@ use super::outcome::{EditReport, Outcome};
 use super::planner::Planner;
 use crate::base::RelPath;
 use crate::edit::{Document, Fit};
+use crate::patch::Source;
 
 impl Planner<'_> {
     /// Reports a conflict if this edit was written for lines that another patch has changed: it
@@ -34,10 +35,12 @@ impl Planner<'_> {
         Some(self.conflict(rival?, &format!("the same lines of {path}")))
     }
 
-    /// A patch may rewrite its own lines, and those of the patches that it requires.
+    /// A patch may rewrite its own lines, and those of the patches that it requires. The cache key is
+    /// meant to go on top of any.
     fn is_rival(&self, author: &EditId) -> bool {
         let this = self.author().patch;
         author.patch != this
+            && self.patches[this].source != Source::Automatic
             && !self.patches[this].requires.contains(&self.patches[author.patch].name)
     }
 

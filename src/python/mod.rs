@@ -3,6 +3,7 @@
 //! An [`Outline`] and [`tokens`] place edits, so they work on any text. A [`Module`] is what the
 //! checks judge: its syntax errors, its imports, and the names that it binds and reads.
 
+mod code;
 mod duplicates;
 mod dynamic;
 mod expectations;
@@ -17,6 +18,7 @@ mod syntax;
 mod tokens;
 mod walk;
 
+pub use code::{Body, Code, Node, Role, Shape, Statement};
 pub use duplicates::Duplicate;
 pub use import::{Attempt, Caught, Form, Guard, Import, When};
 pub use module::{Binder, Module, Unbound};

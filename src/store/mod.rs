@@ -3,6 +3,7 @@
 mod audit;
 mod bytecode;
 mod drift;
+mod installed;
 mod journal;
 mod originals;
 mod overlay;
@@ -16,6 +17,7 @@ mod unpatched;
 mod update;
 
 pub use drift::FileState;
+pub use installed::Installed;
 pub use journal::{is_interrupted, recover};
 pub use overlay::{HandEdits, Overlay, Source, private, startup};
 pub use package::{Package, copied_from};

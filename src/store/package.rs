@@ -33,7 +33,8 @@ pub struct Package {
     pub(super) is_in_record: bool,
     /// The hash that each file of `states` had when that was judged.
     pub(super) seen: HashMap<RelPath, Option<Sha256>>,
-    /// The originals of files that were edited by hand, and that no patch has changed yet.
+    /// The originals of files that were edited by hand. Committing makes each file what the patches
+    /// make of these.
     pub adopted: Files,
     pub lock: Option<PackageLock>,
     pub(super) originals: Originals,

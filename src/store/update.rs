@@ -72,7 +72,8 @@ impl Update {
             folder: (folder.mode() & 0o7777, (folder.uid(), folder.gid())),
         };
         let touched: BTreeMap<_, _> = plan.changed().collect();
-        for path in BTreeSet::from_iter(touched.keys().copied().chain(package.state.files.keys())) {
+        let ours = package.state.files.keys().chain(package.adopted.keys());
+        for path in BTreeSet::from_iter(touched.keys().copied().chain(ours)) {
             update.file(package, path, touched.get(path).copied())?;
         }
         // An added file that was deleted by hand has left its folder and its bytecode behind.

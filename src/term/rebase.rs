@@ -10,11 +10,13 @@ use crate::author::{
 use crate::base::{Finding, Result, Severity};
 use crate::patch::is_series;
 
-const WORDS: [(PatchOutcome, &str, Style); 5] = [
+const WORDS: [(PatchOutcome, &str, Style); 7] = [
     (PatchOutcome::Fits, "fits", GREEN),
     (PatchOutcome::Carried, "carried", GREEN),
     (PatchOutcome::MergedUpstream, "merged upstream", YELLOW),
+    (PatchOutcome::GivenUp, "given up", YELLOW),
     (PatchOutcome::Skipped, "skipped", YELLOW),
+    (PatchOutcome::Waiting, "waiting", YELLOW),
     (PatchOutcome::InConflict, "in conflict", RED),
 ];
 
@@ -54,8 +56,10 @@ fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> 
     let has_series = rebased.unsaved.keys().any(|file| is_series(file));
     let mut stale = String::new();
     if job.write && !has_series {
-        let files = rebased.dropped().into_iter().filter(|path| path.exists());
-        stale.extend(files.map(|path| format!("Delete {}, which upstream has.\n", path.display())));
+        for (path, outcome) in rebased.dropped().filter(|(path, _)| path.exists()) {
+            let why = if outcome == PatchOutcome::GivenUp { "you gave up" } else { "upstream has" };
+            stale += &format!("Delete {}, which {why}.\n", path.display());
+        }
     }
     match (&job.folder, workdir) {
         (_, Some(Workdir(folder))) if !rebased.waiting.is_empty() => {
@@ -71,7 +75,7 @@ fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> 
             format!("{}. Nothing was written.{advice}\n", counted(conflicts as u64, "conflict"))
         }
         (Some(folder), _) => format!("Wrote the copies in {}: {fit}.\n", folder.display()),
-        _ if !rebased.changed && rebased.dropped().is_empty() => {
+        _ if !rebased.changed && rebased.dropped().next().is_none() => {
             format!("Nothing to change: {fit}.\n")
         }
         _ if !job.write => format!("With this change {fit}; --write or --output makes it.\n"),

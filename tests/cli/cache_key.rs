@@ -147,6 +147,7 @@ fn it_fits_beside_a_patch_to_the_lines_that_it_hooks() {
     for (old, new) in [
         (signature, "    def compile_factors(self, include_version=True, more=()):\n"),
         ("import os\n", "import os, sys\n"),
+        ("LIMIT = 1\n\n\nclass VllmConfig:", "LIMIT = 2\n\nclass VllmConfig():"),
         (VLLM_CONFIG, &VLLM_CONFIG.replace("{}", "{1: 2}")),
     ] {
         site.manifest("c", &replace("config/vllm.py", old, new));

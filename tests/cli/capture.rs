@@ -94,7 +94,7 @@ fn record_must_vouch_for_the_published_wheel() {
     site.install("site/vllm", "0.35.0+cu118", &other_build);
     site.install("original/vllm", "0.35.0+cu118", &other_build);
     site.edit("config.py", "16", "32");
-    site.untouched(CAPTURE, 1).says("was not installed from the published wheel");
+    site.untouched(CAPTURE, 1).says("by RECORD it did not come from");
     site.untouched(&format!("{CAPTURE} --against original"), 0).says("1 edit,");
     let against_wheel = format!("{CAPTURE} --force --against cache/releases/vllm-0.35.0.whl");
     site.untouched(&against_wheel, 0);

@@ -41,7 +41,7 @@ fn a_series_of_mails_from_git() {
     let site = Site::new();
     let original = site.snapshot();
     site.shell(
-        "cp -r site repo; cd repo; git init -q; git config user.name n; git config user.email n@localhost
+        "cp -r site repo; cd repo; rm */RECORD; git init -q; git config user.name n; git config user.email n@localhost
          commit() { git add -A; git commit -qm \"$1\"; }
          commit base
          sed -i s/16/32/ vllm/config.py; touch vllm/empty.py; printf 'A = 1' >'vllm/né w.py'; commit one
@@ -108,6 +108,7 @@ fn context_that_stands_twice_needs_evidence() {
 fn a_diff_that_the_tree_has_is_already_present() {
     let site = with_diff(&section("vllm/config.py", HUNK));
     site.edit("config.py", "16", "32");
+    site.as_released();
     site.ok("apply p.diff").says("already present");
     site.untouched("apply p.diff", 0);
     assert_eq!(site.file("config.py"), CONFIG.replace("16", "32"));

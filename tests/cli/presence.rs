@@ -101,7 +101,7 @@ fn the_hash_of_the_file_makes_stated_lines_exact() {
     for (context, edit) in [(0, "12a X = 0"), (0, "12d"), (1, "12s/1/2/"), (3, "12a X = 0")] {
         let site = with_module(&"A = 1\n".repeat(30), "");
         site.shell(&format!(
-            "cp -r site new; sed -i '{edit}' new/vllm/m.py
+            "cp -r site new; rm new/*/RECORD; sed -i '{edit}' new/vllm/m.py
              ! git diff --no-index --no-prefix -U{context} site/vllm/m.py new/vllm/m.py >p.diff"
         ))
         .exits(0);
@@ -127,6 +127,7 @@ fn a_patch_that_upstream_has_merged_is_recorded() {
          git format-patch -2 --stdout >../series.patch; git format-patch -2 -qo ../mails; rm -r .git",
     )
     .exits(0);
+    site.as_released();
     let guarded = replace("config.py", "= 16", "= 64") + "already-contains = 'SIZE = 64'";
     site.manifest("p", &guarded);
     let merged = site.snapshot();

@@ -79,12 +79,6 @@ fn additions_to_one_import_list_are_merged() {
 
 #[test]
 fn additions_to_one_argument_list_are_merged() {
-    let theirs = [("log_stats=False", "log_stats=False, use_eagle=False")];
-    merges(
-        &[("log_stats=False", "log_stats=False, hook=None")],
-        &theirs,
-        &[("use_eagle=False", "use_eagle=False, hook=None")],
-    );
     let (old, pad) = (
         "(config.block_size,\n                                         enable_caching=True)",
         " ".repeat(41),
@@ -104,6 +98,7 @@ fn additions_to_one_argument_list_are_merged() {
 fn what_would_be_a_guess_is_a_conflict() {
     for (ours, theirs) in [
         (("   budget)", "   budget, 1)"), ("   budget)", "   budget, 2)")),
+        (("stats=False", "stats=False, hook=None"), ("stats=False", "stats=False, eagle=False")),
         (("=True)", "=True, a=1)"), ("=True)", "=True, a=2)")),
         (("=True)", "=False)"), ("enable_caching=True", "other=True")),
         (("append(request)", "append(request, a=1)"), ("running.append", "queue.push")),
@@ -175,39 +170,6 @@ fn a_def_is_followed_to_another_file_with_the_imports_that_it_needs() {
 
     let ours = edited(BASE, &[("import math\n", "import math\nimport os\n"), changes[1]]);
     assert_eq!(carried(BASE, &ours, &[("v1/renamed.py", BASE)]), Some(vec![ours]));
-}
-
-#[test]
-fn where_git_merges_cleanly_the_bytes_are_gits() {
-    let (mut random, mut clean) = (fastrand::Rng::with_seed(2), 0);
-    let lines = Vec::from_iter(BASE.split_inclusive('\n'));
-    for _ in 0..120 {
-        let [ours, theirs] = [2, 4].map(|changes| {
-            let mut own = lines.clone();
-            for _ in 0..changes {
-                let at = random.usize(..own.len());
-                own.splice(
-                    at..at + random.usize(..2),
-                    (0..random.usize(..3)).map(|_| lines[random.usize(..lines.len())]),
-                );
-            }
-            own.concat()
-        });
-        let site = Site::empty();
-        [("base", BASE), ("ours", &ours), ("theirs", &theirs)]
-            .iter()
-            .for_each(|(name, text)| site.write(name, text));
-        let git = site.shell("git merge-file -p ours base theirs");
-        if git.code == Some(0) && ours != BASE {
-            assert_eq!(
-                carried(BASE, &ours, &[("s.py", &theirs)]),
-                Some(vec![git.stdout]),
-                "{ours}\n{theirs}"
-            );
-            clean += 1;
-        }
-    }
-    assert!(clean > 30, "{clean}");
 }
 
 #[test]

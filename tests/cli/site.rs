@@ -88,6 +88,14 @@ impl Site {
         self.write(&format!("{site}/{path}"), format!("{record}{path},,\r\n"));
     }
 
+    /// Writes RECORD anew, as if upstream had released the files as they are now.
+    pub fn as_released(&self) {
+        let files = snapshot(&self.path("site/vllm"));
+        let files = files.iter().filter(|(path, _)| self.path("site/vllm").join(path).is_file());
+        let files = files.map(|(path, (_, text))| (path.to_str().unwrap(), text.as_str()));
+        self.install("site/vllm", "0.35.0", &Vec::from_iter(files));
+    }
+
     /// Puts a wheel of vLLM in the release cache, and returns its path.
     pub fn release(&self, version: &str, files: &[(&str, &str)]) -> String {
         self.wheel(version, files, "")

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Rebased;
 use crate::base::{Error, Result, invalid, limits, read_bytes};
-use crate::patch::{Selection, Unsaved};
+use crate::patch::{Selection, Unsaved, real_path};
 
 /// Adds to `copies` the files that one argument `selected`, under their paths in `folder`. They
 /// keep their relative positions, so that a series or a manifest still finds its files.
@@ -31,10 +31,12 @@ pub fn add_copies(
         }
     }
     let originals = Vec::from_iter(files.iter().flat_map(|path| path.canonicalize()));
-    let dropped = rebased.dropped();
-    for (path, place) in files.iter().zip(&places).filter(|(path, _)| !dropped.contains(path)) {
+    let dropped = Vec::from_iter(rebased.dropped().map(|(path, _)| real_path(path)));
+    for (path, place) in
+        files.iter().zip(&places).filter(|(path, _)| !dropped.contains(&real_path(path)))
+    {
         let copy = folder.join(place.strip_prefix(top).unwrap_or(place));
-        let revised = rebased.unsaved.get(*path).cloned();
+        let revised = rebased.unsaved.get(&real_path(path)).cloned();
         let bytes = revised.map_or_else(|| read_bytes(path, limits::ALL_INPUT), Ok)?;
         if copy.canonicalize().is_ok_and(|real| originals.contains(&real)) {
             return Err(invalid!("{} is one of the originals", copy.display())

@@ -3,40 +3,29 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::carry::{Trees, fingerprint, is_same};
+use super::carry::{Trees, fingerprint, is_same, remarks};
 use super::workdir::Resolver;
 use super::{Conflict, PatchOutcome, RebasedPatch};
-use crate::author::editor::rediff;
-use crate::base::{Result, limits, read_bytes};
+use crate::author::rediff::rediff;
+use crate::base::{Finding, Result, limits, read_bytes};
 use crate::diff::ChangeSet;
-use crate::patch::{Patch, Unsaved};
+use crate::patch::{Patch, Unsaved, real_path};
 use crate::plan::{EditReport, Outcome, Plan};
-use crate::tree::Tree;
+use crate::tree::LayeredTree;
 
 /// Rewrites the sections of the files that no longer fit exactly, and keeps the rest of the diff.
-/// `in_old` is what the patch does to the old release.
 pub fn carry(
     patch: &Patch,
     path: &Path,
-    in_old: &ChangeSet,
     trees: &mut Trees,
     resolver: &mut Resolver,
     result: &mut RebasedPatch,
 ) -> Result<Unsaved> {
-    let plan = Plan::of_edits(&trees.new, &patch.edits)?;
-    let (in_new, failed) = (plan.change_set(), plan.failed_files());
-    let mut carried = trees.carry(in_old)?;
-    // The diff's own context may place a change that the merge cannot. The diff may also have a
-    // change that the old release already had, which the merge never sees.
-    for (path, draft) in plan.files.iter().filter(|(path, _)| !failed.contains(path)) {
-        if carried.conflicts.remove(path).is_some() || !in_old.contains_key(path) {
-            carried.files.insert(path.clone(), draft.content());
-        }
-    }
-    for path in failed.into_iter().filter(|path| !in_old.contains_key(path)) {
-        carried.files.insert(path.clone(), trees.new.read(path)?);
-    }
-    resolver.resolve("", &mut carried, &trees.new)?;
+    let edit = &patch.edits[0];
+    let (in_old, plan) = (trees.change_in_old(edit)?, Plan::of_edits(&trees.new, &patch.edits)?);
+    let in_new = plan.change_set();
+    let mut carried = trees.carry(edit, &in_old, &plan)?;
+    let is_by_hand = resolver.resolve("", &mut carried, &trees.new)?;
     let wanted = carried.change_set(&trees.new)?;
 
     let is_inexact = |edit: &&EditReport| edit.outcome != Outcome::Applied || edit.fuzz > 0;
@@ -47,16 +36,23 @@ pub fn carry(
     let stale = BTreeSet::from_iter(inexact.chain(wrong).cloned());
 
     let mut unsaved = Unsaved::new();
+    result.remarks = remarks(&carried.notes);
     result.conflicts = carried.conflicts.into_values().collect();
     result.outcome = if !result.conflicts.is_empty() {
         PatchOutcome::InConflict
     } else if wanted.is_empty() {
-        PatchOutcome::MergedUpstream
+        if is_by_hand { PatchOutcome::GivenUp } else { PatchOutcome::MergedUpstream }
     } else if stale.is_empty() && plan.fits() {
         PatchOutcome::Fits
     } else {
-        let old = read_bytes(path, limits::ALL_INPUT)?;
-        unsaved.insert(path.to_owned(), rediff(&old, &patch.edits[0], &trees.old, stale, &wanted)?);
+        let mut below = LayeredTree::new(&trees.old);
+        below
+            .files
+            .extend(in_old.iter().map(|(path, change)| (path.clone(), change.before.clone())));
+        let (bytes, notes) =
+            rediff(&read_bytes(path, limits::ALL_INPUT)?, edit, &below, stale, &wanted)?;
+        result.remarks.extend(notes.iter().map(|note| Finding::note("mails", note)));
+        unsaved.insert(real_path(path), bytes);
         let proof = Plan::of_edits(&trees.new, &patch.reread(&unsaved)?.edits)?;
         if proof.fits() && is_same(&proof.change_set(), &wanted) {
             PatchOutcome::Carried
@@ -67,7 +63,7 @@ pub fn carry(
             PatchOutcome::InConflict
         }
     };
-    trees.old.apply(in_old);
+    trees.old.apply(&in_old);
     if result.outcome != PatchOutcome::InConflict {
         trees.new.apply(&wanted);
     }

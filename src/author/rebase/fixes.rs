@@ -8,6 +8,7 @@ use crate::base::{RelPath, Result};
 use crate::diff::{self, ChangeSet, FileChange, FileDiff};
 use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp, import_above, only};
 use crate::patch::Edit;
+use crate::plan::Plan;
 use crate::tree::{Tree, text_of};
 
 /// The most anchors to try for one change. A short one may be unusable because it also matches in
@@ -18,14 +19,15 @@ const MAX_ANCHORS: usize = 24;
 pub type Evidence = (RelPath, String);
 
 impl Trees<'_> {
-    /// `in_old` is what `edit` does to the old release.
+    /// `in_old` is what `edit` does to the old release, and `plan` what it does to the new one as it is.
     pub fn carry_edit(
         &self,
         edit: &Edit,
         in_old: &ChangeSet,
+        plan: &Plan,
     ) -> Result<(Carried, Option<Evidence>)> {
         let (Some(op), Some((path, change))) = (edit.text_op(), in_old.first_key_value()) else {
-            return Ok((self.carry(in_old)?, None));
+            return Ok((self.carry(edit, in_old, plan)?, None));
         };
         // A decorator's import is not carried: it finds its own place in the new file.
         let (mut bare, base) = (op.clone(), &text_of(&change.before));
@@ -44,18 +46,20 @@ impl Trees<'_> {
         let home = edit.file.iter().find(|path| self.new.has(path)).unwrap_or(path);
         let merge = FileMerge { path, base, ours, quotes, old: &self.old, new: &self.new };
         let mut result = merge.run(home)?;
-        for MergedFile { before, merged } in result.files.values_mut() {
-            if let (Some(line), Some(last)) = (&import, merged.splices.last())
+        for MergedFile { before, splices } in result.files.values_mut() {
+            if let (Some(line), Some(last)) = (&import, splices.last())
                 && let Some(import) = import_above(before, last.range.start, line)
             {
                 // If the code has moved, the merge may have added the same import.
-                merged.splices.retain(|splice| splice.text != import.text);
-                merged.splices.insert(0, import);
+                splices.retain(|splice| splice.text != import.text);
+                splices.insert(0, import);
             }
         }
-        let mut files = result.files.iter();
-        let evidence =
-            files.find_map(|(path, file)| Some((path.clone(), file.merged.made.clone()?)));
+        let written =
+            fit.splices.first().map(|splice| &splice.text).filter(|text| !text.trim().is_empty());
+        let evidence = result.files.iter().find_map(|(path, file)| {
+            Some((path.clone(), written.filter(|text| file.before.text().contains(*text))?.clone()))
+        });
         let mut carried = Carried::default();
         carried.add(result, base.text(), &self.new)?;
         Ok((carried, evidence))

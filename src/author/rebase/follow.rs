@@ -1,15 +1,17 @@
 //! Merges one file's changes into the new release: into the same file, or into those that the code
-//! has moved to.
+//! has moved to. Whatever it proposes must pass [`verify`], or is a conflict.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::verify::{MergedText, Objection, changes_code, verify};
 use crate::base::{RelPath, Result};
 use crate::edit::{
-    AnchoredChange, Document, LineMerge, Merge, Merged, NoPlace, Similarity, Splice,
-    StatementChange, StatementDiff, Statements, imports_for, nearest, only,
+    AnchoredChange, Document, LineMerge, Merge, NoPlace, Similarity, Splice, StatementChange,
+    StatementDiff, Statements, imports_for, nearest, only,
 };
 use crate::tree::{Tree, text_of};
 
@@ -17,16 +19,20 @@ use crate::tree::{Tree, text_of};
 const SAME_FILE: f32 = 0.5;
 
 /// A file of the new release, and the changes that belong in it.
+#[derive(Clone)]
 pub struct MergedFile {
     pub before: Document,
-    pub merged: Merged,
+    /// Sorted and disjoint. There are none if it has the changes already.
+    pub splices: Vec<Splice>,
 }
 
 impl MergedFile {
     pub fn after(&self) -> String {
-        Splice::render(self.before.text(), &self.merged.splices)
+        Splice::render(self.before.text(), &self.splices)
     }
 }
+
+type MergedFiles = BTreeMap<RelPath, MergedFile>;
 
 /// Why a change cannot be carried over, and the three texts that the user must merge.
 #[derive(Clone, Default, Serialize)]
@@ -50,9 +56,10 @@ impl Conflict {
 pub struct MergeResult {
     /// The file's path in the new release.
     pub path: RelPath,
-    pub files: BTreeMap<RelPath, MergedFile>,
+    pub files: MergedFiles,
     /// The changes that found no place, as splices of the old file, and the first one's conflict.
     pub unplaced: Option<(Vec<Splice>, Conflict)>,
+    pub notes: Vec<String>,
 }
 
 /// The changes to one file of the old release, to be merged into the new release.
@@ -66,8 +73,12 @@ pub struct FileMerge<'a> {
     pub new: &'a dyn Tree,
 }
 
-/// Another file that a change belongs in, and the change as placed there.
-type Moved = (RelPath, Statements, Merged);
+/// A change, and where it is proposed to go.
+struct Placed<'a> {
+    change: &'a StatementChange,
+    path: RelPath,
+    file: MergedFile,
+}
 
 impl FileMerge<'_> {
     /// `home` is the file that the patch would open in the new release.
@@ -85,23 +96,30 @@ impl FileMerge<'_> {
         Statements::new(file, self.path.is_python())
     }
 
+    /// Judges `files` as the result of our change from the base to `ours`.
+    fn judge(
+        &self,
+        ours: &str,
+        home: &RelPath,
+        files: &MergedFiles,
+    ) -> Result<Vec<String>, Objection> {
+        let files = files.iter().sorted_by_key(|(path, _)| *path != home);
+        let files =
+            files.map(|(path, file)| (path, file.before.text(), file.after())).collect_vec();
+        let files = files.iter().map(|(path, theirs, result)| MergedText { path, theirs, result });
+        verify(self.path, [self.base.text(), ours], &files.collect_vec())
+    }
+
     fn merge_into(&self, home: &RelPath) -> Result<MergeResult> {
         let later = self.statements(text_of(&self.new.read_if_file(home)?));
         let lines = LineMerge::new(self.base.text(), self.ours, later.file.text());
-        let Some(splices) = lines.clean().filter(|_| self.new.has(home)) else {
-            return self.merge_each_change(home, &later, &lines);
-        };
-        if splices.is_empty() {
-            // Upstream has every change. Only the slower merge finds the text that shows so.
-            let result = self.merge_each_change(home, &later, &lines)?;
-            let agrees = result.files.values().all(|file| file.merged.splices.is_empty());
-            if agrees && result.unplaced.is_none() {
-                return Ok(result);
+        if let Some(splices) = lines.clean().filter(|_| self.new.has(home)) {
+            let files = [(home.clone(), MergedFile { before: later.file.clone(), splices })].into();
+            if let Ok(notes) = self.judge(self.ours, home, &files) {
+                return Ok(MergeResult { path: home.clone(), files, unplaced: None, notes });
             }
         }
-        let file =
-            MergedFile { before: later.file.clone(), merged: Merged { splices, made: None } };
-        Ok(MergeResult { path: home.clone(), files: [(home.clone(), file)].into(), unplaced: None })
+        self.merge_each_change(home, &later, &lines)
     }
 
     fn merge_each_change(
@@ -113,42 +131,95 @@ impl FileMerge<'_> {
         let base = self.statements(self.base.clone());
         let ours = self.statements(Document::exact(self.ours));
         let diff = StatementDiff { base: &base, ours: &ours, quotes: self.quotes.clone() };
-        let (mut files, mut unplaced, mut conflict) = (BTreeMap::new(), Vec::new(), None);
-        // The other files that changes went to, and the code that each of them got.
-        let mut moved = BTreeMap::<_, (Statements, String)>::new();
-        for change in diff.changes() {
-            let added = match diff.place(&change, later, Some(lines)) {
-                Ok(merged) => add(&mut files, home, &later.file, merged),
-                Err(why) => {
-                    self.elsewhere(&diff, &change, why, home)?.and_then(|(path, file, merged)| {
-                        add(&mut files, &path, &file.file, merged)?;
-                        moved.entry(path).or_insert((file, String::new())).1 += &change.splice.text;
-                        Ok(())
-                    })
-                }
+        let (changes, mut placed, mut unplaced) = (diff.changes(), Vec::new(), Vec::new());
+        let unchanged = MergedFile { before: later.file.clone(), splices: Vec::new() };
+        let untouched = MergedFiles::from([(home.clone(), unchanged.clone())]);
+        for change in &changes {
+            let found = match self.place(&diff, change, (home, later), Some(lines), &untouched) {
+                Ok(splices) => Ok((home.clone(), MergedFile { splices, ..unchanged.clone() })),
+                Err(why) => self.elsewhere(&diff, change, why, home, &untouched)?,
             };
-            if let Err(reason) = added {
-                conflict
-                    .get_or_insert_with(|| self.conflict(reason, &change.parts[0], &later.file));
-                unplaced.extend(change.parts.into_iter().map(|part| part.splice));
+            match found {
+                Ok((path, file)) => placed.push(Placed { change, path, file }),
+                Err(reason) => unplaced.push((change, reason)),
             }
         }
-        for (path, (file, code)) in moved.iter().filter(|_| self.path.is_python()) {
-            let own = &mut files.get_mut(path).expect("code has moved there").merged.splices;
-            let all = imports_for(code, &ours, file).into_iter().chain(own.iter().cloned());
-            *own = Splice::joined(all.collect()).unwrap_or_else(|| own.clone());
+        let judged = |placed: &[&Placed]| {
+            let files = self.assemble(placed, &ours, home, untouched.clone())?;
+            let splices =
+                placed.iter().map(|one| &one.change.splice).sorted_by_key(|one| one.range.start);
+            let notes = self.judge(&Splice::render(self.base.text(), splices), home, &files);
+            notes.map(|notes| (files, notes)).map_err(|objection| objection.reason)
+        };
+        let (files, notes) = judged(&placed.iter().collect_vec()).unwrap_or_else(|_| {
+            // The changes to one def stand or fall together, and leave those to the others merged.
+            let (mut accepted, mut best) = (Vec::new(), (untouched.clone(), Vec::new()));
+            for (_, group) in
+                &placed.iter().chunk_by(|one| self.base.scope_of(&one.change.splice.range))
+            {
+                let group = group.collect_vec();
+                match judged(&[&accepted[..], &group].concat()) {
+                    Ok(result) => (accepted, best) = ([accepted, group].concat(), result),
+                    Err(reason) => {
+                        unplaced.extend(group.iter().map(|one| (one.change, reason.clone())))
+                    }
+                }
+            }
+            best
+        });
+        unplaced.sort_by_key(|(change, _)| change.splice.range.start);
+        let conflict = unplaced
+            .first()
+            .map(|(change, reason)| self.conflict(reason.clone(), &change.parts[0], &later.file));
+        let parts =
+            unplaced.iter().flat_map(|(change, _)| &change.parts).map(|part| part.splice.clone());
+        let unplaced = conflict.map(|conflict| (parts.collect(), conflict));
+        Ok(MergeResult { path: home.clone(), files, unplaced, notes })
+    }
+
+    /// Proposes the splices that make one change in the file `later`: none, if it has the change.
+    /// `lines` is given if that is the change's own file, which `home` holds.
+    fn place(
+        &self,
+        diff: &StatementDiff,
+        change: &StatementChange,
+        (path, later): (&RelPath, &Statements),
+        lines: Option<&LineMerge>,
+        home: &MergedFiles,
+    ) -> Result<Vec<Splice>, NoPlace> {
+        let (ours, mut files) = (Splice::render(self.base.text(), [&change.splice]), home.clone());
+        files.insert(path.clone(), MergedFile { before: later.file.clone(), splices: Vec::new() });
+        let own = home.keys().next().unwrap_or(path);
+        let has_it = if changes_code(self.path, self.base.text(), &ours) {
+            self.judge(&ours, own, &files).is_ok()
+        } else {
+            let text = change.splice.text.trim();
+            !self.base.text().contains(text) && later.file.text().contains(text)
+        };
+        if has_it { Ok(Vec::new()) } else { diff.place(change, later, lines) }
+    }
+
+    /// Adds the `placed` changes to `files`, with the imports that they need where they have moved.
+    fn assemble(
+        &self,
+        placed: &[&Placed],
+        ours: &Statements,
+        home: &RelPath,
+        mut files: MergedFiles,
+    ) -> Result<MergedFiles, String> {
+        for (path, group) in placed.iter().into_group_map_by(|one| &one.path) {
+            let before = group[0].file.before.clone();
+            let mut splices = group.iter().flat_map(|one| one.file.splices.clone()).collect_vec();
+            if path != home && self.path.is_python() && !splices.is_empty() {
+                let code = String::from_iter(group.iter().map(|one| &*one.change.splice.text));
+                splices.splice(..0, imports_for(&code, ours, &self.statements(before.clone())));
+            }
+            let splices = Splice::joined(splices).ok_or_else(|| {
+                format!("two of its changes now fall on the same lines of {path}")
+            })?;
+            files.insert(path.clone(), MergedFile { before, splices });
         }
-        let breaks_a_block = |file: &MergedFile| !diff.keeps_blocks(&file.before, &file.after());
-        if let Some((path, _)) = files.iter().find(|(_, file)| breaks_a_block(file)) {
-            let reason =
-                format!("upstream has new statements in a block of {path} that it changes");
-            let parts = Vec::from_iter(diff.changes().into_iter().flat_map(|change| change.parts));
-            conflict.get_or_insert_with(|| self.conflict(reason, &parts[0], &later.file));
-            unplaced = parts.into_iter().map(|part| part.splice).collect();
-            files.clear();
-        }
-        let unplaced = conflict.map(|conflict| (unplaced, conflict));
-        Ok(MergeResult { path: home.clone(), files, unplaced })
+        Ok(files)
     }
 
     /// The file that is new in this release and has most of this one's lines, if `home` does not.
@@ -181,19 +252,23 @@ impl FileMerge<'_> {
         change: &StatementChange,
         why: NoPlace,
         home: &RelPath,
-    ) -> Result<Result<Moved, String>> {
+        untouched: &MergedFiles,
+    ) -> Result<Result<(RelPath, MergedFile), String>> {
         let scope = self.base.scope_of(&self.base.span(&change.parts[0].anchor));
         let mut found = Vec::new();
         if why == NoPlace::Gone {
             let candidates = self.files_that_gained(&change.parts[0], scope)?;
             for (path, file) in candidates.into_iter().filter(|(path, _)| path != home) {
                 let file = self.statements(file);
-                found.extend(diff.place(change, &file, None).map(|merged| (path, file, merged)));
+                let splices = self.place(diff, change, (&path, &file), None, untouched);
+                found.extend(
+                    splices.map(|splices| (path, MergedFile { before: file.file, splices })),
+                );
             }
         }
         // A file with a def of the same name is preferred, and then a file of the same name.
-        let rank = |(path, later, _): &Moved| {
-            (scope.is_some_and(|name| later.file.defines(name)), path.name() == self.path.name())
+        let rank = |(path, file): &(RelPath, MergedFile)| {
+            (scope.is_some_and(|name| file.before.defines(name)), path.name() == self.path.name())
         };
         let best = found.iter().map(rank).max();
         found.retain(|file| Some(rank(file)) == best);
@@ -255,19 +330,4 @@ impl FileMerge<'_> {
             theirs: theirs.map_or("", |bytes| &later.text()[bytes]).to_owned(),
         }
     }
-}
-
-/// Adds a placed change to those of its file, unless it overlaps one of them.
-fn add(
-    files: &mut BTreeMap<RelPath, MergedFile>,
-    path: &RelPath,
-    before: &Document,
-    change: Merged,
-) -> Result<(), String> {
-    let empty = || MergedFile { before: before.clone(), merged: Merged::default() };
-    let all = &mut files.entry(path.clone()).or_insert_with(empty).merged;
-    all.splices = Splice::joined([all.splices.clone(), change.splices].concat())
-        .ok_or_else(|| format!("two of its changes now fall on the same lines of {path}"))?;
-    all.made = change.made.or(all.made.take());
-    Ok(())
 }

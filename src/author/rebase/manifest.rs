@@ -2,50 +2,26 @@
 
 use std::slice::from_ref;
 
-use serde::Serialize;
+use itertools::Itertools;
 
-use super::carry::{Carried, Trees, is_same};
+use super::carry::{Carried, Trees, is_same, judge, remarks};
 use super::fixes::{edits_every_match, fixes};
-use super::follow::Conflict;
 use super::rewrite::{Fix, Position, Rewrite};
 use super::workdir::Resolver;
+use super::{Conflict, EditOutcome, RebasedEdit};
 use crate::author::editor::ManifestEditor;
-use crate::author::tables::set_text;
-use crate::base::{EditName, Location, RelPath, Result};
-use crate::diff::ChangeSet;
-use crate::edit::{Pick, TextOp};
-use crate::patch::{Edit, Op};
+use crate::author::tables::{edit_count, set_text};
+use crate::base::{EditName, Finding, RelPath, Result, refused};
+use crate::diff::{ChangeSet, FileChange};
+use crate::edit::{Document, InsertedLines, Pick, Splice, TextOp};
+use crate::patch::Edit;
 use crate::plan::{Outcome, Plan};
-use crate::tree::Tree;
-
-/// One edit in the result of a rebase.
-#[derive(Serialize)]
-pub struct RebasedEdit {
-    /// Its number is the one that it had before the rebase.
-    #[serde(flatten)]
-    pub name: EditName,
-    pub at: Option<Location>,
-    #[serde(flatten)]
-    pub outcome: EditOutcome,
-}
-
-/// What became of an edit.
-#[derive(Serialize)]
-#[serde(tag = "outcome", rename_all = "kebab-case")]
-pub enum EditOutcome {
-    Fits,
-    /// It is for other releases, or it is not required and cannot be carried over.
-    Skipped,
-    AlreadyPresent,
-    Rebased {
-        file: Option<RelPath>,
-    },
-    Conflict(Conflict),
-}
+use crate::tree::{Tree, text_of};
 
 /// Rebases one manifest.
 pub struct Rebaser<'a, 't> {
     pub editor: ManifestEditor<'a>,
+    pub remarks: Vec<Finding>,
     trees: &'a mut Trees<'t>,
     /// How many edits of the revised manifest come before the current one, and how many after it.
     done: usize,
@@ -63,7 +39,7 @@ impl<'a, 't> Rebaser<'a, 't> {
             set_text(editor.manifest.as_item_mut(), "versions", &wider);
         }
         let bounds = versions.and_then(|(from, to)| from.bounds_against(to));
-        Self { done: 0, left: editor.patch.edits.len(), editor, trees, bounds }
+        Self { done: 0, left: editor.patch.edits.len(), editor, remarks: Vec::new(), trees, bounds }
     }
 
     pub fn run(&mut self, resolver: &mut Resolver) -> Result<Vec<RebasedEdit>> {
@@ -71,17 +47,21 @@ impl<'a, 't> Rebaser<'a, 't> {
         for (index, edit) in self.editor.patch.edits.iter().enumerate() {
             self.left -= 1;
             let required = Edit { optional: false, ..edit.clone() };
-            let plan = Plan::of_edits(&self.trees.old, from_ref(&required))?;
-            let in_old = if plan.fits() { plan.change_set() } else { ChangeSet::new() };
+            let (in_old, known) = (self.trees.change_in_old(&required)?, self.remarks.len());
             let part = format!("edit-{}", index + 1);
             let outcome = match self.edit(&required, edit.optional, &in_old, &part, resolver)? {
-                EditOutcome::Conflict(_) if edit.optional => EditOutcome::Skipped,
+                EditOutcome::Conflict(Conflict { reason, .. }) if edit.optional => {
+                    let message = format!("it is not required, and is no longer made: {reason}");
+                    self.remarks
+                        .extend((!in_old.is_empty()).then(|| Finding::warning("lost", message)));
+                    EditOutcome::Skipped
+                }
                 outcome => outcome,
             };
             self.trees.old.apply(&in_old);
-            let tables = self.editor.manifest["edit"].as_array_of_tables();
-            self.done = tables.map_or(self.done + 1, |all| all.len() - self.left);
+            self.done = edit_count(&self.editor.manifest) - self.left;
             let name = EditName { edit: index + 1, id: edit.id.clone(), hunk: None };
+            self.remarks[known..].iter_mut().for_each(|remark| remark.edit = Some(name.clone()));
             edits.push(RebasedEdit { name, at: edit.at.clone(), outcome });
         }
         Ok(edits)
@@ -102,18 +82,25 @@ impl<'a, 't> Rebaser<'a, 't> {
             let failures = report.failures().join("; ");
             Ok(EditOutcome::Conflict(Conflict::because(format!("{failures}; {why}"))))
         };
-        let is_doubtful = report.outcome == Outcome::Applied && self.picks_among_several(edit)?;
-        let (mut carried, evidence) = match &in_new {
-            Some(changes) if !is_doubtful || in_old.is_empty() => (Carried::of(changes), None),
-            None if in_old.is_empty() => {
+        let verdict = in_new.as_ref().map_or(Ok(None), |_| self.judge_fit(edit, in_old, &plan))?;
+        let (mut carried, evidence) = match (&in_new, verdict) {
+            (Some(changes), Some(notes)) => (Carried { notes, ..Carried::of(changes) }, None),
+            _ if in_old.is_empty() => {
                 return conflict("it changes nothing in the old release to go by");
             }
-            _ => self.trees.carry_edit(edit, in_old)?,
+            _ => self.trees.carry_edit(edit, in_old, &plan)?,
         };
         let is_by_hand = (!is_optional || carried.conflicts.is_empty())
             && resolver.resolve(part, &mut carried, &self.trees.new)?;
         let wanted = carried.change_set(&self.trees.new)?;
+        self.remarks.extend(remarks(&carried.notes));
         let outcome = if let Some((_, conflict)) = carried.conflicts.pop_first() {
+            // One that is not required would still be made, in the wrong place.
+            let is_made = is_optional && in_new.is_some_and(|changes| !changes.is_empty());
+            if is_made && self.write(&[(None, Fix::Needless)], &ChangeSet::new(), in_old)?.is_none()
+            {
+                return Err(refused!("{}; give that edit `versions`", conflict.reason));
+            }
             return Ok(EditOutcome::Conflict(conflict));
         } else if in_new.is_some_and(|changes| is_same(&changes, &wanted)) {
             match report.outcome {
@@ -122,7 +109,7 @@ impl<'a, 't> Rebaser<'a, 't> {
                 _ => EditOutcome::Fits,
             }
         } else {
-            let mut fixes = fixes(edit, &wanted, evidence, &self.trees.new);
+            let mut fixes = fixes(edit, &wanted, evidence.filter(|_| !is_by_hand), &self.trees.new);
             // An edit of every match must not become a diff of only the old release's matches.
             if !is_by_hand && edit.text_op().is_some_and(edits_every_match) {
                 fixes.retain(|(_, fix)| !matches!(fix, Fix::Diff(_)));
@@ -136,24 +123,62 @@ impl<'a, 't> Rebaser<'a, 't> {
             outcome
         };
         self.trees.new.apply(&wanted);
-        Ok(outcome)
+        Ok(if is_by_hand && wanted.is_empty() { EditOutcome::GivenUp } else { outcome })
     }
 
-    /// Whether the edit uses `occurrence` to pick one of several matches. The Nth match may be other
-    /// code in the new release, and the edit would still fit.
-    fn picks_among_several(&self, edit: &Edit) -> Result<bool> {
-        let mut once = [edit.clone()];
-        let Op::Text(
-            TextOp::Replace { pick: pick @ Pick::Occurrence(_), .. }
-            | TextOp::Regex { pick: pick @ Pick::Occurrence(_), .. }
-            | TextOp::Insert { pick: pick @ Pick::Occurrence(_), .. },
-        ) = &mut once[0].op
-        else {
-            return Ok(false);
-        };
-        *pick = Pick::Once;
-        Ok(!Plan::of_edits(&self.trees.old, &once)?.fits()
-            || !Plan::of_edits(&self.trees.new, &once)?.fits())
+    /// For an edit that fits the new release as it is, and gives `plan` there: the notes on it, or
+    /// `None` if it does not do there what it did in the old one.
+    fn judge_fit(
+        &self,
+        edit: &Edit,
+        in_old: &ChangeSet,
+        plan: &Plan,
+    ) -> Result<Option<Vec<String>>> {
+        let mut notes = Vec::new();
+        for (path, change) in in_old {
+            // The manifest's author has provided for the new release with another file, or not at all.
+            let is_used = plan.patches[0].edits.iter().any(|one| one.file.as_ref() == Some(path));
+            let Some(draft) = plan.files.get(path).filter(|_| is_used) else { continue };
+            let now = FileChange { before: draft.original.clone(), after: draft.content() };
+            let ([old, _], theirs) = (change.texts(), text_of(&now.before));
+            if edit.already_contains.iter().any(|guard| theirs.has_guard(guard, &edit.within)) {
+                continue;
+            }
+            let may_be_reworded = match edit.text_op() {
+                Some(op) if edits_every_match(op) => {
+                    let [was, is] = [change, &now].map(changed_scopes);
+                    let note = format!("{path}: its matches were in {was}, and are now in {is}");
+                    notes.extend((was != is && !is.is_empty()).then_some(note));
+                    continue;
+                }
+                Some(TextOp::Decorate { .. }) => continue,
+                Some(op @ TextOp::Replace { one_of, .. })
+                    if one_of.len() > 1 && anchor(op, edit, &old) != anchor(op, edit, &theirs) =>
+                {
+                    continue;
+                }
+                // Its own anchor says which part of a statement is meant.
+                Some(
+                    TextOp::Replace { pick, .. }
+                    | TextOp::Regex { pick, .. }
+                    | TextOp::Insert { pick, .. },
+                ) => *pick == Pick::Once,
+                None if edit.diff().is_some()
+                    && change.before.is_some()
+                    && change.after.is_some() =>
+                {
+                    false
+                }
+                None => continue,
+            };
+            match judge(path, change, &now.before, &now.after) {
+                Ok(more) => notes.extend(more),
+                Err(objection)
+                    if objection.is_reworded && may_be_reworded && draft.is_changed() => {}
+                Err(_) => return Ok(None),
+            }
+        }
+        Ok(Some(notes))
     }
 
     /// Writes the first fix that makes the `wanted` changes to the new release, and still makes the
@@ -191,4 +216,19 @@ impl<'a, 't> Rebaser<'a, 't> {
         }
         Ok(None)
     }
+}
+
+/// The text that an edit matches in a file.
+fn anchor<'a>(op: &TextOp, edit: &Edit, file: &'a Document) -> Option<&'a str> {
+    Some(&file.text()[op.fit(file, &edit.within, &InsertedLines::default()).ok()?.anchor])
+}
+
+/// The classes and defs that a change is in, as words.
+fn changed_scopes(change: &FileChange) -> String {
+    let [before, after] = change.texts();
+    let splices = Splice::between(before.text(), after.text());
+    let names = splices.iter().map(|splice| {
+        before.scope_of(&splice.range).map_or("the top level".into(), |name| format!("`{name}`"))
+    });
+    names.sorted().dedup().join(", ")
 }

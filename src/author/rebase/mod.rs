@@ -7,31 +7,33 @@ mod fixes;
 mod follow;
 mod job;
 mod manifest;
+mod outcome;
 mod rewrite;
+mod sets;
+mod verify;
 mod workdir;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::Serialize;
+use itertools::Itertools;
 
 use super::editor::ManifestEditor;
-use crate::base::{
-    Finding, Location, RelPath, Result, Severity, Version, limits, read_bytes, refused,
-};
+use crate::base::{Location, RelPath, Result, Severity, limits, read_bytes, refused};
 use crate::check::{CheckOptions, Checks};
-use crate::engine::{Run, problems_and_notes};
-use crate::patch::{Patch, Unsaved};
+use crate::engine::Run;
+use crate::patch::{Patch, Unsaved, real_path};
 use crate::plan::{Outcome, PatchReport, Plan};
 use crate::tree::{Files, LayeredTree, Tree};
 use carry::Trees;
 pub use follow::Conflict;
 pub use job::RebaseJob;
 use manifest::Rebaser;
-pub use manifest::{EditOutcome, RebasedEdit};
+pub use outcome::{EditOutcome, PatchOutcome, Rebased, RebasedEdit, RebasedPatch};
 use workdir::Resolver;
 pub use workdir::Workdir;
 
-/// What to rebase.
+/// One set of patches to rebase.
+#[derive(Clone, Copy)]
 struct Rebase<'a> {
     patches: &'a [Patch],
     /// The lines of the series that name them.
@@ -44,108 +46,16 @@ struct Rebase<'a> {
     workdir: Option<&'a Workdir>,
 }
 
-/// The result of a rebase, which is also its `--json` output.
-#[derive(Default, Serialize)]
-pub struct Rebased {
-    pub from: Option<Version>,
-    pub to: Option<Version>,
-    pub changed: bool,
-    pub written: bool,
-    pub patches: Vec<RebasedPatch>,
-    /// The user's files that must change, and those changes.
-    #[serde(skip)]
-    pub unsaved: Unsaved,
-    pub diff: String,
-    /// What the checks and the search for releases have found.
-    #[serde(flatten, serialize_with = "problems_and_notes")]
-    pub findings: Vec<Finding>,
-    /// The files in the workdir that the user must resolve.
-    pub waiting: Vec<PathBuf>,
-}
-
-#[derive(Default, Serialize)]
-pub struct RebasedPatch {
-    pub name: String,
-    pub file: Option<PathBuf>,
-    pub outcome: PatchOutcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub upstream: Option<String>,
-    /// It is a diff that upstream has fully merged, so it is left out of the result.
-    pub dropped: bool,
-    /// A diff's conflicts, one for each file. A manifest's are in its `edits`.
-    pub conflicts: Vec<Conflict>,
-    pub edits: Vec<RebasedEdit>,
-}
-
-/// What became of a patch.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum PatchOutcome {
-    Fits,
-    Carried,
-    MergedUpstream,
-    #[default]
-    Skipped,
-    InConflict,
-}
-
-impl Rebased {
-    pub fn is_ok(&self) -> bool {
-        !self.findings.iter().any(Finding::is_error)
-            && self.patches.iter().all(|patch| patch.outcome != PatchOutcome::InConflict)
-    }
-
-    /// An error for each conflict, with its texts, and a note for each edit that changed.
-    pub fn outcomes(&self) -> Vec<(Finding, Option<&Conflict>)> {
-        let mut all = Vec::new();
-        for patch in &self.patches {
-            let own = |finding| Finding { patch: Some(patch.name.clone()), ..finding };
-            let is_in_conflict = patch.outcome == PatchOutcome::InConflict;
-            let is_merged = patch.outcome == PatchOutcome::MergedUpstream;
-            for RebasedEdit { name, at, outcome } in &patch.edits {
-                let (finding, conflict) = match outcome {
-                    EditOutcome::Conflict(one) if is_in_conflict => {
-                        let error = Finding::error("conflict", &one.reason);
-                        (Finding { at: at.clone(), ..error }, Some(one))
-                    }
-                    EditOutcome::AlreadyPresent if !is_merged => {
-                        (Finding::note("merged-upstream", "it is merged upstream"), None)
-                    }
-                    EditOutcome::Rebased { file } => {
-                        let place: String =
-                            file.iter().map(|file| format!(", in {file}")).collect();
-                        (Finding::note("carried", format!("it is carried over{place}")), None)
-                    }
-                    _ => continue,
-                };
-                all.push((Finding { edit: Some(name.clone()), ..own(finding) }, conflict));
-            }
-            let severity = if is_in_conflict { Severity::Error } else { Severity::Note };
-            for one in &patch.conflicts {
-                all.push((own(Finding::new(severity, "conflict", &one.reason)), Some(one)));
-            }
-        }
-        all
-    }
-
-    pub fn all_findings(&self) -> Vec<Finding> {
-        let outcomes = self.outcomes().into_iter().map(|(finding, _)| finding);
-        outcomes.chain(self.findings.clone()).collect()
-    }
-
-    pub fn dropped(&self) -> Vec<&Path> {
-        let dropped = self.patches.iter().filter(|patch| patch.dropped);
-        dropped.filter_map(|patch| patch.file.as_deref()).collect()
-    }
-}
-
-impl Rebase<'_> {
-    fn run(&self) -> Result<Rebased> {
+impl<'a> Rebase<'a> {
+    /// Plans the patches on the release that they were made for.
+    fn on_old_release(&self) -> Result<Run<'a>> {
         let all = self.with.iter().chain(self.patches);
         let options = CheckOptions { strict: false, types: false, ..self.checks.options.clone() };
-        let old = Run::new([self.from], all, Some(&Checks { options: &options, ..self.checks }))?;
+        Run::new([self.from], all, Some(&Checks { options: &options, ..self.checks }))
+    }
+
+    fn run(&self, resolver: &mut Resolver) -> Result<Rebased> {
+        let old = self.on_old_release()?;
         if let Some(failure) = old.report().failures().first() {
             let location = self.from.location().display().to_string();
             let release = self.from.version().map_or(location, ToString::to_string);
@@ -156,13 +66,13 @@ impl Rebase<'_> {
         // patch whose lines a later merged patch has changed.
         let new = Plan::new(self.to, &old.patches)?;
         let mut trees = Trees { old: LayeredTree::new(self.from), new: LayeredTree::new(self.to) };
-        let mut resolver = Resolver { workdir: self.workdir, ..Resolver::default() };
+        resolver.results.clear();
         let mut rebased = Rebased::default();
         let mut reports = old.plans[0].patches.iter().zip(&new.patches);
         for &patch in &old.patches {
             let reports = (patch.package == self.to.package()).then(|| reports.next()).flatten();
-            (resolver.patch, resolver.is_optional) = (patch.name.clone(), patch.optional);
-            let (result, unsaved) = self.carry(patch, reports, &mut trees, &mut resolver)?;
+            resolver.turn_to(patch);
+            let (result, unsaved) = self.carry(patch, reports, &mut trees, resolver)?;
             if self.is_to_rebase(patch) {
                 rebased.unsaved.extend(unsaved);
                 rebased.patches.push(result);
@@ -172,11 +82,9 @@ impl Rebase<'_> {
                 return Err(error.advise("rebase it first"));
             }
         }
-        if rebased.is_ok() {
-            self.verify(&mut rebased, &mut resolver)?;
-        }
+        self.check(&mut rebased, resolver)?;
         self.drop_from_series(&mut rebased)?;
-        Ok(Rebased { waiting: resolver.waiting, ..rebased })
+        Ok(rebased)
     }
 
     /// `false` for a patch that was only given by `--with`.
@@ -204,19 +112,25 @@ impl Rebase<'_> {
         let before = Plan::of_edits(&own.old, &patch.edits)?;
         let (in_old, is_diff) = (before.change_set(), patch.as_plain_diff().is_some());
         let path = patch.path.as_deref().filter(|_| self.is_to_rebase(patch));
-        if new.outcome == Outcome::Obsolete || (new.outcome == Outcome::AlreadyPresent && is_diff) {
+        // An optional patch that still fits would not be skipped by `apply`, so its conflict stands.
+        resolver.is_optional = patch.optional && !Plan::of_edits(&own.new, &patch.edits)?.fits();
+        // By itself, such a diff is not found in the new release: later ones have changed its lines.
+        let is_in_merged_series = new.outcome == Outcome::AlreadyPresent
+            && is_diff
+            && Plan::of_edits(&own.new, &patch.edits)?.patches[0].outcome != new.outcome;
+        if new.outcome == Outcome::Obsolete || is_in_merged_series {
             own.old.apply(&in_old);
             (result.outcome, result.reason) = (PatchOutcome::MergedUpstream, new.reason.clone());
         } else if old.is_passed_over() && !(patch.is_off && before.fits()) {
             // A patch that is only switched off is still carried, if it fits at its position.
             result.reason = old.reason.clone();
         } else if let (Some(path), true) = (path, is_diff) {
-            unsaved = diff::carry(patch, path, &in_old, &mut own, resolver, &mut result)?;
+            unsaved = diff::carry(patch, path, &mut own, resolver, &mut result)?;
         } else if let Some(path) = path {
             let mut rebaser = Rebaser::new(ManifestEditor::open(patch, path)?, &mut own);
             result.edits = rebaser.run(resolver)?;
-            unsaved = rebaser.editor.unsaved();
-            result.outcome = outcome_of(&result.edits, !unsaved.is_empty());
+            (unsaved, result.remarks) = (rebaser.editor.unsaved(), rebaser.remarks);
+            result.outcome = PatchOutcome::of(&result.edits, !unsaved.is_empty());
         } else {
             let after = Plan::of_edits(&own.new, &patch.edits)?;
             own.old.apply(&in_old);
@@ -226,45 +140,57 @@ impl Rebase<'_> {
                 if after.fits() { PatchOutcome::Fits } else { PatchOutcome::InConflict };
         }
         let (old_files, mut new_files) = (own.old.files, own.new.files);
-        if patch.optional && result.outcome == PatchOutcome::InConflict {
+        if resolver.is_optional && result.outcome == PatchOutcome::InConflict {
+            (unsaved, new_files) = (Unsaved::new(), Files::new());
             (result.outcome, result.reason) =
                 (PatchOutcome::Skipped, Some("it is optional, and in conflict".into()));
-            (unsaved, new_files) = (Unsaved::new(), Files::new());
         }
         if !old.is_passed_over() {
             trees.old.files.extend(old_files);
             trees.new.files.extend(new_files);
         }
         let is_required = self.patches.iter().any(|other| other.requires.contains(&patch.name));
-        result.dropped = result.outcome == PatchOutcome::MergedUpstream && is_diff && !is_required;
+        let is_spent =
+            matches!(result.outcome, PatchOutcome::MergedUpstream | PatchOutcome::GivenUp);
+        result.dropped = is_spent && is_diff && !is_required;
         Ok((result, unsaved))
     }
 
-    /// Loads the result as `apply` would, and runs the checks on it. A file that fails a check is
-    /// put in the workdir, like one with a conflict.
-    fn verify(&self, rebased: &mut Rebased, resolver: &mut Resolver) -> Result<()> {
-        let mut stack = self.with.to_vec();
-        let is_dropped = |name| rebased.patches.iter().any(|own| own.dropped && own.name == name);
-        for patch in self.patches.iter().filter(|patch| !is_dropped(patch.name())) {
-            let is_changed = patch.files().any(|file| rebased.unsaved.contains_key(file));
-            stack.push(if is_changed { patch.reread(&rebased.unsaved)? } else { patch.clone() });
+    /// The patches as `apply` would load them with these `files`, less those that are dropped or in conflict.
+    fn stack(&self, rebased: &Rebased, files: &Unsaved) -> Result<Vec<Patch>> {
+        let (mut stack, all) = (self.with.to_vec(), rebased.patches.iter());
+        let left_out = all.filter(|own| own.dropped || own.outcome == PatchOutcome::InConflict);
+        let left_out = left_out.map(|own| &own.name).collect_vec();
+        for patch in self.patches.iter().filter(|patch| !left_out.contains(&&patch.name)) {
+            let is_changed = patch.files().any(|file| files.contains_key(&real_path(file)));
+            stack.push(if is_changed { patch.reread(files)? } else { patch.clone() });
         }
+        Ok(stack)
+    }
+
+    /// Runs the checks on the result. A file that fails one is put in the workdir, like one with a
+    /// conflict. While others are in conflict, a patch that fails may only lack those.
+    fn check(&self, rebased: &mut Rebased, resolver: &mut Resolver) -> Result<()> {
+        let (stack, is_whole) = (self.stack(rebased, &rebased.unsaved)?, rebased.is_ok());
         let report = Run::new([self.to], &stack, Some(&self.checks))?.report();
         let findings = report.findings().into_iter();
-        rebased.findings.extend(findings.filter(|finding| finding.severity > Severity::Note));
+        rebased.findings.extend(findings.filter(|one| is_whole && one.severity > Severity::Note));
         for report in &report.packages[0].patches {
             let Some(own) = rebased.patches.iter_mut().find(|own| own.name == report.name) else {
                 continue;
             };
-            if report.outcome.is_failure() {
+            let patch = stack.iter().find(|one| one.name == own.name).expect("it was planned");
+            if report.outcome.is_failure() && !is_whole {
+                let why = report.failures().into_iter().next().unwrap_or_default();
+                (own.outcome, own.reason) =
+                    (PatchOutcome::Waiting, Some(format!("without those in conflict, {why}")));
+            } else if report.outcome.is_failure() {
                 own.outcome = PatchOutcome::InConflict;
                 let errors = report.findings().filter(|(finding, _)| finding.is_error());
                 for path in errors.filter_map(|(error, _)| RelPath::parse(&error.file?).ok()) {
-                    resolver.offer_result(&own.name, path, self.to)?;
+                    resolver.offer_result(patch, path, self.to)?;
                 }
-            } else if report.outcome == Outcome::Skipped
-                && stack.iter().any(|one| one.name == own.name && !one.is_off)
-                && report.is_passed_over()
+            } else if report.outcome == Outcome::Skipped && !patch.is_off && report.is_passed_over()
             {
                 (own.outcome, own.reason) = (PatchOutcome::Skipped, report.reason.clone());
             } else if report.outcome == Outcome::Skipped && own.outcome == PatchOutcome::Fits {
@@ -276,29 +202,27 @@ impl Rebase<'_> {
 
     /// Comments out the line of each dropped patch in its series.
     fn drop_from_series(&self, rebased: &mut Rebased) -> Result<()> {
-        let dropped = Vec::from_iter(rebased.dropped().into_iter().map(Path::to_owned));
-        for (at, _) in self.listed.iter().filter(|(_, path)| dropped.contains(path)) {
-            let revised = rebased.unsaved.remove(at.file());
-            let bytes = revised.map_or_else(|| read_bytes(at.file(), limits::MANIFEST), Ok)?;
+        let dropped =
+            rebased.dropped().map(|(path, outcome)| (real_path(path), outcome)).collect_vec();
+        let lines = self.listed.iter().unique_by(|(at, _)| (real_path(at.file()), at.line));
+        for (at, path) in lines.filter(|_| !dropped.is_empty()) {
+            let Some((_, outcome)) = dropped.iter().find(|(file, _)| *file == real_path(path))
+            else {
+                continue;
+            };
+            let series = real_path(at.file());
+            let bytes = rebased
+                .unsaved
+                .remove(&series)
+                .map_or_else(|| read_bytes(&series, limits::MANIFEST), Ok)?;
             let mut lines = Vec::from_iter(bytes.split_inclusive(|&byte| byte == b'\n'));
-            lines.insert(at.line - 1, b"# merged upstream: ");
-            rebased.unsaved.insert(at.file().to_owned(), lines.concat());
+            let is_given_up = *outcome == PatchOutcome::GivenUp;
+            lines.insert(
+                at.line - 1,
+                if is_given_up { b"# given up: " } else { b"# merged upstream: " },
+            );
+            rebased.unsaved.insert(series, lines.concat());
         }
         Ok(())
-    }
-}
-
-fn outcome_of(edits: &[RebasedEdit], is_changed: bool) -> PatchOutcome {
-    let any = |test: fn(&EditOutcome) -> bool| edits.iter().any(|edit| test(&edit.outcome));
-    let makes_a_change =
-        any(|outcome| matches!(outcome, EditOutcome::Fits | EditOutcome::Rebased { .. }));
-    match () {
-        _ if any(|outcome| matches!(outcome, EditOutcome::Conflict(_))) => PatchOutcome::InConflict,
-        _ if makes_a_change && is_changed => PatchOutcome::Carried,
-        _ if makes_a_change => PatchOutcome::Fits,
-        _ if any(|outcome| matches!(outcome, EditOutcome::AlreadyPresent)) => {
-            PatchOutcome::MergedUpstream
-        }
-        _ => PatchOutcome::Skipped,
     }
 }

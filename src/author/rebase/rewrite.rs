@@ -3,7 +3,7 @@
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
 use crate::author::anchors::AnchoredEdit;
-use crate::author::tables::{replace, table, text_edit};
+use crate::author::tables::{replace, revise_edit, table, text_edit};
 use crate::base::RelPath;
 use crate::edit::TextOp;
 
@@ -46,23 +46,15 @@ impl Rewrite<'_> {
     /// The manifest with edit `index` rewritten, or `None` if the fix cannot go in that place.
     pub fn of(&self, manifest: &DocumentMut, index: usize) -> Option<DocumentMut> {
         let mut manifest = manifest.clone();
-        let item = manifest.get_mut("edit")?;
-        let edits = std::mem::take(item).into_array_of_tables().ok()?;
-        let mut edits: Vec<_> = edits.into_iter().collect();
-        let edit = edits.get_mut(index)?;
-        if self.position == Position::Separate {
-            let mut second = self.separate_edit(edit);
-            match self.bounds {
-                Some([old, _]) => narrow(edit, old),
-                None => second.iter_mut().for_each(|new| *new.decor_mut() = edit.decor().clone()),
+        revise_edit(&mut manifest, index, |mut edit| {
+            if self.position != Position::Separate {
+                return self.extend(&mut edit).map(|()| vec![edit]);
             }
-            edits.splice(index + usize::from(self.bounds.is_some())..=index, second);
-        } else {
-            self.extend(edit)?;
-        }
-        *item = ArrayOfTables::from_iter(edits).into();
-        // It is parsed again, so that every table has a position for the next rewrite.
-        manifest.to_string().parse().ok()
+            let second = self.separate_edit(&edit);
+            let first = self.bounds.map(|[old, _]| narrow(&mut edit, old)).map(|()| edit);
+            Some(first.into_iter().chain(second).collect())
+        })?;
+        Some(manifest)
     }
 
     fn extend(&self, edit: &mut Table) -> Option<()> {

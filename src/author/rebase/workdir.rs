@@ -3,6 +3,7 @@
 //! Each run starts again from the first patch, and uses the files that it finds here instead of its
 //! own results. It never overwrites one, so no interruption can lose a resolution.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,10 +12,12 @@ use walkdir::WalkDir;
 use super::RebaseJob;
 use super::carry::Carried;
 use super::follow::Conflict;
-use crate::author::editor::save;
-use crate::base::{Error, RelPath, Result, if_exists, limits, read_text, refused, unix_lines};
+
+use crate::base::{
+    Error, RelPath, Result, if_exists, invalid, limits, read_text, refused, unix_lines, write_whole,
+};
 use crate::edit::{LineMerge, Splice, find_marker};
-use crate::patch::Unsaved;
+use crate::patch::{AsRead, Patch, Unsaved, real_path};
 use crate::store::sealed;
 use crate::tree::{Files, Tree, text_of, with_text};
 
@@ -32,6 +35,9 @@ pub struct SavedRebase {
     /// The final contents of the user's files, saved just before the first of them is replaced.
     #[serde(default)]
     pub result: Unsaved,
+    /// The hashes that those files had, so that a later save is not written over.
+    #[serde(default)]
+    pub read: AsRead,
 }
 
 impl Workdir {
@@ -39,20 +45,32 @@ impl Workdir {
         sealed::read(&self.0.join(STATE))
     }
 
-    pub fn remember(&self, job: &RebaseJob, result: Unsaved) -> Result<()> {
-        let saved = sealed::seal(&SavedRebase { job: job.clone(), result })?;
-        save(&Unsaved::from([(self.0.join(STATE), saved)]))
+    pub fn remember(&self, job: &RebaseJob, result: Unsaved, read: AsRead) -> Result<()> {
+        write(&self.0.join(STATE), sealed::seal(&SavedRebase { job: job.clone(), result, read })?)
     }
 
-    /// Removes the files that the rebase wrote, and then the state. Any other file stays.
+    /// Refuses files that a new rebase would take for resolutions of these patches.
+    pub fn refuse_leftovers<'a>(&self, patches: impl IntoIterator<Item = &'a Patch>) -> Result<()> {
+        for folder in patches.into_iter().map(|patch| self.0.join(folder_name(&patch.name))) {
+            if let Some(path) = files_in(&folder)?.first() {
+                let error = invalid!("{} is no part of this rebase", folder.join(path).display());
+                return Err(error.advise("move it away, or give another --workdir"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the folders of the parts that were in conflict, whose files are in the patches now,
+    /// and then the state. Backups and any other file stay.
     pub fn clear(&self) -> Result<()> {
         let offered = self.0.join(OFFERED);
-        for entry in WalkDir::new(&offered).min_depth(1).contents_first(true).into_iter().flatten()
-        {
-            let own = self.0.join(entry.path().strip_prefix(&offered).unwrap_or(entry.path()));
-            let remove =
-                if entry.file_type().is_dir() { fs_err::remove_dir } else { fs_err::remove_file };
-            _ = remove(own);
+        for patch in if_exists(fs_err::read_dir(&offered))?.into_iter().flatten() {
+            let folder = self.0.join(patch?.file_name());
+            let resolutions =
+                files_in(&folder)?.into_iter().filter(|path| path.as_str().contains('/'));
+            resolutions.into_iter().try_for_each(|path| fs_err::remove_file(folder.join(path)))?;
+            let entries = WalkDir::new(&folder).contents_first(true).into_iter().flatten();
+            entries.for_each(|entry| _ = fs_err::remove_dir(entry.path()));
         }
         if_exists(fs_err::remove_dir_all(offered))?;
         fs_err::remove_file(self.0.join(STATE))?;
@@ -66,7 +84,8 @@ impl Workdir {
 #[derive(Default)]
 pub struct Resolver<'a> {
     pub workdir: Option<&'a Workdir>,
-    /// The name of the current patch.
+    /// The folder of each patch, by its file, and that of the current one.
+    pub folders: HashMap<PathBuf, String>,
     pub patch: String,
     /// The files that the user must resolve. They all belong to the first part with a conflict,
     /// since later parts may depend on how that is resolved.
@@ -78,11 +97,14 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
+    pub fn turn_to(&mut self, patch: &Patch) {
+        let own = patch.path.as_ref().and_then(|path| self.folders.get(&real_path(path)));
+        (self.patch, self.is_optional) = (own.unwrap_or(&patch.name).clone(), false);
+    }
+
     /// The folder of a part of the current patch, relative to the workdir.
     fn folder(&self, part: &str, tree: &dyn Tree) -> PathBuf {
-        let name =
-            self.patch.strip_prefix('.').map_or(self.patch.clone(), |rest| format!("_{rest}"));
-        [&name, part, tree.package()].into_iter().collect()
+        [&folder_name(&self.patch), part, tree.package()].into_iter().collect()
     }
 
     /// Puts the user's resolutions into `carried`, and writes out the files that are still in
@@ -125,7 +147,7 @@ impl Resolver<'_> {
             let below = self.folder(part, new).join(path);
             if !top.join(&below).exists() {
                 for place in [top.join(OFFERED).join(&below), top.join(&below)] {
-                    save(&Unsaved::from([(place, text_of(file).text().into())]))?;
+                    write(&place, text_of(file).text())?;
                 }
             }
             self.waiting.push(top.join(below));
@@ -134,20 +156,28 @@ impl Resolver<'_> {
     }
 
     /// Offers a file that had no conflict, as the last part of `patch` to change it left it.
-    pub fn offer_result(&mut self, patch: &str, path: RelPath, new: &dyn Tree) -> Result<()> {
-        let mut own = self.results.iter().rev().filter(|(name, ..)| name == patch);
+    pub fn offer_result(&mut self, patch: &Patch, path: RelPath, new: &dyn Tree) -> Result<()> {
+        self.turn_to(patch);
+        let mut own = self.results.iter().rev().filter(|(name, ..)| *name == self.patch);
         let last = own.find_map(|(_, part, files)| Some((part.clone(), files.get(&path)?.clone())));
         let Some((part, file)) = last else { return Ok(()) };
-        (self.patch, self.is_optional) = (patch.to_owned(), false);
+
         self.offer(&part, &Files::from([(path, file)]), new)
     }
 }
 
-/// The files below `folder`, without backups, hidden files and bytecode.
+fn folder_name(patch: &str) -> String {
+    patch.strip_prefix('.').map_or(patch.to_owned(), |rest| format!("_{rest}"))
+}
+
+fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    fs_err::create_dir_all(path.with_file_name(""))?;
+    write_whole(path, content)
+}
+
+/// The files below `folder`, without those of editors and Python.
 fn files_in(folder: &Path) -> Result<Vec<RelPath>> {
-    let is_ignored = |path: &RelPath| {
-        path.is_backup() || path.name().starts_with('.') || path.extension() == Some("pyc")
-    };
+    let is_ignored = |path: &RelPath| path.is_backup() || path.extension() == Some("pyc");
     let mut files = Vec::new();
     for entry in folder.is_dir().then(|| WalkDir::new(folder)).into_iter().flatten() {
         let entry = entry.map_err(Error::io)?;

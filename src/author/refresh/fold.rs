@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Item, Value};
 
-use crate::author::editor::{ManifestEditor, rediff};
+use super::shared::other_reader;
+use crate::author::editor::{ManifestEditor, shown};
 use crate::author::edits;
-use crate::author::tables::set_text;
-use crate::base::{RelPath, Result, limits, read_bytes, whole_lines};
+use crate::author::rediff::rediff;
+use crate::author::tables::{revise_edit, set_text};
+use crate::base::{Finding, RelPath, Result, limits, read_bytes, whole_lines};
 use crate::diff::{ChangeSet, FileChange};
 use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp};
-use crate::patch::{Edit, Op};
+use crate::patch::{Edit, Op, real_path};
 use crate::plan::Plan;
 use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of, with_text};
 
@@ -45,7 +47,17 @@ pub fn into_manifest<'a>(
             && let Ok(patch) = trial.read()
             && Plan::of_edits(below, &patch.edits).is_ok_and(|plan| plan.fits())
         {
-            editor = trial;
+            let mut changed =
+                trial.sources.keys().filter(|path| !editor.sources.contains_key(*path));
+            let shared = changed
+                .find_map(|path| Some((shown(path), shown(&other_reader(editor.patch, path)?))));
+            let Some((file, other)) = shared else {
+                editor = trial;
+                continue;
+            };
+            let message =
+                format!("{other} reads {file} too, so that stays, and the change is a new edit");
+            editor.notes.push(Finding::note("shared-source", message));
         }
     }
     tree.files.clear();
@@ -118,11 +130,7 @@ impl ManifestEditor<'_> {
         let has_alternatives =
             matches!(&edit.op, Op::Text(TextOp::Replace { one_of, .. }) if one_of.len() > 1);
         if !wanted.values().any(FileChange::changes_content) && !has_alternatives {
-            match &mut self.manifest["edit"] {
-                Item::ArrayOfTables(tables) => drop(tables.remove(index)),
-                list => drop(list.as_array_mut().map(|list| list.remove(index))),
-            }
-            return Ok(true);
+            return Ok(revise_edit(&mut self.manifest, index, |_| Some(Vec::new())).is_some());
         }
         let first = &wanted[stale.first().expect("a file is stale")];
         let [old, new] = first.texts();
@@ -136,20 +144,21 @@ impl ManifestEditor<'_> {
                     let file = folder.join(&path.as_str()[edit.file[0].as_str().len() + 1..]);
                     let mut sources = edit.sources.iter().map(|source| Path::new(&source.name));
                     if let Some(source) = sources.find(|source| *source == file) {
-                        self.set_source(source.to_owned(), text_of(&wanted[path].after).text())?;
+                        self.set_source(source, text_of(&wanted[path].after).text())?;
                     }
                 }
                 Ok(true)
             }
             Op::Diff(_) if let Some(file) = self.file_for(index, "text") => {
-                let bytes =
+                let (bytes, notes) =
                     rediff(&read_bytes(&file, limits::ALL_INPUT)?, edit, tree, stale, wanted)?;
-                self.sources.insert(file, bytes);
+                self.notes.extend(notes.iter().map(|note| Finding::note("mails", note)));
+                self.sources.insert(real_path(&file), bytes);
                 Ok(true)
             }
             Op::Diff(_) => {
                 let inline = self.manifest["edit"][index].get("text").and_then(Item::as_str);
-                let bytes =
+                let (bytes, _) =
                     rediff(inline.unwrap_or_default().as_bytes(), edit, tree, stale, wanted)?;
                 self.set(index, "text", &String::from_utf8_lossy(&bytes))
             }
@@ -213,7 +222,7 @@ impl ManifestEditor<'_> {
     /// Sets the text of `key`, inline or in its source file. Returns whether the edit has that key.
     fn set(&mut self, index: usize, key: &str, text: &str) -> Result<bool> {
         match self.file_for(index, key) {
-            Some(file) => self.set_source(file, text).map(|()| true),
+            Some(file) => self.set_source(&file, text).map(|()| true),
             None => Ok(set_text(&mut self.manifest["edit"][index], key, text).is_some()),
         }
     }

@@ -1,18 +1,21 @@
 //! `refresh`: folds an install's hand edits into a patch that is applied there.
 
 mod fold;
-mod hand;
+mod shared;
+mod stack;
 
 use std::path::Path;
 
-use super::editor::{ManifestEditor, changes_to, rediff, save};
-use super::{HandEdits, LINE_ENDS};
-use crate::base::{RelPath, Result, limits, read_bytes, refused};
-use crate::diff::{File, FileChange};
+use super::HandEdits;
+use super::editor::{ManifestEditor, changes_to};
+use super::hand_edits::{Baseline, difference, planned_file};
+use super::rediff::rediff;
+use crate::base::{Error, Finding, RelPath, Result, limits, read_bytes, refused};
+use crate::diff::FileChange;
 use crate::edit::Splice;
 use crate::engine::{Access, ChangeRequest, Opened, Report};
-use crate::patch::{Kind, Loader, Patch, Unsaved};
-use crate::plan::{Draft, Plan};
+use crate::patch::{Kind, Loader, Patch, Unsaved, real_path, save};
+use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of};
 
@@ -36,13 +39,18 @@ pub struct Refreshed {
 impl Refresh<'_> {
     pub fn run(&self) -> Result<Refreshed> {
         let kind = Kind::of(self.file).unwrap_or(Kind::Diff);
-        let named = Loader::default().file(self.file, kind)?;
+        let mut loader = Loader::default().for_writing();
+        let named = loader.file(self.file, kind)?;
         let wanted = if kind == Kind::Manifest { std::slice::from_ref(&named) } else { &[] };
         let mut opened = self.edits.environment.open_intact(wanted, Access::Write)?;
         let (index, patch) = self.as_applied(&opened, named)?;
-        let mut notes = Vec::new();
-        let edited = self.hand_edits(&mut opened.packages[index], &opened.python, &mut notes)?;
-        let unsaved = fold_in(&opened.packages[index], &patch, &edited)?;
+        let edited =
+            self.edits.read(&mut opened.packages[index], &opened.python, Baseline::Installed)?;
+        let (edited, mut notes) = (edited.files, edited.findings);
+        if let Some(Finding { message, advice, .. }) = notes.iter().find(|one| one.is_error()) {
+            return Err(Error::refused(message).advise(advice.clone().unwrap_or_default()));
+        }
+        let unsaved = fold_in(&opened.packages[index], &patch, &edited, &mut notes)?;
 
         let (revised, diff) = (patch.reread(&unsaved)?, changes_to(&unsaved)?);
         let request = ChangeRequest::Add(std::slice::from_ref(&revised));
@@ -50,14 +58,14 @@ impl Refresh<'_> {
         let mut report = if proposal.report.is_ok() && !self.dry_run {
             opened.refuse_to_change_private(&proposal)?;
             // The patch is saved first. If the run dies before the commit, it can be repeated.
-            save(&unsaved)?;
+            save(&unsaved, &loader.read.unwrap_or_default())?;
             let file = self.file.display();
             let advice = format!("{file} has the edits; run `refresh` again to record that");
             opened.commit(proposal).map_err(|error| error.advise(advice))?
         } else {
             proposal.report
         };
-        report.note("left-out", notes);
+        report.findings.extend(notes);
         Ok(Refreshed { folded: edited.into_keys().collect(), unsaved, diff, report })
     }
 
@@ -87,7 +95,12 @@ impl Refresh<'_> {
 }
 
 /// Revises the files of `patch`, so that the applied patches give the `edited` files.
-fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> {
+fn fold_in(
+    package: &Package,
+    patch: &Patch,
+    edited: &Files,
+    notes: &mut Vec<Finding>,
+) -> Result<Unsaved> {
     let (mut stack, name) = (package.taken_patches()?, patch.name());
     let own = stack.iter().position(|other| other.name == name).expect("it is applied");
     let applied = Plan::new(package, &Vec::from_iter(&stack))?;
@@ -110,7 +123,7 @@ fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> 
     let (mut changes, mut stale) = (sets[own].clone(), Files::new());
     for (path, file) in edited {
         let before = below.read(path)?;
-        let after = hand::before_later_patches(package, &plan, &sets, own, path, file)?;
+        let after = stack::before_later_patches(package, &plan, &sets, own, path, file)?;
         if hash_of(&after) != hash_of(changes.get(path).map_or(&before, |change| &change.after)) {
             stale.insert(path.clone(), after.clone());
             changes.insert(path.clone(), FileChange { before, after });
@@ -124,10 +137,18 @@ fn fold_in(package: &Package, patch: &Patch, edited: &Files) -> Result<Unsaved> 
         let error = refused!("the edits undo all of `{name}`");
         return Err(error.advise(format!("to drop it, run `rollback --force {name}`")));
     } else if patch.as_plain_diff().is_some() {
+        if let Some(other) = shared::other_reader(patch, path) {
+            let error = refused!("{} is also a source file of {}", path.display(), other.display());
+            return Err(error.advise("give each a copy of its own"));
+        }
         let (old, stale) = (read_bytes(path, limits::ALL_INPUT)?, stale.into_keys().collect());
-        Unsaved::from([(path.to_owned(), rediff(&old, &patch.edits[0], &below, stale, &changes)?)])
+        let (bytes, remarks) = rediff(&old, &patch.edits[0], &below, stale, &changes)?;
+        notes.extend(remarks.iter().map(|remark| Finding::note("mails", remark)));
+        Unsaved::from([(real_path(path), bytes)])
     } else {
-        fold::into_manifest(ManifestEditor::open(patch, path)?, &below, &stale)?.unsaved()
+        let editor = fold::into_manifest(ManifestEditor::open(patch, path)?, &below, &stale)?;
+        notes.extend_from_slice(&editor.notes);
+        editor.unsaved()
     };
     let (revised, _) = plan_with(patch.reread(&unsaved)?)?;
     verify(package, &revised, name, edited).map(|()| unsaved)
@@ -150,10 +171,6 @@ fn disk_has_revisions(package: &Package, applied: &Plan, plan: &Plan) -> Result<
     Ok(true)
 }
 
-fn planned_file(package: &Package, plan: &Plan, path: &RelPath) -> Result<File> {
-    plan.files.get(path).map(Draft::content).map_or_else(|| package.read(path), Ok)
-}
-
 /// Checks that the `plan` with the revised `patch` fits, and gives exactly the `edited` files.
 fn verify(package: &Package, plan: &Plan, patch: &str, edited: &Files) -> Result<()> {
     if let Some(failed) = plan.patches.iter().find(|report| report.outcome.is_failure()) {
@@ -163,10 +180,11 @@ fn verify(package: &Package, plan: &Plan, patch: &str, edited: &Files) -> Result
         return Err(if name == patch { error } else { error.advise(advice) });
     }
     for (path, file) in edited {
-        if hash_of(&planned_file(package, plan, path)?) != hash_of(file) {
-            let error =
-                refused!("no change to `{patch}` gives the bytes of {}", package.name_of(path));
-            return Err(error.advise(LINE_ENDS));
+        if let Some(why) = difference(plan, package, path, file)? {
+            return Err(refused!(
+                "no change to `{patch}` gives the bytes of {}: {why}",
+                package.name_of(path)
+            ));
         }
     }
     Ok(())

@@ -42,15 +42,6 @@ pub enum NoPlace {
     Ambiguous,
 }
 
-/// The changes, translated to the later text.
-#[derive(Default)]
-pub struct Merged {
-    /// The changes that the later text lacks, sorted and disjoint.
-    pub splices: Vec<Splice>,
-    /// If the later text already has one of the changes, its lines that show so.
-    pub made: Option<String>,
-}
-
 impl AnchoredChange {
     /// The anchor of an insertion reaches to the nearest non-blank lines above and below, but not
     /// beyond the lines that its edit `quotes`.
@@ -80,21 +71,15 @@ pub struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    /// Translates changes of the base to the later text.
-    pub fn carry(&self, changes: &[AnchoredChange]) -> Result<Merged, NoPlace> {
+    /// Translates changes of the base to the later text. The splices are sorted and disjoint.
+    pub fn carry(&self, changes: &[AnchoredChange]) -> Result<Vec<Splice>, NoPlace> {
         let edits = (self.similarity == Similarity::Edited)
             .then(|| Splice::between(self.base.text(), self.later.text()));
-        let (mut splices, mut made) = (Vec::new(), None);
-        for change in changes {
-            if let Some(edits) = &edits {
-                splices.push(after_edits(edits, &change.splice)?);
-            } else if let Some(text) = self.made_already(&change.splice) {
-                made = Some(text.to_owned());
-            } else {
-                splices.push(self.place(change)?);
-            }
-        }
-        Ok(Merged { splices: Splice::in_order(splices).ok_or(NoPlace::Rewritten)?, made })
+        let splices = changes.iter().map(|change| match &edits {
+            Some(edits) => after_edits(edits, &change.splice),
+            None => self.place(change),
+        });
+        Splice::in_order(splices.collect::<Result<_, _>>()?).ok_or(NoPlace::Rewritten)
     }
 
     pub(super) fn place(&self, change: &AnchoredChange) -> Result<Splice, NoPlace> {
@@ -175,18 +160,6 @@ impl Merge<'_> {
                 && TextDiff::from_chars(old.trim(), new.trim()).ratio() >= REWORDED;
             is_reworded.then_some(carried)
         })
-    }
-
-    /// The lines of the later text that show that it already has this change, if it does.
-    pub(super) fn made_already(&self, splice: &Splice) -> Option<&str> {
-        let (base, new) = (self.base.text(), &splice.text);
-        if base.contains(new.trim()) || !self.later.text().contains(new.lines().next()?.trim()) {
-            return None;
-        }
-        let edited = Document::new(Splice::render(base, [splice]));
-        let written = edited.holding(&(splice.range.start..splice.range.start + new.len()));
-        let start = Merge { base: &edited, ..*self }.find(&written).ok()?;
-        Some(self.later.slice(&(start..start + written.len())))
     }
 }
 

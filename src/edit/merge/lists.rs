@@ -142,13 +142,6 @@ fn merge_items(
     is_unordered: impl Fn(&Item) -> bool,
     depth: usize,
 ) -> Option<String> {
-    let positional = |list: &List| list.ids(|item| !is_unordered(item));
-    let both_moved = [&ours, &theirs].iter().all(|list| positional(list) != positional(&base));
-    let is_reordered = base.ids(|item| ours.has(item)) != ours.ids(|item| base.has(item));
-    if both_moved || is_reordered || [&base, &ours, &theirs].iter().any(|list| list.has_repeats()) {
-        return None;
-    }
-    let adds = ours.items.iter().any(|item| !base.has(item));
     for item in &base.items {
         match (ours.find(item), theirs.find(item)) {
             (Some(own), _) if ours.items[own].code.flat() == item.code.flat() => {}
@@ -160,8 +153,7 @@ fn merge_items(
             (None, Some(index)) if theirs.items[index].code.flat() == item.code.flat() => {
                 theirs.items.remove(index);
             }
-            // An item that we add may be our new name for the one that both sides removed.
-            (None, None) if !adds => {}
+            (None, None) => {}
             _ => return None,
         }
     }
@@ -244,14 +236,6 @@ impl<'a> List<'a> {
 
     fn has(&self, item: &Item) -> bool {
         self.find(item).is_some()
-    }
-
-    fn ids(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<String> {
-        self.items.iter().filter(|item| is_wanted(item)).map(Item::id).collect()
-    }
-
-    fn has_repeats(&self) -> bool {
-        self.items.iter().enumerate().any(|(index, item)| self.find(item) != Some(index))
     }
 
     fn text(&self) -> String {

@@ -2,9 +2,10 @@
 //!
 //! It tries four ways to place a change, in this order: by lines as git does, by the lines around
 //! it, by statements whatever their layout, and as an import or a def whose position is free.
+//! It only proposes: `rebase` has other code to judge the result.
 
 mod anchored;
-mod blocks;
+
 mod lines;
 mod lists;
 mod statements;
@@ -12,7 +13,7 @@ mod unordered;
 
 use std::ops::Range;
 
-pub use anchored::{AnchoredChange, Merge, Merged, NoPlace, Similarity};
+pub use anchored::{AnchoredChange, Merge, NoPlace, Similarity};
 pub use lines::{LineMerge, find_marker};
 use statements::Form;
 pub use statements::Statements;
@@ -68,7 +69,7 @@ impl StatementDiff<'_> {
         change: &StatementChange,
         later: &Statements,
         lines: Option<&LineMerge>,
-    ) -> Result<Merged, NoPlace> {
+    ) -> Result<Vec<Splice>, NoPlace> {
         let base = &self.base.file;
         // Next to a conflict, a diff may have paired up lines that are equal by chance.
         let by_lines = |AnchoredChange { splice, .. }: &AnchoredChange| {
@@ -76,7 +77,7 @@ impl StatementDiff<'_> {
             (later.file.scope_of(&moved.range) == base.scope_of(&splice.range)).then_some(moved)
         };
         if let Some(splices) = change.parts.iter().map(by_lines).collect() {
-            return Ok(Merged { splices, made: None });
+            return Ok(splices);
         }
         let similarity = if lines.is_some() { Similarity::SameFile } else { Similarity::OtherFile };
         match (Merge { base, later: &later.file, similarity }).carry(&change.parts) {
@@ -85,7 +86,7 @@ impl StatementDiff<'_> {
                 let splices = self
                     .place_whole(Form::Flat, base, ours, later, similarity)
                     .or_else(|| self.place_each(change, later, similarity));
-                Ok(Merged { splices: splices.ok_or(why)?, made: None })
+                splices.ok_or(why)
             }
             result => result,
         }

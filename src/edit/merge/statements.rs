@@ -172,10 +172,6 @@ impl StatementDiff<'_> {
             |line| self.base.starts.partition_point(|&at| at < self.base.file.start_of(line));
         let quotes = index(self.quotes.start)..index(self.quotes.end);
         let change = AnchoredChange::new(merge.base, splice, &quotes);
-        // In the bare form too much is left out to prove that a change is already there.
-        if form == Form::Flat && merge.made_already(&change.splice).is_some() {
-            return Some(Vec::new());
-        }
         let carried = merge.place(&change).ok()?;
         let first_indent =
             |text: &str| text.lines().find(|line| !line.is_empty()).map_or(0, indent) as isize;

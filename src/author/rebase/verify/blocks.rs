@@ -1,0 +1,196 @@
+//! Checks that each statement of a merged body runs under the right conditions.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::Objection;
+use super::alignment::is_unordered;
+use super::statements::{Id, Versions};
+use crate::python::{Role, Statement};
+
+/// One version of a body, by its statements' ids.
+struct Tree<'a> {
+    order: Vec<Id>,
+    statements: HashMap<Id, (&'a Statement, Option<Id>)>,
+}
+
+impl<'a> Tree<'a> {
+    fn new(list: &'a [Statement], id: impl Fn(usize) -> Id) -> Self {
+        let order = (0..list.len()).map(&id).collect_vec();
+        let statements =
+            list.iter().zip(&order).map(|(one, own)| (*own, (one, one.parent.map(&id))));
+        Self { statements: statements.collect(), order }
+    }
+
+    fn get(&self, id: Id) -> Option<&'a Statement> {
+        Some(self.statements.get(&id)?.0)
+    }
+
+    /// `None` if it lacks the statement.
+    fn parent(&self, id: Id) -> Option<Option<Id>> {
+        Some(self.statements.get(&id)?.1)
+    }
+
+    /// The blocks around a statement, innermost first.
+    fn blocks(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(self.parent(id).flatten(), |&block| self.parent(block).flatten())
+    }
+
+    /// The statements of a statement's own block, above it and below it, nearest first.
+    fn siblings(&self, id: Id) -> [Vec<Id>; 2] {
+        let at = self.order.iter().position(|own| *own == id).unwrap_or_default();
+        let is_sibling = |other: &Id| {
+            self.parent(*other) == self.parent(id)
+                && self.get(*other).is_some_and(|one| one.role != Role::Clause)
+        };
+        let (above, below) = (self.order[..at].iter().rev(), self.order[at + 1..].iter());
+        [above.copied().filter(is_sibling).collect(), below.copied().filter(is_sibling).collect()]
+    }
+}
+
+struct Trees<'a> {
+    base: Tree<'a>,
+    ours: Tree<'a>,
+    theirs: Tree<'a>,
+    result: Tree<'a>,
+}
+
+/// `ids` tell which statement each of `result` is. Returns the first lines of the blocks around our
+/// changes that upstream has added or changed.
+pub fn check(
+    versions: &Versions,
+    result: &[Statement],
+    ids: &[Id],
+) -> Result<Vec<String>, Objection> {
+    let trees = Trees {
+        base: Tree::new(versions.base, Id::Base),
+        ours: Tree::new(versions.ours, |index| versions.our_id(index)),
+        theirs: Tree::new(versions.theirs, |index| versions.their_id(index)),
+        result: Tree::new(result, |index| ids[index]),
+    };
+    let mut conditions = Vec::new();
+    for (&id, statement) in ids.iter().zip(result) {
+        if !trees.is_in_its_block(id) {
+            let why = if trees.is_ours(id) {
+                "under other conditions than in the patch"
+            } else {
+                "in another block than upstream has it"
+            };
+            return Err(Objection::new(format!("`{}` would be {why}", statement.text)));
+        } else if trees.is_ours(id) {
+            conditions.extend(trees.new_conditions(id, statement)?);
+            trees.refuse_dead_code(id, statement)?;
+        }
+    }
+    // What we remove must be what we meant, too.
+    for &id in trees.base.order.iter().filter(|&&id| trees.ours.get(id).is_none()) {
+        let blocks = trees.theirs.blocks(id).collect_vec();
+        if let Some(statement) = trees.theirs.get(id).filter(|one| !is_unordered(one))
+            && !trees.base.blocks(id).all(|block| blocks.contains(&block))
+        {
+            return Err(Objection::new(format!(
+                "upstream has taken `{}` out of its block",
+                statement.text
+            )));
+        }
+    }
+    Ok(conditions)
+}
+
+impl Trees<'_> {
+    /// Whether we add or change it, or move it to another block.
+    fn is_ours(&self, id: Id) -> bool {
+        let code = |tree: &Tree| tree.get(id).map(|one| one.code.value);
+        self.ours.get(id).is_some()
+            && (code(&self.ours) != code(&self.base)
+                || self.ours.parent(id) != self.base.parent(id))
+    }
+
+    fn is_in_its_block(&self, id: Id) -> bool {
+        let [base, ours, theirs, result] =
+            [&self.base, &self.ours, &self.theirs, &self.result].map(|tree| tree.parent(id));
+        match id {
+            Id::Theirs(_) => result == theirs,
+            Id::Base(_) if ours == base || ours == theirs => result == theirs,
+            Id::Base(_) => theirs == base && result == ours,
+            Id::Ours(_) => {
+                let (own, clause) =
+                    (ours.flatten(), self.ours.get(id).is_some_and(|one| one.role == Role::Clause));
+                let added =
+                    self.result.blocks(id).take_while(|block| Some(*block) != own).collect_vec();
+                // Upstream may have put a block around our place. It must then hold our neighbours too.
+                let neighbours = self.neighbours(id);
+                let is_around = |block: &Id| {
+                    !neighbours.is_empty()
+                        && neighbours.iter().all(|&one| self.result.blocks(one).contains(block))
+                };
+                own.is_none_or(|own| self.result.blocks(id).contains(&own))
+                    && added
+                        .iter()
+                        .all(|block| matches!(block, Id::Theirs(_)) && !clause && is_around(block))
+            }
+        }
+    }
+
+    /// The surviving statements that mark the place of one that we add: the nearest on each side,
+    /// or at the start or the end of a block, all of that block's.
+    fn neighbours(&self, id: Id) -> Vec<Id> {
+        let survives = |one: &Id| matches!(one, Id::Base(_)) && self.theirs.get(*one).is_some();
+        match self.ours.siblings(id).map(|side| side.into_iter().filter(survives).collect_vec()) {
+            [above, below] if above.is_empty() || below.is_empty() => [above, below].concat(),
+            [above, below] => vec![above[0], below[0]],
+        }
+    }
+
+    /// Each block that is around a change of ours must still be. Returns those that are new or changed.
+    fn new_conditions(&self, id: Id, statement: &Statement) -> Result<Vec<String>, Objection> {
+        let now = self.result.blocks(id).collect_vec();
+        for block in self.ours.blocks(id) {
+            let is_changed = self
+                .base
+                .get(block)
+                .zip(self.theirs.get(block))
+                .is_some_and(|(old, new)| old.code != new.code);
+            // With another condition and none of its statements, it is not the block that we meant.
+            let keeps_one = || {
+                self.base.order.iter().any(|&one| {
+                    [&self.base, &self.theirs]
+                        .iter()
+                        .all(|tree| tree.parent(one) == Some(Some(block)))
+                })
+            };
+            if !now.contains(&block) || (is_changed && !keeps_one()) {
+                let [own, block] = [Some(statement), self.ours.get(block)]
+                    .map(|one| one.map_or("", |one| &one.text));
+                return Err(Objection::new(format!("`{own}` would no longer be under `{block}`")));
+            }
+        }
+        let code = |tree: &Tree, block| tree.get(block).map(|one| one.code.value);
+        let is_new = |&&block: &&Id| {
+            code(&self.result, block) != code(&self.ours, block)
+                || !self.ours.blocks(id).contains(&block)
+        };
+        let blocks = now.iter().rev().filter(is_new).filter_map(|&block| self.result.get(block));
+        Ok(blocks.map(|block| block.text.clone()).collect())
+    }
+
+    /// One side's new `return` must not stand right before the other side's new statement.
+    fn refuse_dead_code(&self, id: Id, statement: &Statement) -> Result<(), Objection> {
+        let is_exit = |one: &Id| self.result.get(*one).is_some_and(|one| one.role == Role::Exit);
+        let [above, below] = self.result.siblings(id);
+        let exit = above
+            .iter()
+            .filter(|one| is_exit(one))
+            .find(|&&one| !self.ours.siblings(id)[0].contains(&one));
+        let hidden = below.first().filter(|one| matches!(one, Id::Theirs(_)) && is_exit(&id));
+        let Some(other) = exit.or(hidden).and_then(|&one| self.result.get(one)) else {
+            return Ok(());
+        };
+        let (first, second) = if exit.is_some() { (other, statement) } else { (statement, other) };
+        Err(Objection::new(format!(
+            "`{}` would never be reached after `{}`",
+            second.text, first.text
+        )))
+    }
+}
