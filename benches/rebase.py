@@ -16,6 +16,7 @@ import collections
 import difflib
 import functools
 import json
+import os
 import random
 import re
 import subprocess
@@ -139,7 +140,8 @@ def outcome(tool: str, edit: Edit) -> str:
 
         def run(command: str, *flags: str) -> subprocess.CompletedProcess[str]:
             line = [tool, command, file.name, "--no-python-check", *flags]
-            return subprocess.run(line, capture_output=True, text=True)
+            env = {**os.environ, "VPATCH_NO_CACHE_KEY": "1"}
+            return subprocess.run(line, capture_output=True, text=True, env=env)
 
         old, new = (str(wheel(version)) for version in (edit.old, edit.new))
         if run("check", "--wheel", new).returncode == 0:

@@ -109,9 +109,13 @@ fn guard<'a>(
     let regions = edited.regions(within).ok()?;
     let region = regions.iter().find(|part| part.start <= bytes.start && bytes.end <= part.end)?;
     let (own, region) = (edited.holding(&bytes), edited.holding(region));
-    let mut quotes = (1..=MAX_QUOTED).map(|more| {
-        let start = own.start.saturating_sub(more).max(region.start);
-        edited.slice(&(start..(own.end + more).min(region.end)))
+    // A blank line or a bracket alone says nothing of the place.
+    let has_word = |line: &usize| edited.slice(&(*line..line + 1)).contains(char::is_alphanumeric);
+    let above = (region.start..own.start).rev().find(has_word).unwrap_or(region.start);
+    let below = (own.end..region.end).find(has_word).unwrap_or(region.end);
+    let mut quotes = (0..MAX_QUOTED).map(|more| {
+        let start = above.saturating_sub(more).max(region.start);
+        edited.slice(&(start..(below + 1 + more).min(region.end)))
     });
     quotes.find(|quote| quote.trim() != splice.text.trim() && !before.has_guard(quote, within))
 }

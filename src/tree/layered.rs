@@ -11,7 +11,7 @@ use crate::base::{RelPath, Result};
 pub type Files = BTreeMap<RelPath, Option<Rc<Content>>>;
 
 pub struct LayeredTree<'a> {
-    below: &'a dyn Tree,
+    pub below: &'a dyn Tree,
     /// These lie over the tree's own.
     pub files: Files,
     /// A search for moved code reads every file, time and again.

@@ -48,10 +48,11 @@ def test_a_whole_release_as_a_diff(scratch, old, new):
     original = snapshot(ours)
     run("git", "apply", "--whitespace=nowarn", "--exclude=*.jpg", diff, cwd=gits)
     flags = ["--exclude=*.jpg", "--root", ours, "--allow=attribute,import-cycle", "--json"]
-    findings = json.loads(tool("apply", diff, *flags).stdout)["findings"]
+    findings = json.loads(tool("apply", diff, *flags, "--no-cache-key").stdout)["findings"]
     faults = {one["file"] for one in findings if one.get("allowed")}
     assert faults == UPSTREAMS_FAULTS.get(new, set()) or new == NEWEST
     assert snapshot(ours, books=False) == snapshot(gits, books=False)
+    assert "compile-cache-key" in tool("apply", diff, *flags).stdout or old == "0.6.3"
     tool("rollback", "--root", ours)
     assert snapshot(ours) == original
     check = tool("check", diff, "--exclude=*.jpg", "--wheel", release(new), "--json")
@@ -69,7 +70,8 @@ def test_diffs_that_have_drifted_give_gits_bytes(scratch):
     for section in random.Random(1).sample(sections, 200):
         diff.write_text(f"diff --git {section}\n")
         fits_git = run("git", "apply", diff, cwd=gits, code=None).returncode == 0
-        report = tool("apply", diff, "--root", ours, "--no-python-check", "--json", code=None)
+        flags = ["--no-python-check", "--no-cache-key", "--json"]
+        report = tool("apply", diff, "--root", ours, *flags, code=None)
         report = json.loads(report.stdout)
         edits = report["packages"][0]["patches"][0]["edits"]
         outcomes = {edit["outcome"] for edit in edits}
@@ -100,7 +102,7 @@ def test_a_releases_scheduler_and_engine_are_captured(scratch):
     tool("capture", "--name=next", "--output", output, "--root", edited, allow)
     assert output.read_text().count("[[edit]]") > 100
     assert "replace-file" not in output.read_text()
-    tool("apply", output, "--root", clean, allow)
+    tool("apply", output, "--root", clean, allow, "--no-cache-key")
     assert snapshot(clean, books=False) == snapshot(edited, books=False)
 
 
@@ -139,12 +141,12 @@ def test_the_manuals_warning_is_what_check_says(tmp_path):
 
 
 @pytest.mark.full
-def test_rebase_is_never_worse_than_git():
+def test_rebase_carries_more_than_git():
     need("downloads")
     bench = [sys.executable, REPO / "benches/rebase_diffs.py", "--diffs=12", "--pairs=2", "--json"]
     rows = json.loads(run(*bench, env={"VPATCH_BIN": VPATCH_BIN}).stdout)
     assert sum(row["ours"] for row in rows) >= sum(row["git"] for row in rows) > 3
-    assert sum(row["worse"] for row in rows) == 0
+    assert sum(row["flagged"] for row in rows) == 0
 
 
 def test_rebase_rescues_edits_and_misplaces_none():

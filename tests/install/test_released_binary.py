@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CACHE, REPO
+from harness import CACHE, REPO, VPATCH_BIN
 from install_rig import add, manifest, release, replace, run, snapshot, tool, unpack
 
 RELEASED = "0c349ed"
@@ -73,10 +73,13 @@ def test_its_patches_and_lock_verify_and_roll_back(released, own_patches, scratc
 
 def test_a_users_patches_give_the_same_lock_and_files(released, own_patches, scratch):
     results = []
-    for vllm_patch in (lambda *arguments: run(released, *arguments), tool):
+    for binary, flags in [(released, []), (VPATCH_BIN, ["--no-cache-key"])]:
         shutil.rmtree(scratch / "site", ignore_errors=True)
         root = ["--root", unpack(release(), scratch / "site")]
-        vllm_patch("lock", own_patches, *root, "--output", scratch / "lock")
-        vllm_patch("apply", own_patches, *root)
+        run(binary, "lock", own_patches, *root, "--output", scratch / "lock")
+        run(binary, "apply", own_patches, *root, *flags)
         results.append([(scratch / "lock").read_text(), snapshot(scratch / "site", books=False)])
     assert results[0] == results[1]
+    assert (
+        "compile-cache-key" in tool("sync", own_patches, *root, "--locked", scratch / "lock").said
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import CACHE, NEWEST, REPO, VPATCH_BIN
 from image_rig import CORE, SITE, start
-from install_rig import run, snapshot
+from install_rig import run, snapshot, tool
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +26,10 @@ def test_the_layer_holds_the_touched_files_and_is_the_same_each_time(buildah, ex
     layer = buildah.last_layer("patched")
     books = ["vllm/.vllm-patch/originals", "vllm/.vllm-patch/state.json"]
     books += [f"vllm-{NEWEST}.dist-info/RECORD"]
+    key = tool("diff", "compile-cache-key", "--release", NEWEST).stdout
+    others = books + re.findall(r"^\+\+\+ b/(.*)", key, re.MULTILINE)
     # buildah leaves the empty files that it mounts over.
-    assert {path for path in layer if layer[path]} == {CORE, *(f"{SITE}/{path}" for path in books)}
+    assert {path for path in layer if layer[path]} == {CORE, *(f"{SITE}/{path}" for path in others)}
     assert b"HANDSHAKE_TIMEOUT_MINS = 15\n" in layer[CORE]
     buildah.build("again", example, "--target=patched", "--no-cache")
     assert buildah.last_layer("again") == layer

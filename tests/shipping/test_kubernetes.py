@@ -71,9 +71,10 @@ def test_the_pod_starts_patched(buildah, tmp_path, example, has_series):
     for container in pod.get("initContainers", []):
         run_container(container)
     (server,) = pod["containers"]
-    started = "started: vllm serve Qwen/Qwen3-8B as 65534, from /overlay/vllm, with 15 minutes\n"
+    place = "/overlay/.vllm-patch-overlay/current/vllm"
+    started = f"started: vllm serve Qwen/Qwen3-8B as 65534, from {place}, with 15 minutes\n"
     for outcome in ["applied", "unchanged"]:  # a restart finds the overlay there
         done = run_container(server)
         assert done.stdout == started
-        assert done.stderr.count(f"  {outcome}  ") == (3 if has_series else 1), done.stderr
+        assert done.stderr.count(f"  {outcome}  ") == (3 if has_series else 2), done.stderr
         assert "note:" not in done.stderr

@@ -43,12 +43,12 @@ def patches(venv, *command, **env):
 
 
 FROM_PYTHON = """
-import importlib.util, vllm_patch
+import importlib.util, os, vllm_patch
 assert vllm_patch.rollback().changed
 assert len(vllm_patch.apply(strict=True).outcomes) == 3
 assert vllm_patch.verify("step-timing").ok
 overlay = vllm_patch.activate("cache-trace").overlay
-assert importlib.util.find_spec("vllm").origin == overlay + "/vllm/__init__.py"
+assert os.path.samefile(importlib.util.find_spec("vllm").origin, overlay + "/vllm/__init__.py")
 """
 
 

@@ -58,7 +58,7 @@ impl Carried {
     }
 
     /// Records a conflict, and writes our change into the file between markers.
-    fn mark(
+    pub fn mark(
         &mut self,
         path: &RelPath,
         [base, ours]: [&str; 2],

@@ -113,13 +113,23 @@ impl FileMerge<'_> {
     fn merge_into(&self, home: &RelPath) -> Result<MergeResult> {
         let later = self.statements(text_of(&self.new.read_if_file(home)?));
         let lines = LineMerge::new(self.base.text(), self.ours, later.file.text());
-        if let Some(splices) = lines.clean().filter(|_| self.new.has(home)) {
-            let files = [(home.clone(), MergedFile { before: later.file.clone(), splices })].into();
-            if let Ok(notes) = self.judge(self.ours, home, &files) {
+        let Some(splices) = lines.clean().filter(|_| self.new.has(home)) else {
+            return self.merge_each_change(home, &later, &lines);
+        };
+        let files = [(home.clone(), MergedFile { before: later.file.clone(), splices })].into();
+        let objection = match self.judge(self.ours, home, &files) {
+            Ok(notes) => {
                 return Ok(MergeResult { path: home.clone(), files, unplaced: None, notes });
             }
-        }
-        self.merge_each_change(home, &later, &lines)
+            Err(objection) => objection,
+        };
+        let mut result = self.merge_each_change(home, &later, &lines)?;
+        // No line is in dispute, so this tells the user more than that a change found no place.
+        result
+            .unplaced
+            .iter_mut()
+            .for_each(|(_, conflict)| conflict.reason = objection.reason.clone());
+        Ok(result)
     }
 
     fn merge_each_change(

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::carry::{Carried, Trees, is_same, judge, remarks};
 use super::fixes::{edits_every_match, fixes};
 use super::rewrite::{Fix, Position, Rewrite};
+use super::verify::Trouble;
 use super::workdir::Resolver;
 use super::{Conflict, EditOutcome, RebasedEdit};
 use crate::author::editor::ManifestEditor;
@@ -90,6 +91,7 @@ impl<'a, 't> Rebaser<'a, 't> {
             }
             _ => self.trees.carry_edit(edit, in_old, &plan)?,
         };
+        self.trees.judge_with_earlier(in_old, &mut carried)?;
         let is_by_hand = (!is_optional || carried.conflicts.is_empty())
             && resolver.resolve(part, &mut carried, &self.trees.new)?;
         let wanted = carried.change_set(&self.trees.new)?;
@@ -140,8 +142,10 @@ impl<'a, 't> Rebaser<'a, 't> {
             let is_used = plan.patches[0].edits.iter().any(|one| one.file.as_ref() == Some(path));
             let Some(draft) = plan.files.get(path).filter(|_| is_used) else { continue };
             let now = FileChange { before: draft.original.clone(), after: draft.content() };
-            let ([old, _], theirs) = (change.texts(), text_of(&now.before));
-            if edit.already_contains.iter().any(|guard| theirs.has_guard(guard, &edit.within)) {
+            let ([old, ours], theirs) = (change.texts(), text_of(&now.before));
+            // A guard that is no part of the edit's own result is the author's word on upstream's fix.
+            let has = |file: &Document, guard| file.has_guard(guard, &edit.within);
+            if edit.already_contains.iter().any(|guard| has(&theirs, guard) && !has(&ours, guard)) {
                 continue;
             }
             let may_be_reworded = match edit.text_op() {
@@ -174,7 +178,9 @@ impl<'a, 't> Rebaser<'a, 't> {
             match judge(path, change, &now.before, &now.after) {
                 Ok(more) => notes.extend(more),
                 Err(objection)
-                    if objection.is_reworded && may_be_reworded && draft.is_changed() => {}
+                    if objection.kind == Trouble::Reworded
+                        && may_be_reworded
+                        && draft.is_changed() => {}
                 Err(_) => return Ok(None),
             }
         }
@@ -189,7 +195,7 @@ impl<'a, 't> Rebaser<'a, 't> {
         wanted: &ChangeSet,
         in_old: &ChangeSet,
     ) -> Result<Option<EditOutcome>> {
-        for position in [Position::Last, Position::First, Position::Separate] {
+        for position in [Position::Last, Position::First, Position::Separate, Position::Unguarded] {
             for (file, fix) in fixes {
                 let rewrite =
                     Rewrite { fix, position, file: file.as_ref(), bounds: self.bounds.as_ref() };
@@ -202,7 +208,7 @@ impl<'a, 't> Rebaser<'a, 't> {
                     let plan = Plan::of_edits(tree, edits);
                     plan.map(|plan| plan.fits() && is_same(&plan.change_set(), changes))
                 };
-                let replaces_old = position == Position::Separate && self.bounds.is_none();
+                let replaces_old = position >= Position::Separate && self.bounds.is_none();
                 if gives(&self.trees.new, wanted)?
                     && (replaces_old || gives(&self.trees.old, in_old)?)
                 {

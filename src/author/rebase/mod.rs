@@ -10,6 +10,7 @@ mod manifest;
 mod outcome;
 mod rewrite;
 mod sets;
+mod together;
 mod verify;
 mod workdir;
 

@@ -22,7 +22,7 @@ pub enum Fix {
 }
 
 /// Where the fix goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub enum Position {
     /// At the end of the edit's lists, where it changes nothing for the releases that fit today.
     Last,
@@ -31,6 +31,8 @@ pub enum Position {
     /// In a second edit, with `versions` to choose between the two. If no version bound can tell
     /// the releases apart, it replaces the old edit.
     Separate,
+    /// The same, without an `already-contains` that holds in the new release by chance.
+    Unguarded,
 }
 
 /// One fix for one edit.
@@ -47,7 +49,7 @@ impl Rewrite<'_> {
     pub fn of(&self, manifest: &DocumentMut, index: usize) -> Option<DocumentMut> {
         let mut manifest = manifest.clone();
         revise_edit(&mut manifest, index, |mut edit| {
-            if self.position != Position::Separate {
+            if self.position < Position::Separate {
                 return self.extend(&mut edit).map(|()| vec![edit]);
             }
             let second = self.separate_edit(&edit);
@@ -155,6 +157,9 @@ impl Rewrite<'_> {
         }
         for key in ["id", "versions", "only-if", "required", "already-contains", "must-contain"] {
             new.extend(edit.get(key).map(|item| (key, without_comments(item))));
+        }
+        if self.position == Position::Unguarded {
+            new.remove("already-contains")?;
         }
         self.bounds.into_iter().for_each(|[_, bound]| narrow(&mut new, bound));
         let is_short = |key: &str| ["op", "id", "versions"].contains(&key);

@@ -62,10 +62,16 @@ impl Node {
         Self { shape, children, key: value, value }
     }
 
-    /// The values of its names and literals.
+    /// A string or a line of text, which is known by its `value` and has its words as children.
+    pub fn text(shape: Shape, value: impl Hash, text: &str) -> Self {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        Self { shape, children: words.map(Self::word).collect(), ..Self::word(value) }
+    }
+
+    /// The values of its names and numbers, and of the words in its strings.
     pub fn words(&self) -> Vec<u64> {
         match self.shape {
-            Shape::Word => vec![self.value],
+            Shape::Word if self.children.is_empty() => vec![self.value],
             _ => self.children.iter().flat_map(Self::words).collect(),
         }
     }
@@ -146,7 +152,10 @@ impl<'a> NodeReader<'a> {
             AnyNodeRef::ExprStringLiteral(_)
             | AnyNodeRef::ExprBytesLiteral(_)
             | AnyNodeRef::ExprFString(_)
-            | AnyNodeRef::ExprTString(_) => Node::word(ordered(nodes(parts)).value),
+            | AnyNodeRef::ExprTString(_) => {
+                let source = self.text[node.range()].trim_start_matches(char::is_alphabetic);
+                Node::text(Shape::Word, ordered(nodes(parts)).value, source)
+            }
             AnyNodeRef::ExprNumberLiteral(number) => Node::word(format!("{:?}", number.value)),
             AnyNodeRef::ExprTuple(_) => Node::of(Shape::Positional, nodes(parts)),
             AnyNodeRef::ExprSet(_) => Node::of(Shape::Unordered, nodes(parts)),

@@ -73,10 +73,8 @@ impl Code {
     /// Any text, with each line that is not blank as a statement.
     pub fn of_lines(text: &str) -> Self {
         let statement = |line: &str| {
-            let words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            let children = Vec::from_iter(words.map(Node::word));
-            let role = if children.len() > 1 { Role::Action } else { Role::Filler };
-            let code = Node { shape: Shape::Line, children, ..Node::word(line) };
+            let code = Node::text(Shape::Line, line, line);
+            let role = if code.children.len() > 1 { Role::Action } else { Role::Filler };
             Statement { code, role, parent: None, text: line.trim().to_owned() }
         };
         let statements =

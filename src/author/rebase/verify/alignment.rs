@@ -10,6 +10,8 @@ use crate::python::{Role, Statement};
 
 /// Two statements this similar are taken for one that was changed.
 pub const CHANGED: f32 = 0.5;
+/// Two statements in different places that are this similar may be one, in other words.
+pub const REWORDED: f32 = 0.7;
 /// A rewritten stretch with more pairs than this is not searched for changed statements.
 const MOST_PAIRS: usize = 250_000;
 
@@ -47,6 +49,16 @@ impl Alignment {
     /// The other version's statements that are none of the base's.
     pub fn added(&self) -> impl Iterator<Item = usize> {
         self.backward.iter().positions(Option::is_none)
+    }
+
+    /// The statements that act, and stand somewhere else now, perhaps in other words.
+    pub fn displaced(&self, base: &[Statement], other: &[Statement]) -> Vec<(usize, usize)> {
+        let gone = self.forward.iter().positions(Option::is_none);
+        let place = |from: usize| {
+            let is_it = |&to: &usize| similarity(&base[from], &other[to]) >= REWORDED;
+            Some((from, self.moved.get(&from).copied().or_else(|| self.added().find(is_it))?))
+        };
+        gone.filter(|&from| base[from].role == Role::Action).filter_map(place).collect()
     }
 
     /// Each stretch between two pairs: the base's statements that have gone, and those that have come.

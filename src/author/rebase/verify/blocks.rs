@@ -56,8 +56,8 @@ struct Trees<'a> {
     result: Tree<'a>,
 }
 
-/// `ids` tell which statement each of `result` is. Returns the first lines of the blocks around our
-/// changes that upstream has added or changed.
+/// `ids` tell which statement each of `result` is. Returns the conditions that upstream has put on
+/// our changes, as words.
 pub fn check(
     versions: &Versions,
     result: &[Statement],
@@ -172,7 +172,22 @@ impl Trees<'_> {
                 || !self.ours.blocks(id).contains(&block)
         };
         let blocks = now.iter().rev().filter(is_new).filter_map(|&block| self.result.get(block));
-        Ok(blocks.map(|block| block.text.clone()).collect())
+        let conditions = blocks.map(|block| format!("under `{}`", block.text));
+        Ok(conditions.chain(self.new_returns(id)).collect())
+    }
+
+    /// Upstream's new early returns that come before a change of ours.
+    fn new_returns(&self, id: Id) -> impl Iterator<Item = String> {
+        let above = self.result.order.iter().take_while(move |one| **one != id);
+        above.filter(|one| matches!(one, Id::Theirs(_))).filter_map(move |&one| {
+            let block = self.result.parent(one).flatten()?;
+            let exit = self.result.get(one).filter(|one| one.role == Role::Exit)?;
+            let is_return = exit.text.starts_with("return");
+            let is_guard =
+                matches!(block, Id::Theirs(_)) && !self.result.blocks(id).contains(&block);
+            let condition = &self.result.get(block)?.text;
+            (is_return && is_guard).then(|| format!("after a `return` under `{condition}`"))
+        })
     }
 
     /// One side's new `return` must not stand right before the other side's new statement.

@@ -11,6 +11,7 @@
 mod alignment;
 mod blocks;
 mod expression;
+mod order;
 mod statements;
 
 use itertools::Itertools;
@@ -27,17 +28,29 @@ const RENAMED: f32 = 0.75;
 #[derive(Clone)]
 pub struct Objection {
     pub reason: String,
-    /// It is in the right function, and the trouble is only that upstream has changed the statement.
-    pub is_reworded: bool,
+    pub kind: Trouble,
+}
+
+/// Of several objections, the first in this order is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    /// A statement that one side moves does not go with the other's changes.
+    Move,
+    Other,
+    /// It is in the right function, and upstream has only changed the statement.
+    Reworded,
 }
 
 impl Objection {
     fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), is_reworded: false }
+        Self { reason: reason.into(), kind: Trouble::Other }
     }
 
     fn both_changed(statement: &Statement) -> Self {
-        Self { reason: format!("upstream has changed `{}` too", statement.text), is_reworded: true }
+        Self {
+            reason: format!("upstream has changed `{}` too", statement.text),
+            kind: Trouble::Reworded,
+        }
     }
 
     fn repeats(theirs: &Statement) -> Self {
@@ -119,8 +132,8 @@ impl Merge<'_> {
         for (base, ours, place) in changed {
             let theirs = self.at(place);
             match self.verify_body(base, ours, place) {
-                Ok(blocks) => notes.extend(blocks.iter().unique().map(|block| {
-                    format!("in {}, the change is now under `{block}`", title(theirs))
+                Ok(conditions) => notes.extend(conditions.iter().unique().map(|condition| {
+                    format!("in {}, the change is now {condition}", title(theirs))
                 })),
                 Err(objection) => objections.push(Objection {
                     reason: format!("in {}, {}", title(theirs), objection.reason),
@@ -131,7 +144,7 @@ impl Merge<'_> {
                 notes.push(format!("the change to {} is now in {}", title(base), title(theirs)));
             }
         }
-        objections.into_iter().min_by_key(|objection| objection.is_reworded).map_or(Ok(notes), Err)
+        objections.into_iter().min_by_key(|objection| objection.kind).map_or(Ok(notes), Err)
     }
 
     fn verify_body(
@@ -144,13 +157,15 @@ impl Merge<'_> {
         let result =
             self.results[place.0].find(theirs).ok_or_else(|| Objection::new("it would be lost"))?;
         let versions = Versions::new([&base.statements, &ours.statements, &theirs.statements])?;
-        let conditions =
-            blocks::check(&versions, &result.statements, &versions.identify(&result.statements)?)?;
+        let ids = versions.identify(&result.statements)?;
+        order::check(&versions, &ids)
+            .map_err(|reason| Objection { reason, kind: Trouble::Move })?;
+        let conditions = blocks::check(&versions, &result.statements, &ids)?;
         match expression::is_merged([&base.header, &ours.header, &theirs.header, &result.header]) {
             true => Ok(conditions),
             false => Err(Objection {
                 reason: "upstream has changed its signature or its decorators too".into(),
-                is_reworded: true,
+                kind: Trouble::Reworded,
             }),
         }
     }

@@ -6,12 +6,9 @@ use std::ops::{Range, RangeInclusive};
 use itertools::Itertools;
 
 use super::Objection;
-use super::alignment::{Alignment, is_unordered, similarity};
+use super::alignment::{Alignment, REWORDED, is_unordered, similarity};
 use super::expression::is_merged;
 use crate::python::{Role, Statement};
-
-/// A new statement of upstream's that is this similar to one of ours may be ours, reworded.
-const REWORDED: f32 = 0.7;
 
 /// Which statement one of any version is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -105,7 +102,6 @@ impl<'a> Versions<'a> {
                     index,
                     if is_free { anywhere.start..=anywhere.end } else { places.clone() },
                 ));
-                self.keep_order_with_moved(&gone, index, &around)?;
             }
         }
         Ok(())
@@ -189,6 +185,12 @@ impl<'a> Versions<'a> {
             if let Some(&from) = gone.iter().find(is_replaced) {
                 return Err(Objection::both_changed(&self.base[from]));
             }
+            // Behind a new `return`, it runs under a condition that the patch does not have.
+            let mut before = there.iter().filter(|&index| Some(index) < found.last());
+            if before.any(|index| self.theirs[*index].role == Role::Exit && !found.contains(index))
+            {
+                return Err(Objection::repeats(&self.theirs[found[0]]));
+            }
             self.taken.extend(found.into_iter().zip(new.iter().copied()));
             return Ok(around.start..=around.end);
         } else if let Some(&from) = gone.first() {
@@ -249,25 +251,6 @@ impl<'a> Versions<'a> {
         Ok(())
     }
 
-    /// A statement that upstream has moved must still be on the same side of one that we add.
-    fn keep_order_with_moved(
-        &self,
-        place: &Range<usize>,
-        index: usize,
-        around: &Range<usize>,
-    ) -> Result<(), Objection> {
-        let has_crossed = |&(&from, &to): &(&usize, &usize)| {
-            let is_across = if from < place.start { to >= around.end } else { to < around.start };
-            let (own, other) = (&self.ours[index], &self.base[from]);
-            is_across && !place.contains(&from) && other.role == Role::Action && !is_unordered(own)
-        };
-        let Some((&from, _)) = self.to_theirs.moved.iter().filter(has_crossed).min() else {
-            return Ok(());
-        };
-        let [moved, own] = [&self.base[from].text, &self.ours[index].text];
-        Err(Objection::new(format!("upstream has moved `{moved}` to the other side of `{own}`")))
-    }
-
     /// Upstream may have taken a statement of ours, and put it somewhere else or in other words.
     fn refuse_repeats(&self) -> Result<(), Objection> {
         let is_new = |&to: &usize| {
@@ -277,6 +260,16 @@ impl<'a> Versions<'a> {
                 && !self.to_theirs.moved.values().contains(&to)
         };
         let new = (0..self.theirs.len()).filter(is_new).collect_vec();
+        for (from, own) in self.to_ours.forward.iter().enumerate() {
+            let Some(own) = own.map(|index| &self.ours[index]) else { continue };
+            let is_made = |to: usize| self.theirs[to].code == own.code;
+            if own.code != self.base[from].code
+                && !self.to_theirs.forward[from].is_some_and(is_made)
+                && let Some(&to) = new.iter().find(|&&to| is_made(to))
+            {
+                return Err(Objection::repeats(&self.theirs[to]));
+            }
+        }
         let pending = self.pending.iter().map(|(index, _)| &self.ours[*index]);
         let acts = pending.clone().any(|own| own.role == Role::Action);
         for own in
