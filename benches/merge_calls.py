@@ -117,21 +117,31 @@ def faults(*versions: dict[str, str]) -> Iterator[str]:
         else:
             yield f"{name} is lost, or has come back"
     names = [[[call.name for call in trace] for trace in side] for side in runs]
-    yield from faults_of_order([pairs(list(filter(is_single, run)) for run in s) for s in names])
+    orders = [pairs(list(filter(is_single, run)) for run in side) for side in names]
+    yield from faults_of_order(orders, [set(side) for side in ever])
     kept = {side: ever[BASE].keys() & ever[side] for side in (OURS, THEIRS)}
     inputs = [Run(flags, list(run), kept) for flags, run in zip(INPUTS, zip(*names))]
     # A side's new condition may hold back the other's calls, or let them through.
     excused: dict[tuple[int, bool], set[Name]] = collections.defaultdict(set)
-    for run, side in itertools.product(inputs, kept):
-        excused[side, run.flag(side)] |= run.beside_rerouted(side)
+    for side, other in itertools.permutations(kept):
+        moved = set().union(*(run.rerouted(other) for run in inputs))
+        for run in inputs:
+            excused[side, run.flag(side)] |= run.beside_rerouted(side, moved)
     for run in inputs:
         yield from run.faults(set().union(*(excused[side, run.flag(side)] for side in kept)))
 
 
-def faults_of_order(orders: list[set[tuple[Name, Name]]]) -> Iterator[str]:
+def faults_of_order(orders: list[set[tuple[Name, Name]]], ever: list[set[Name]]) -> Iterator[str]:
     changed = (orders[OURS] | orders[THEIRS]) & {pair[::-1] for pair in orders[BASE]}
     moved = {name for pair in changed for name in pair}
+
     for first, second in swapped(*orders):
+        # A version that has both calls, and never makes them in one run, does not show their order.
+        both = [(first, second), (second, first)]
+        if any(
+            {first, second} <= own and order.isdisjoint(both) for own, order in zip(ever, orders)
+        ):
+            continue
         # A new `synchronize` may be an old one that was edited, which a move may pass.
         if "synchronize" not in first[1] + second[1] or moved.isdisjoint([first, second]):
             yield f"{first} has come before {second}"
@@ -163,12 +173,16 @@ class Run(NamedTuple):
         """The value that this side's new conditions test."""
         return self.flags["ours" if side == OURS else "theirs"]
 
-    def beside_rerouted(self, side: int) -> set[Name]:
-        """The calls that this side decides otherwise than the base, and the other's beside them."""
-        base, own, other = (self.names[index] for index in (BASE, side, OURS + THEIRS - side))
-        rerouted = {name for name in self.kept[side] if base.count(name) != own.count(name)}
+    def rerouted(self, side: int) -> set[Name]:
+        """The calls of which this side decides otherwise than the base."""
+        base, own = self.names[BASE], self.names[side]
+        return {name for name in self.kept[side] if base.count(name) != own.count(name)}
+
+    def beside_rerouted(self, side: int, moved: set[Name]) -> set[Name]:
+        """Those calls, and the ones that the other side has added or `moved` beside them."""
+        rerouted, other = self.rerouted(side), self.names[OURS + THEIRS - side]
         steps = {name[0] for name in rerouted}
-        known = set(filter(is_single, self.kept[OURS] & self.kept[THEIRS]))
+        known = set(filter(is_single, self.kept[OURS] & self.kept[THEIRS])) - moved
         found = rerouted | {name for name in self.names[-1] if name[0] in steps} - set(other)
         for at, name in enumerate(other):
             ways = (reversed(other[:at]), other[at + 1 :])

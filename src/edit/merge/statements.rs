@@ -123,10 +123,14 @@ fn push_words(code: &[Token], form: Form, words: &mut Vec<String>) {
         let is_alone = before.is_none_or(|word| LEADS.contains(&word))
             && code.get(index + 1).is_none_or(|next| *next == ":" || *next == ",");
         let is_round = token.text.starts_with('(');
+        let is_call = !is_alone
+            && before.is_some_and(|word| {
+                word.ends_with(|c: char| c.is_alphanumeric() || "_)]".contains(c))
+            });
         // The comma of `(1,)` makes the tuple.
         if let [items @ .., last] = inside
             && *last == ","
-            && (commas > 1 || !(is_round && is_alone))
+            && (commas > 1 || !is_round || is_call || before == Some("import"))
         {
             inside = items;
         }
@@ -152,7 +156,10 @@ fn normalized_word(text: &str) -> String {
     let is_long = text.contains('\n');
     let text =
         if is_long { Vec::from_iter(text.split_whitespace()).join(" ") } else { text.to_owned() };
-    format!("\"{}\"", text.replace(['"', '\''], "").replace('\\', "/"))
+    let (prefix, quoted) = text.split_at(text.find(['"', '\'']).unwrap_or(0));
+    let inside = quoted.trim_matches(|c| quoted.starts_with(c));
+    // The result is read as Python again, so a double quote or a backslash must not end it.
+    format!("{prefix}\"{}\"", inside.replace('"', "''").replace('\\', "/"))
 }
 
 impl StatementDiff<'_> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use crate::edit::compare_ranges;
-use crate::python::{Role, Statement};
+use crate::python::{Node, Role, Statement};
 
 /// Two statements this similar are taken for one that was changed.
 pub const CHANGED: f32 = 0.5;
@@ -127,11 +127,17 @@ pub fn similarity(one: &Statement, other: &Statement) -> f32 {
         return 0.0;
     }
     let share = shared_words(&one.code.words(), &other.code.words());
-    // Two assignments to one target, or two returns.
-    let has_same_start = one.code.children.len() > 1
-        && !is_block(one)
-        && one.code.children.first() == other.code.children.first();
+    let has_same_start =
+        !is_block(one) && start(&one.code).is_some_and(|own| Some(own) == start(&other.code));
     if has_same_start { CHANGED + share / 2.0 } else { share }
+}
+
+/// What a statement calls, what it assigns to, or its keyword.
+fn start(code: &Node) -> Option<&Node> {
+    match &code.children[..] {
+        [call] => call.children.first(),
+        parts => parts.first(),
+    }
 }
 
 pub fn shared_words(one: &[u64], other: &[u64]) -> f32 {

@@ -19,7 +19,7 @@ use itertools::Itertools;
 use crate::base::RelPath;
 use crate::python::{Body, Code, Role, Statement};
 use alignment::shared_words;
-use statements::Versions;
+use statements::{Versions, changes_counterparts};
 
 /// A new def that has this share of an old one's words is that def, under another name.
 const RENAMED: f32 = 0.75;
@@ -156,8 +156,13 @@ impl Merge<'_> {
         let theirs = self.at(place);
         let result =
             self.results[place.0].find(theirs).ok_or_else(|| Objection::new("it would be lost"))?;
-        let versions = Versions::new([&base.statements, &ours.statements, &theirs.statements])?;
-        let ids = versions.identify(&result.statements)?;
+        let lists = [base, ours, theirs, result].map(|body| &body.statements[..]);
+        let graded = |objection: Objection| match objection.kind {
+            Trouble::Reworded if !changes_counterparts(lists) => Objection::new(objection.reason),
+            _ => objection,
+        };
+        let versions = Versions::new([lists[0], lists[1], lists[2]]).map_err(graded)?;
+        let ids = versions.identify(&result.statements).map_err(graded)?;
         order::check(&versions, &ids)
             .map_err(|reason| Objection { reason, kind: Trouble::Move })?;
         let conditions = blocks::check(&versions, &result.statements, &ids)?;

@@ -353,3 +353,21 @@ impl<'a> Versions<'a> {
             .ok_or_else(|| Objection::new("a statement of the patch or of upstream would be lost"))
     }
 }
+
+/// Whether `result` changes only upstream's forms of the statements that we change.
+pub fn changes_counterparts([base, ours, theirs, result]: [&[Statement]; 4]) -> bool {
+    let changed = |old: &[Statement], new: &[Statement]| {
+        let forward = Alignment::of(old, new).forward.into_iter().enumerate();
+        let changed =
+            forward.filter(|(from, to)| to.is_none_or(|to| new[to].code != old[*from].code));
+        changed.map(|(from, _)| from).collect_vec()
+    };
+    let (meant, to_theirs) = (changed(base, ours), Alignment::of(base, theirs));
+    let gaps = to_theirs.gaps();
+    changed(theirs, result).into_iter().all(|to| match to_theirs.backward[to] {
+        Some(from) => meant.contains(&from),
+        None => gaps
+            .iter()
+            .any(|(old, new)| new.contains(&to) && meant.iter().any(|from| old.contains(from))),
+    })
+}
