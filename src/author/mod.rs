@@ -11,6 +11,7 @@ mod hand_edits;
 mod rebase;
 mod rediff;
 mod refresh;
+mod shared;
 mod tables;
 
 pub use capture::Capture;

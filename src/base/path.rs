@@ -68,6 +68,7 @@ impl RelPath {
             || (MARKS.iter().any(|mark| name.contains(mark))
                 && name.contains(".py")
                 && !is_template)
+            || name == "4913" // Vim tries a folder with this one.
             || self.0.split('/').any(|part| part.starts_with('.'))
     }
 

@@ -257,7 +257,7 @@ fn a_rebuild_that_fails_keeps_the_old_overlay_and_one_that_works_saves_hand_edit
     assert_eq!(snapshot(&site.path("over")), before);
 
     site.edit("config.py", "8", "16 ");
-    site.untouched("sync double.toml --overlay over", 0).says("notes.py is no longer in force");
+    site.untouched("sync double.toml --overlay over", 0).says("notes.py is saved as");
     assert_eq!(site.read("over/.vllm-patch-overlay/edited-1/vllm/notes.py"), "MINE = 1\n");
 }
 

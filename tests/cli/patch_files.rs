@@ -125,3 +125,10 @@ fn a_source_file_of_two_patches_is_not_changed_for_one() {
     assert_eq!(site.read("hook.txt"), "    print(1)\n");
     site.untouched("verify --exact a.toml b.toml", 0);
 }
+
+#[test]
+fn a_diff_that_a_manifest_reads_is_not_rebased_without_it() {
+    let site = site();
+    site.manifest("wrapper", "[[edit]]\nop = 'diff'\nsource = 'p.patch'\n");
+    site.bare(&format!("{REBASE} --write")).exits(1).says("also a source file of");
+}

@@ -28,7 +28,14 @@ fn sites(base: &str, ours: &str, theirs: &str) -> [Site; 2] {
 
 #[track_caller]
 fn conflicts(base: &str, ours: &str, theirs: &str) {
-    for site in sites(&def(base), &def(ours), &def(theirs)) {
+    modules_conflict(&def(base), &def(ours), &def(theirs), "");
+}
+
+/// `other` is a second module of the new release.
+#[track_caller]
+fn modules_conflict(base: &str, ours: &str, theirs: &str, other: &str) {
+    for site in sites(base, ours, theirs) {
+        site.write("site/vllm/other.py", other);
         let run = site.bare(REBASE);
         assert_eq!(run.code, Some(1), "{ours} | {theirs} | {}", site.read("series"));
         run.says("in conflict");
@@ -195,4 +202,71 @@ fn a_patch_is_checked_though_another_is_in_conflict_and_a_lost_edit_is_named() {
     site.manifest("a", &(edits + "required = false"));
     site.write("series", "a.toml\n");
     site.bare(REBASE).exits(0).says("edit 2: it is not required, and is no longer made");
+}
+
+#[test]
+fn a_name_must_keep_its_meaning_where_the_def_has_moved() {
+    let (base, ours) = (def("self.send(job)"), def("self.send(split(job))"));
+    let rest = "import os\n\n\ndef stays():\n    return os\n\n\n";
+    let ours = format!("from os.path import split\n{rest}{ours}");
+    let other = format!("from shlex import split\n\n\n{base}");
+    modules_conflict(&format!("{rest}{base}"), &ours, rest, &other);
+}
+
+#[test]
+fn code_that_upstream_has_only_moved_is_not_removed_upstream() {
+    let check = "if job.size == 8:; >raise ValueError('too many')";
+    let (base, ours) =
+        (def(&format!("self.send(); {check}; self.drop()")), def("self.send(); self.drop()"));
+    let helper = def(check).replace("finish", "validate");
+    modules_conflict(&base, &ours, &format!("{helper}{ours}"), "");
+    modules_conflict(&base, &ours, &ours, &helper);
+}
+
+#[test]
+fn a_change_does_not_go_to_a_look_alike() {
+    let option =
+        |name, value| format!("self.add(; >'{name}',; >kind=int,; >count=1,; >value={value},; )");
+    conflicts(
+        &option("port", 1),
+        &option("port", 2),
+        &format!("{}; {}", option("port", 8), option("workers", 1)),
+    );
+
+    let site = Site::with(&[
+        ("c.yaml", "a:\n  m: 1\n  warps: 8\nb:\n  m: 1\n  warps: 4\n"),
+        ("m.py", "T = 50\n"),
+    ]);
+    site.release("0.34.0", &[("c.yaml", "a:\n  m: 1\n  warps: 4\n"), ("m.py", "T = 5\n")]);
+    site.write("series", "p.toml\n");
+    for edit in [replace("c.yaml", "warps: 4", "warps: 2"), replace("m.py", "T = 5", "T = 15")] {
+        site.manifest("p", &edit);
+        site.bare(REBASE).exits(1).says("in conflict");
+    }
+}
+
+#[test]
+fn a_new_branch_or_loop_that_changes_the_meaning_is_a_conflict() {
+    let arms =
+        "if job.big:; >self.run(job); >self.free(job); else:; >self.run(job); >self.free(job)";
+    conflicts("self.run(job); self.free(job)", "self.run(job); self.log(); self.free(job)", arms);
+    conflicts("self.run(job); self.free(job)", "self.run(job)", arms);
+    conflicts(
+        "for x in job:; >self.a(x); >self.b(x); >self.c(x)",
+        "for x in job:; >self.a(x); >self.b(x); >if x.bad:; >>break; >self.c(x)",
+        "for x in job:; >self.a(x); >for y in x:; >>self.b(x); >>self.c(x)",
+    );
+}
+
+#[test]
+fn what_both_sides_add_at_different_places_is_a_conflict() {
+    let handlers = |first, last| {
+        format!("try:; >self.a(){first}; except KeyError:; >self.b(); >self.c(){last}")
+    };
+    let new = |body| format!("; except OSError:; >{body}");
+    let (ours, theirs) = (new("self.mine()"), new("raise"));
+    conflicts(&handlers("", ""), &handlers("", &ours), &handlers(&theirs, ""));
+    conflicts("a = 1; b = 2; c = 3", "a = 1; b = 2; c = 3; n = 5", "n = []; a = 1; b = 2; c = 3");
+    let list = |items: &str| format!("self.all = [; >{},; ]", items.replace(' ', ",; >"));
+    conflicts(&list("1 2 3 4"), &list("1 2 3 9 4"), &list("1 9 2 3 4"));
 }

@@ -25,6 +25,7 @@ pub fn carry(
     let (in_old, plan) = (trees.change_in_old(edit)?, Plan::of_edits(&trees.new, &patch.edits)?);
     let in_new = plan.change_set();
     let mut carried = trees.carry(edit, &in_old, &plan)?;
+    trees.look_for_removed(&in_old, &mut carried)?;
     let is_by_hand = resolver.resolve("", &mut carried, &trees.new)?;
     let wanted = carried.change_set(&trees.new)?;
 

@@ -9,6 +9,7 @@ use super::sets::{self, Set};
 use super::workdir::SavedRebase;
 use super::{Rebase, Rebased, Workdir};
 use crate::author::editor::changes_to;
+use crate::author::shared::refuse_other_readers;
 use crate::base::{Error, Result, Sha256, invalid};
 use crate::check::{CheckOptions, Checks};
 use crate::diff::DiffOptions;
@@ -146,6 +147,11 @@ impl RebaseJob {
         rebased.findings.extend_from_slice(&releases.notes);
         rebased.diff = String::from_utf8_lossy(&changes_to(&rebased.unsaved)?).into();
         rebased.changed = !rebased.unsaved.is_empty();
+        for patch in patches.iter().filter(|_| self.write) {
+            let own =
+                patch.path.as_deref().filter(|path| rebased.unsaved.contains_key(&real_path(path)));
+            own.map(|path| refuse_other_readers(patch, path, &patches)).transpose()?;
+        }
         rebased.written = rebased.is_ok() && self.save(&rebased, read, workdir)?;
         Ok(rebased)
     }

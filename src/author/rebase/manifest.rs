@@ -7,14 +7,13 @@ use itertools::Itertools;
 use super::carry::{Carried, Trees, is_same, judge, remarks};
 use super::fixes::{edits_every_match, fixes};
 use super::rewrite::{Fix, Position, Rewrite};
-use super::verify::Trouble;
 use super::workdir::Resolver;
 use super::{Conflict, EditOutcome, RebasedEdit};
 use crate::author::editor::ManifestEditor;
 use crate::author::tables::{edit_count, set_text};
 use crate::base::{EditName, Finding, RelPath, Result, refused};
 use crate::diff::{ChangeSet, FileChange};
-use crate::edit::{Document, InsertedLines, Pick, Splice, TextOp};
+use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::Edit;
 use crate::plan::{Outcome, Plan};
 use crate::tree::{Tree, text_of};
@@ -92,6 +91,7 @@ impl<'a, 't> Rebaser<'a, 't> {
             _ => self.trees.carry_edit(edit, in_old, &plan)?,
         };
         self.trees.judge_with_earlier(in_old, &mut carried)?;
+        self.trees.look_for_removed(in_old, &mut carried)?;
         let is_by_hand = (!is_optional || carried.conflicts.is_empty())
             && resolver.resolve(part, &mut carried, &self.trees.new)?;
         let wanted = carried.change_set(&self.trees.new)?;
@@ -148,7 +148,7 @@ impl<'a, 't> Rebaser<'a, 't> {
             if edit.already_contains.iter().any(|guard| has(&theirs, guard) && !has(&ours, guard)) {
                 continue;
             }
-            let may_be_reworded = match edit.text_op() {
+            match edit.text_op() {
                 Some(op) if edits_every_match(op) => {
                     let [was, is] = [change, &now].map(changed_scopes);
                     let note = format!("{path}: its matches were in {was}, and are now in {is}");
@@ -161,28 +161,16 @@ impl<'a, 't> Rebaser<'a, 't> {
                 {
                     continue;
                 }
-                // Its own anchor says which part of a statement is meant.
-                Some(
-                    TextOp::Replace { pick, .. }
-                    | TextOp::Regex { pick, .. }
-                    | TextOp::Insert { pick, .. },
-                ) => *pick == Pick::Once,
-                None if edit.diff().is_some()
-                    && change.before.is_some()
-                    && change.after.is_some() =>
+                None if edit.diff().is_none()
+                    || change.before.is_none()
+                    || change.after.is_none() =>
                 {
-                    false
+                    continue;
                 }
-                None => continue,
-            };
-            match judge(path, change, &now.before, &now.after) {
-                Ok(more) => notes.extend(more),
-                Err(objection)
-                    if objection.kind == Trouble::Reworded
-                        && may_be_reworded
-                        && draft.is_changed() => {}
-                Err(_) => return Ok(None),
+                _ => {}
             }
+            let Ok(more) = judge(path, change, &now.before, &now.after) else { return Ok(None) };
+            notes.extend(more);
         }
         Ok(Some(notes))
     }

@@ -8,6 +8,7 @@ mod follow;
 mod job;
 mod manifest;
 mod outcome;
+mod removed;
 mod rewrite;
 mod sets;
 mod together;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::editor::ManifestEditor;
-use crate::base::{Location, RelPath, Result, Severity, limits, read_bytes, refused};
+use crate::base::{Finding, Location, RelPath, Result, Severity, limits, read_bytes, refused};
 use crate::check::{CheckOptions, Checks};
 use crate::engine::Run;
 use crate::patch::{Patch, Unsaved, real_path};
@@ -84,6 +85,7 @@ impl<'a> Rebase<'a> {
             }
         }
         self.check(&mut rebased, resolver)?;
+        self.try_switched_on(&mut rebased)?;
         self.drop_from_series(&mut rebased)?;
         Ok(rebased)
     }
@@ -197,6 +199,27 @@ impl<'a> Rebase<'a> {
             } else if report.outcome == Outcome::Skipped && own.outcome == PatchOutcome::Fits {
                 own.reason = report.reason.clone();
             }
+        }
+        Ok(())
+    }
+
+    /// The later patches were carried without those that are switched off, and may not fit with them.
+    fn try_switched_on(&self, rebased: &mut Rebased) -> Result<()> {
+        if !rebased.is_ok() || !self.patches.iter().any(|patch| patch.is_off) {
+            return Ok(());
+        }
+        let failure = |tree, stack: Vec<Patch>| -> Result<_> {
+            let stack =
+                stack.into_iter().map(|patch| Patch { is_off: false, ..patch }).collect_vec();
+            Ok(Run::new([tree], &stack, None)?.report().failures().into_iter().next())
+        };
+        if failure(self.from, [self.with, self.patches].concat())?.is_none()
+            && let Some(failure) = failure(self.to, self.stack(rebased, &rebased.unsaved)?)?
+        {
+            let message =
+                format!("with every patch switched on, the set no longer fits: {failure}");
+            let advice = "give the two uses a series each, with a copy of that patch, and rebase each with its variables set";
+            rebased.findings.push(Finding::warning("switched-off", message).advise(advice));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::Conflict;
 use super::carry::{Carried, Trees};
-use super::verify::{MergedText, Objection, Trouble, verify};
+use super::verify::{MergedText, Objection, verify};
 use crate::base::{RelPath, Result};
 use crate::diff::ChangeSet;
 use crate::tree::{LayeredTree, Tree, text_of};
@@ -28,9 +28,9 @@ impl Trees<'_> {
             others.filter(|path| !self.old.files.contains_key(*path)).unique().collect_vec();
         for path in changes.keys().filter(|path| self.old.files.contains_key(*path)) {
             let judge = |from, to| objection(path, &others, from, to);
-            let Some(Objection { reason, kind }) = judge(start, after)? else { continue };
+            let Some(Objection { reason, is_move }) = judge(start, after)? else { continue };
             // A part that fails alone was resolved by hand, or provided for by the manifest's author.
-            let is_new = kind == Trouble::Move || judge(before, after)?.is_none();
+            let is_new = is_move || judge(before, after)?.is_none();
             if is_new && judge(start, before)?.is_none() && carried.conflicts.is_empty() {
                 let place = new.files.keys().next().unwrap_or(path);
                 carried.mark(place, ["", ""], Conflict::because(reason), &self.new)?;

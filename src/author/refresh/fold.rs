@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Item, Value};
 
-use super::shared::other_reader;
 use crate::author::editor::{ManifestEditor, shown};
 use crate::author::edits;
 use crate::author::rediff::rediff;
+use crate::author::shared::other_reader;
 use crate::author::tables::{revise_edit, set_text};
 use crate::base::{Finding, RelPath, Result, limits, read_bytes, whole_lines};
 use crate::diff::{ChangeSet, FileChange};
@@ -49,8 +49,9 @@ pub fn into_manifest<'a>(
         {
             let mut changed =
                 trial.sources.keys().filter(|path| !editor.sources.contains_key(*path));
-            let shared = changed
-                .find_map(|path| Some((shown(path), shown(&other_reader(editor.patch, path)?))));
+            let shared = changed.find_map(|path| {
+                Some((shown(path), shown(&other_reader(editor.patch, path, &[])?)))
+            });
             let Some((file, other)) = shared else {
                 editor = trial;
                 continue;

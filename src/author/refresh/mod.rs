@@ -1,7 +1,7 @@
 //! `refresh`: folds an install's hand edits into a patch that is applied there.
 
 mod fold;
-mod shared;
+
 mod stack;
 
 use std::path::Path;
@@ -10,6 +10,7 @@ use super::HandEdits;
 use super::editor::{ManifestEditor, changes_to};
 use super::hand_edits::{Baseline, difference, planned_file};
 use super::rediff::rediff;
+use super::shared;
 use crate::base::{Error, Finding, RelPath, Result, limits, read_bytes, refused};
 use crate::diff::FileChange;
 use crate::edit::Splice;
@@ -137,10 +138,7 @@ fn fold_in(
         let error = refused!("the edits undo all of `{name}`");
         return Err(error.advise(format!("to drop it, run `rollback --force {name}`")));
     } else if patch.as_plain_diff().is_some() {
-        if let Some(other) = shared::other_reader(patch, path) {
-            let error = refused!("{} is also a source file of {}", path.display(), other.display());
-            return Err(error.advise("give each a copy of its own"));
-        }
+        shared::refuse_other_readers(patch, path, &[])?;
         let (old, stale) = (read_bytes(path, limits::ALL_INPUT)?, stale.into_keys().collect());
         let (bytes, remarks) = rediff(&old, &patch.edits[0], &below, stale, &changes)?;
         notes.extend(remarks.iter().map(|remark| Finding::note("mails", remark)));

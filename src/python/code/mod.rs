@@ -36,6 +36,8 @@ pub struct Statement {
     pub role: Role,
     /// The index of the block that it is in. An `elif`, `else` or `except` is in the clause before it.
     pub parent: Option<usize>,
+    /// The word for the name that it imports, defines or assigns to.
+    pub binds: Option<u64>,
     /// Its first line, for messages.
     pub text: String,
 }
@@ -70,15 +72,20 @@ impl Code {
         })
     }
 
-    /// Any text, with each line that is not blank as a statement.
+    /// Any text, with each line that is not blank as a statement, in the block that indents it.
     pub fn of_lines(text: &str) -> Self {
-        let statement = |line: &str| {
-            let code = Node::text(Shape::Line, line, line);
+        let (mut statements, mut open) = (Vec::<Statement>::new(), Vec::<(usize, usize)>::new());
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            let (code, text) = (Node::text(Shape::Line, line, line), line.trim().to_owned());
             let role = if code.children.len() > 1 { Role::Action } else { Role::Filler };
-            Statement { code, role, parent: None, text: line.trim().to_owned() }
-        };
-        let statements =
-            text.lines().filter(|line| !line.trim().is_empty()).map(statement).collect();
+            let indent = line.len() - line.trim_start().len();
+            // A comment, or a line for C's preprocessor, says nothing by its indentation.
+            let is_aside = text.starts_with('#');
+            open.retain(|&(outer, _)| outer < indent || is_aside);
+            let parent = open.last().map(|&(_, block)| block);
+            open.extend((!is_aside).then_some((indent, statements.len())));
+            statements.push(Statement { code, role, parent, binds: None, text });
+        }
         Self(vec![Body { name: String::new(), namesakes: 0, header: Node::word(()), statements }])
     }
 
@@ -127,8 +134,18 @@ impl Reader<'_> {
     fn push(&mut self, (body, parent): Place, role: Role, code: Node, at: TextSize) -> Place {
         let text = self.text[at.into()..].lines().next().unwrap_or_default().trim().to_owned();
         let statements = &mut self.bodies[body].statements;
-        statements.push(Statement { code, role, parent, text });
+        let binds = if let Role::Import(name) = role { Some(name) } else { None };
+        statements.push(Statement { code, role, parent, binds, text });
         (body, Some(statements.len() - 1))
+    }
+
+    /// Notes the name that the statement which was just added binds.
+    fn bind(&mut self, (body, _): Place, name: &str) {
+        self.bodies[body]
+            .statements
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last.binds = Some(hash(name)));
     }
 
     /// Adds a block, or a clause of one. `parts` are the code of its first line.
@@ -259,6 +276,14 @@ impl Reader<'_> {
                 for code in self.nodes.read(|nodes| nodes.visit_stmt(statement)) {
                     self.push(place, role, code, at);
                 }
+                let target = match statement {
+                    Stmt::Assign(assign) => assign.targets.first(),
+                    Stmt::AnnAssign(assign) => Some(&*assign.target),
+                    _ => None,
+                };
+                if let Some(Expr::Name(name)) = target {
+                    self.bind(place, &name.id);
+                }
             }
         }
     }
@@ -301,5 +326,6 @@ impl Reader<'_> {
         };
         let all = self.body(full, ordered(header), body);
         self.push(place, Role::Def(all), Node::word(("def", name.as_str())), name.start());
+        self.bind(place, name);
     }
 }

@@ -274,7 +274,9 @@ impl Overlay {
             fs_err::copy(site.join(&path), &copy)?;
             sync(&copy)?;
             let (path, copy) = (path.display(), copy.display());
-            notes.push(format!("your {path} is no longer in force, and is saved as {copy}"));
+            notes.push(format!(
+                "your {path} is saved as {copy}; only what a patch makes of it stays in force"
+            ));
         }
         Ok(notes)
     }

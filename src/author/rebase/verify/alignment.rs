@@ -93,8 +93,8 @@ impl Alignment {
                 .any(|inner| {
                     self.forward[inner].is_some_and(|same| other[same].parent == Some(to))
                 });
-            let is_same_block =
-                holds_the_same && base[from].code.children[0] == other[to].code.children[0];
+            let is_same_block = holds_the_same
+                && base[from].code.children.first() == other[to].code.children.first();
             let score =
                 similarity(&base[from], &other[to]) + if is_same_block { CHANGED } else { 0.0 };
             if score >= CHANGED { score } else { f32::NEG_INFINITY }

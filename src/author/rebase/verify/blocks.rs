@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Objection;
-use super::alignment::is_unordered;
+use super::alignment::{REWORDED, is_unordered, similarity};
 use super::statements::{Id, Versions};
-use crate::python::{Role, Statement};
+use crate::python::{Role, Statement, first_word};
 
 /// One version of a body, by its statements' ids.
 struct Tree<'a> {
@@ -81,10 +81,14 @@ pub fn check(
         } else if trees.is_ours(id) {
             conditions.extend(trees.new_conditions(id, statement)?);
             trees.refuse_dead_code(id, statement)?;
+            trees.refuse_other_loop(id, statement)?;
+            let marks = if let Id::Base(_) = id { vec![id] } else { trees.neighbours(id) };
+            marks.into_iter().try_for_each(|mark| trees.refuse_copies(mark))?;
         }
     }
     // What we remove must be what we meant, too.
     for &id in trees.base.order.iter().filter(|&&id| trees.ours.get(id).is_none()) {
+        trees.refuse_copies(id)?;
         let blocks = trees.theirs.blocks(id).collect_vec();
         if let Some(statement) = trees.theirs.get(id).filter(|one| !is_unordered(one))
             && !trees.base.blocks(id).all(|block| blocks.contains(&block))
@@ -171,7 +175,18 @@ impl Trees<'_> {
             code(&self.result, block) != code(&self.ours, block)
                 || !self.ours.blocks(id).contains(&block)
         };
-        let blocks = now.iter().rev().filter(is_new).filter_map(|&block| self.result.get(block));
+        // Of an `if` and its `else`, only the clause that holds the change is named.
+        let is_passed = |&&block: &&Id| {
+            let is_clause =
+                |one: &Id| self.result.get(*one).is_some_and(|one| one.role == Role::Clause);
+            now.iter().any(|inner| {
+                is_clause(inner)
+                    && is_new(&inner)
+                    && self.result.parent(*inner) == Some(Some(block))
+            })
+        };
+        let blocks = now.iter().rev().filter(is_new).filter(|block| !is_passed(block));
+        let blocks = blocks.filter_map(|&block| self.result.get(block));
         let conditions = blocks.map(|block| format!("under `{}`", block.text));
         Ok(conditions.chain(self.new_returns(id)).collect())
     }
@@ -188,6 +203,42 @@ impl Trees<'_> {
             let condition = &self.result.get(block)?.text;
             (is_return && is_guard).then(|| format!("after a `return` under `{condition}`"))
         })
+    }
+
+    /// Where upstream has put a statement of the base into a new block, it may have a copy in another.
+    fn refuse_copies(&self, id: Id) -> Result<(), Objection> {
+        let is_new = |one: &Id| matches!(one, Id::Theirs(_));
+        let own = self.theirs.get(id).filter(|own| matches!(own.role, Role::Action | Role::Block));
+        let (Some(own), true) = (own, self.theirs.blocks(id).any(|block| is_new(&block))) else {
+            return Ok(());
+        };
+        let is_apart =
+            |one: &&Id| is_new(one) && self.theirs.parent(**one) != self.theirs.parent(id);
+        let mut others =
+            self.theirs.order.iter().filter(is_apart).filter_map(|&one| self.theirs.get(one));
+        match others.any(|other| similarity(own, other) >= REWORDED) {
+            true => {
+                Err(Objection::new(format!("upstream now has `{}` in several branches", own.text)))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// A `break` or a `continue` must still be about the same loop.
+    fn refuse_other_loop(&self, id: Id, statement: &Statement) -> Result<(), Objection> {
+        let starts = |one: &Statement, words: &[&str]| {
+            words.contains(&first_word(one.text.trim_start_matches("async ")))
+        };
+        let nearest_loop = |tree: &Tree| {
+            tree.blocks(id)
+                .find(|&block| tree.get(block).is_some_and(|one| starts(one, &["for", "while"])))
+        };
+        if starts(statement, &["break", "continue"])
+            && nearest_loop(&self.ours) != nearest_loop(&self.result)
+        {
+            return Err(Objection::new(format!("`{}` would be in another loop", statement.text)));
+        }
+        Ok(())
     }
 
     /// One side's new `return` must not stand right before the other side's new statement.

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use crate::edit::compare_ranges;
 use crate::python::{Node, Shape};
 
@@ -20,7 +22,7 @@ pub fn is_merged(sides @ [base, ours, theirs, result]: [&Node; 4]) -> bool {
         Shape::Positional if moves_items(ours) && moves_items(theirs) => {
             keys(&ours.children) == keys(&theirs.children) && in_order(lists)
         }
-        Shape::Positional | Shape::Ordered(_) => in_order(lists),
+        Shape::Positional | Shape::Ordered(_) => in_order(lists) && has_each_once(lists),
         Shape::Unordered => by_key(lists),
         Shape::Dict => by_key(lists) && keeps_overrides(lists),
     }
@@ -63,6 +65,19 @@ fn in_order([base, ours, theirs, mut result]: [&[Node]; 4]) -> bool {
         (start, result) = (end, rest);
     }
     result.is_empty()
+}
+
+/// Both sides may have added or removed one item, each at a place of its own.
+fn has_each_once(lists: [&[Node]; 4]) -> bool {
+    let [base, ours, theirs, result] = lists.map(|list| {
+        list.iter().filter(|item| item.shape != Shape::Operator).counts_by(|item| item.key)
+    });
+    let is_one_sides = |key| {
+        let [base, ours, theirs, result] =
+            [&base, &ours, &theirs, &result].map(|side| side.get(key));
+        ours == base || theirs == base || (ours == theirs && result == ours)
+    };
+    result.keys().all(is_one_sides)
 }
 
 fn by_key(lists: [&[Node]; 4]) -> bool {

@@ -11,6 +11,7 @@
 mod alignment;
 mod blocks;
 mod expression;
+mod names;
 mod order;
 mod statements;
 
@@ -19,7 +20,7 @@ use itertools::Itertools;
 use crate::base::RelPath;
 use crate::python::{Body, Code, Role, Statement};
 use alignment::shared_words;
-use statements::{Versions, changes_counterparts};
+use statements::Versions;
 
 /// A new def that has this share of an old one's words is that def, under another name.
 const RENAMED: f32 = 0.75;
@@ -28,29 +29,17 @@ const RENAMED: f32 = 0.75;
 #[derive(Clone)]
 pub struct Objection {
     pub reason: String,
-    pub kind: Trouble,
-}
-
-/// Of several objections, the first in this order is reported.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trouble {
     /// A statement that one side moves does not go with the other's changes.
-    Move,
-    Other,
-    /// It is in the right function, and upstream has only changed the statement.
-    Reworded,
+    pub is_move: bool,
 }
 
 impl Objection {
     fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), kind: Trouble::Other }
+        Self { reason: reason.into(), is_move: false }
     }
 
     fn both_changed(statement: &Statement) -> Self {
-        Self {
-            reason: format!("upstream has changed `{}` too", statement.text),
-            kind: Trouble::Reworded,
-        }
+        Self::new(format!("upstream has changed `{}` too", statement.text))
     }
 
     fn repeats(theirs: &Statement) -> Self {
@@ -90,8 +79,8 @@ pub fn verify(
     });
     let results = results.collect::<Result<Vec<_>, _>>()?;
     let inputs = parsed.unwrap_or_else(|| inputs.map(Code::of_lines).collect());
-    Merge { base: &inputs[0], ours: &inputs[1], theirs: &inputs[2..], results: &results, files }
-        .verify()
+    let (base, ours, theirs) = (&inputs[0], &inputs[1], &inputs[2..]);
+    Merge { path, base, ours, theirs, results: &results, files }.verify()
 }
 
 /// Whether a change is to more than comments, docstrings and layout.
@@ -103,6 +92,7 @@ pub fn changes_code(path: &RelPath, base: &str, ours: &str) -> bool {
 }
 
 struct Merge<'a> {
+    path: &'a RelPath,
     base: &'a Code,
     ours: &'a Code,
     theirs: &'a [Code],
@@ -144,7 +134,7 @@ impl Merge<'_> {
                 notes.push(format!("the change to {} is now in {}", title(base), title(theirs)));
             }
         }
-        objections.into_iter().min_by_key(|objection| objection.kind).map_or(Ok(notes), Err)
+        objections.into_iter().min_by_key(|objection| !objection.is_move).map_or(Ok(notes), Err)
     }
 
     fn verify_body(
@@ -156,23 +146,46 @@ impl Merge<'_> {
         let theirs = self.at(place);
         let result =
             self.results[place.0].find(theirs).ok_or_else(|| Objection::new("it would be lost"))?;
-        let lists = [base, ours, theirs, result].map(|body| &body.statements[..]);
-        let graded = |objection: Objection| match objection.kind {
-            Trouble::Reworded if !changes_counterparts(lists) => Objection::new(objection.reason),
-            _ => objection,
-        };
-        let versions = Versions::new([lists[0], lists[1], lists[2]]).map_err(graded)?;
-        let ids = versions.identify(&result.statements).map_err(graded)?;
-        order::check(&versions, &ids)
-            .map_err(|reason| Objection { reason, kind: Trouble::Move })?;
+        let versions = Versions::new([&base.statements, &ours.statements, &theirs.statements])?;
+        let ids = versions.identify(&result.statements)?;
+        self.refuse_relocated(&versions, base, place)?;
+        names::check(self, &versions, place.0)?;
+        order::check(&versions, &ids).map_err(|reason| Objection { reason, is_move: true })?;
         let conditions = blocks::check(&versions, &result.statements, &ids)?;
         match expression::is_merged([&base.header, &ours.header, &theirs.header, &result.header]) {
             true => Ok(conditions),
-            false => Err(Objection {
-                reason: "upstream has changed its signature or its decorators too".into(),
-                kind: Trouble::Reworded,
-            }),
+            false => {
+                Err(Objection::new("upstream has changed its signature or its decorators too"))
+            }
         }
+    }
+
+    /// A statement that we remove, and upstream no longer has there, may have gone to another def.
+    fn refuse_relocated(
+        &self,
+        versions: &Versions,
+        base: &Body,
+        place: Place,
+    ) -> Result<(), Objection> {
+        let Versions { to_ours, to_theirs, .. } = versions;
+        for (from, own) in base.statements.iter().enumerate() {
+            let is_gone = to_ours.forward[from].is_none() && to_theirs.forward[from].is_none();
+            let has = |body: &Body| body.statements.iter().any(|one| one.code == own.code);
+            let has_gained = |&other: &Place| {
+                other != place
+                    && has(self.at(other))
+                    && !self.base.find(self.at(other)).is_some_and(has)
+            };
+            let has_words = !alignment::is_unordered(own) && own.code.words().len() > 2;
+            if let Some(other) = self.places().filter(|_| is_gone && has_words).find(has_gained) {
+                let other = title(self.at(other));
+                return Err(Objection::new(format!(
+                    "upstream has moved `{}` to {other}",
+                    own.text
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn places(&self) -> impl Iterator<Item = Place> {
@@ -222,6 +235,8 @@ impl Merge<'_> {
         };
         if let Some(place) = self.places().find(is_same) {
             return Ok(place);
+        } else if count(&self.theirs[0]) > count(self.base) {
+            return Err(Objection::new(format!("upstream has added another {}", title(base))));
         }
         let words = |body: &Body| {
             body.statements

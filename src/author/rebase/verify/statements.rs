@@ -10,6 +10,9 @@ use super::alignment::{Alignment, REWORDED, is_unordered, similarity};
 use super::expression::is_merged;
 use crate::python::{Role, Statement};
 
+/// A statement that is less similar by no more than this may be the one that is meant.
+const RIVAL: f32 = 0.1;
+
 /// Which statement one of any version is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Id {
@@ -73,6 +76,11 @@ impl<'a> Versions<'a> {
             || (above, below) == (Some(to), Some(to + 1))
             || (count(self.base) == count(self.theirs)
                 && (above == Some(to) || below == Some(to + 1)));
+        // A statement that upstream has changed may be taken for a new one that is much like it.
+        let likeness = |index: usize| similarity(own, &self.theirs[index]);
+        let is_rival = |index: usize| likeness(index) >= REWORDED.max(likeness(to) - RIVAL);
+        let is_clear =
+            is_clear && (self.theirs[to].code == own.code || !self.to_theirs.added().any(is_rival));
         let why = || {
             format!("upstream has several of `{}`, and it is not clear which is meant", own.text)
         };
@@ -271,6 +279,17 @@ impl<'a> Versions<'a> {
             }
         }
         let pending = self.pending.iter().map(|(index, _)| &self.ours[*index]);
+        for own in pending.clone().filter(|own| !is_unordered(own)) {
+            let is_new_name =
+                own.binds.is_some() && self.base.iter().all(|one| one.binds != own.binds);
+            let is_arm = own.role == Role::Clause && own.code.words().len() > 1;
+            let is_same = |one: &&Statement| {
+                (is_new_name && one.binds == own.binds) || (is_arm && one.code == own.code)
+            };
+            if let Some(theirs) = new.iter().map(|&to| &self.theirs[to]).find(is_same) {
+                return Err(Objection::repeats(theirs));
+            }
+        }
         let acts = pending.clone().any(|own| own.role == Role::Action);
         for own in
             pending.filter(|own| own.role == Role::Action || (!acts && own.role == Role::Block))
@@ -352,22 +371,4 @@ impl<'a> Versions<'a> {
             .map(|(_, ids)| ids)
             .ok_or_else(|| Objection::new("a statement of the patch or of upstream would be lost"))
     }
-}
-
-/// Whether `result` changes only upstream's forms of the statements that we change.
-pub fn changes_counterparts([base, ours, theirs, result]: [&[Statement]; 4]) -> bool {
-    let changed = |old: &[Statement], new: &[Statement]| {
-        let forward = Alignment::of(old, new).forward.into_iter().enumerate();
-        let changed =
-            forward.filter(|(from, to)| to.is_none_or(|to| new[to].code != old[*from].code));
-        changed.map(|(from, _)| from).collect_vec()
-    };
-    let (meant, to_theirs) = (changed(base, ours), Alignment::of(base, theirs));
-    let gaps = to_theirs.gaps();
-    changed(theirs, result).into_iter().all(|to| match to_theirs.backward[to] {
-        Some(from) => meant.contains(&from),
-        None => gaps
-            .iter()
-            .any(|(old, new)| new.contains(&to) && meant.iter().any(|from| old.contains(from))),
-    })
 }

@@ -2,11 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::{Result, refused};
 use crate::patch::{Kind, Loader, Patch, files_below, real_path};
 
-/// Another manifest that reads `file`. It is looked for below the folder that holds both `patch` and
+pub fn refuse_other_readers(patch: &Patch, file: &Path, known: &[Patch]) -> Result<()> {
+    let Some(other) = other_reader(patch, file, known) else { return Ok(()) };
+    let error = refused!("{} is also a source file of {}", file.display(), other.display());
+    Err(error.advise("give each a copy of its own"))
+}
+
+/// Another manifest that reads `file`, and is none of the `known` patches. It is looked for below the folder that holds both `patch` and
 /// that file, and in the folders beside that one.
-pub fn other_reader(patch: &Patch, file: &Path) -> Option<PathBuf> {
+pub fn other_reader(patch: &Patch, file: &Path, known: &[Patch]) -> Option<PathBuf> {
     let (own, file) = (real_path(patch.path.as_deref()?), real_path(file));
     let top = own.ancestors().skip(1).find(|folder| file.starts_with(folder))?;
     let name = file.file_name()?.to_string_lossy();
@@ -22,7 +29,11 @@ pub fn other_reader(patch: &Patch, file: &Path) -> Option<PathBuf> {
         let text = std::fs::read_to_string(path).unwrap_or_default();
         let is_named = words.iter().any(|word| text.contains(&**word));
         let other = is_named.then(|| Loader::default().file(path, Kind::Manifest).ok()).flatten();
-        real_path(path) != own
+        [patch]
+            .into_iter()
+            .chain(known)
+            .flat_map(|one| &one.path)
+            .all(|one| real_path(one) != real_path(path))
             && other.is_some_and(|other| other.files().any(|one| real_path(one) == file))
     };
     let all = [Some(top), top.parent()].into_iter().flatten().flat_map(|folder| {
