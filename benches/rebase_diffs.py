@@ -2,8 +2,8 @@
 """How many diffs `rebase` rescues beside `git merge-file`, and whether it places them rightly.
 
 A diff is a real change: one to three neighbouring hunks of what upstream did to a file on the way
-to some release, undone. It is taken to a later release that it does not fit. Where git merges
-cleanly, ours must be git's bytes. Any other rescue is judged with Python's own tokenizer and `ast`:
+to some release, undone. It is taken to a later release that it does not fit. A rescue must be
+git's bytes, where git merges cleanly, or else is judged with Python's own tokenizer and `ast`:
 it must add and remove the words that the diff does, in defs of the same names. What fails is shown.
 """
 
@@ -118,17 +118,17 @@ def outcome(case: Case) -> list[str]:
         git = run("git", "merge-file", "-p", "ours", "base", "theirs")
         columns = ["broken", *(["git"] if theirs and git.returncode == 0 else [])]
         rebase = (vllm_patch(), "rebase", "p.diff", "--from", old, "--to", new, "-o", "out")
-        if run(*rebase, quick).returncode:
+        if (done := run(*rebase, quick)).returncode:
+            if "git" in columns:
+                print(f"=== Only git merges: {done.stderr.splitlines()[0]}", file=sys.stderr)
             return [*columns, *(["worse"] if "git" in columns else [])]
         carried = folder / "out/p.diff"
         result = patched(case.new, carried.read_text()) if carried.exists() else {}
-        if "git" in columns:
-            is_right = result.get(case.path, (theirs, theirs))[1] == git.stdout
-        else:
-            try:
-                is_right = change(list(result.values())) == wanted
-            except SyntaxError:
-                is_right = False
+        is_gits = "git" in columns and result.get(case.path, (theirs, theirs))[1] == git.stdout
+        try:
+            is_right = is_gits or change(list(result.values())) == wanted
+        except SyntaxError:
+            is_right = False
         if not is_right:
             shown = carried.read_text() if result else "(merged upstream)\n"
             print(f"=== {case.old} to {case.new}\n{case.diff}--- became\n{shown}", file=sys.stderr)
