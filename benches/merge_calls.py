@@ -100,10 +100,10 @@ def is_merged(base: Any, ours: Any, theirs: Any, result: Any) -> bool:
         is_one_sided(*(count[item] for count in counts)) for item in set().union(*counts)
     )
     length = len(ours) + len(theirs) - len(base)
-    is_same_growth = len(ours) == len(theirs) == len(result)
+    is_taken = result in (ours, theirs)
     single = [[item for item in side if not isinstance(item, type)] for side in lists]
     is_in_order = not any(swapped(*(pairs([side]) for side in single)))
-    return has_each and is_in_order and (len(result) == length or is_same_growth)
+    return has_each and is_in_order and (len(result) == length or is_taken)
 
 
 def faults(*versions: dict[str, str]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-//! `capture`: turns the hand edits in an install into a manifest.
+//! `capture`: turns the hand edits in an install into a manifest or a diff.
 
 use std::path::{Path, PathBuf};
 
@@ -11,15 +11,17 @@ use super::tables::table;
 use super::{HandEdits, edits};
 use crate::base::{Case, Error, Finding, RelPath, Result, Sha256, limits};
 use crate::check::Checks;
-use crate::diff::{ChangeSet, File, FileChange};
+use crate::diff::{ChangeSet, DiffOptions, File, FileChange, write_as_git};
 use crate::edit::{AnchoredChange, Merge, Similarity, Splice, kept_lines};
 use crate::engine::{Run, problems_and_notes};
-use crate::patch::{AsRead, DEFAULT_PACKAGE, Loader, Patch, Source, Unsaved, real_path, save};
+use crate::patch::{
+    AsRead, DEFAULT_PACKAGE, Kind, Loader, Patch, Source, Unsaved, real_path, save,
+};
 use crate::plan::Plan;
 use crate::store::Package;
 use crate::tree::{Files, Tree, hash_of, text_of, with_text};
 
-/// What to capture, and the manifest to write it to.
+/// What to capture, and the file to write it to.
 pub struct Capture<'a> {
     pub name: &'a str,
     pub file: &'a Path,
@@ -84,6 +86,7 @@ impl Capture<'_> {
         let checks = Checks::new(&python, &self.edits.environment.checks);
         let writer = Writer {
             name: self.name,
+            kind: Kind::of(self.file).unwrap_or(Kind::Manifest),
             package: &package,
             stack,
             key,
@@ -95,19 +98,17 @@ impl Capture<'_> {
         if captured.is_ok() {
             (captured.edits, captured.files) =
                 (attempt.edits, edited.files.keys().cloned().collect());
-            save(
-                &Unsaved::from([(self.file.to_owned(), attempt.manifest.into_bytes())]),
-                &AsRead::from_iter(old),
-            )?;
+            save(&Unsaved::from([(self.file.to_owned(), attempt.bytes)]), &AsRead::from_iter(old))?;
             package.keep_adopted()?;
         }
         Ok(captured)
     }
 }
 
-/// Writes the manifest for some edited files.
+/// Writes the patch for some edited files.
 struct Writer<'a> {
     name: &'a str,
+    kind: Kind,
     /// It reads as a clean tree.
     package: &'a Package,
     /// The applied patches, and the cache key if that came by itself.
@@ -117,10 +118,10 @@ struct Writer<'a> {
     checks: Checks<'a>,
 }
 
-/// A manifest, which is right unless a finding is an error.
+/// A patch, which is right unless a finding is an error.
 #[derive(Default)]
 struct Attempt {
-    manifest: String,
+    bytes: Vec<u8>,
     edits: usize,
     findings: Vec<Finding>,
 }
@@ -168,10 +169,10 @@ impl Writer<'_> {
             }
         }
         let names = required.iter().map(|patch| format!("`{}`", patch.name)).join(" and ");
-        best.findings.push(Finding::note(
-            "requires",
-            format!("it builds on {names}, and so has `requires`"),
-        ));
+        let hence =
+            if self.kind == Kind::Diff { "must come later in a series" } else { "has `requires`" };
+        best.findings
+            .push(Finding::note("requires", format!("it builds on {names}, and so {hence}")));
         Ok(best)
     }
 
@@ -218,19 +219,30 @@ impl Writer<'_> {
             };
             changes.insert(path.clone(), FileChange { before, after });
         }
-        let edits: ArrayOfTables = changes
-            .iter()
-            .flat_map(|(path, change)| edits::of(path, change, self.package))
-            .collect();
-        let mut attempt = Attempt {
-            edits: edits.len(),
-            manifest: self.manifest(edits, required),
-            findings: Vec::new(),
+        let (bytes, limit) = match self.kind {
+            Kind::Diff => (
+                write_as_git(self.package.package(), &changes, &Default::default()),
+                limits::ALL_INPUT,
+            ),
+            Kind::Manifest => {
+                let edits =
+                    changes.iter().flat_map(|(path, change)| edits::of(path, change, self.package));
+                (self.manifest(edits.collect(), required).into_bytes(), limits::MANIFEST)
+            }
         };
-        limits::check(attempt.manifest.len(), limits::MANIFEST, Case::Refused, "the manifest")
+        limits::check(bytes.len(), limit, Case::Refused, "the patch")
             .map_err(|error| error.advise("capture it in parts, with --exclude"))?;
-        attempt.findings = self.prove(&attempt.manifest, required)?;
-        Ok(attempt)
+        // It is loaded as `apply` would.
+        let path = PathBuf::from(format!(
+            "{}.{}",
+            self.name,
+            if self.kind == Kind::Diff { "patch" } else { "toml" }
+        ));
+        let loader = Loader::new(DiffOptions::default(), Some(self.package.package().into()));
+        let patch = loader
+            .with_unsaved([(real_path(&path), bytes.clone())].into())
+            .file(&path, self.kind)?;
+        Ok(Attempt { bytes, edits: patch.size(), findings: self.prove(&patch, required)? })
     }
 
     fn manifest(&self, edits: ArrayOfTables, required: &[&Patch]) -> String {
@@ -249,16 +261,15 @@ impl Writer<'_> {
         format!("schema = 1\n{manifest}")
     }
 
-    /// Loads the manifest as `apply` would. On a clean tree it must pass the checks with what it
-    /// requires, and give the edited files with the whole stack.
-    fn prove(&self, manifest: &str, required: &[&Patch]) -> Result<Vec<Finding>> {
-        let patch = Loader::default().manifest(Path::new(self.name), manifest.to_owned())?;
+    /// On a clean tree it must pass the checks with what it requires, and give the edited files with
+    /// the whole stack.
+    fn prove(&self, patch: &Patch, required: &[&Patch]) -> Result<Vec<Finding>> {
         let is_old =
             |finding: &Finding| finding.patch.as_ref().is_some_and(|name| name != self.name);
         let checks = Checks { is_old: &is_old, ..self.checks };
         let run = Run::new(
             [self.package as &dyn Tree],
-            required.iter().copied().chain([&patch]),
+            required.iter().copied().chain([patch]),
             Some(&checks),
         )?;
         // The manifest is not written yet, so its lines are not quoted.
@@ -268,14 +279,11 @@ impl Writer<'_> {
         if findings.iter().any(Finding::is_error) {
             return Ok(findings);
         }
-        let whole = self.plan(self.stack.iter().chain([&patch]).chain(&self.key))?;
+        let whole = self.plan(self.stack.iter().chain([patch]).chain(&self.key))?;
         for (path, file) in self.edited {
             let why = difference(&whole, self.package, path, file)?;
             findings.extend(why.map(|why| {
-                Finding::error(
-                    "not-captured",
-                    format!("no manifest gives the bytes of {path}: {why}"),
-                )
+                Finding::error("not-captured", format!("no patch gives the bytes of {path}: {why}"))
             }));
         }
         Ok(findings)

@@ -57,9 +57,13 @@ pub fn changes_to(unsaved: &Unsaved) -> Result<Vec<u8>> {
     let side = |bytes| Some(FileSide { bytes, executable: false });
     let mut files = Vec::new();
     for (path, new) in unsaved {
-        let old = read_bytes(path, limits::ALL_INPUT)?;
+        let old = path.exists().then(|| read_bytes(path, limits::ALL_INPUT)).transpose()?;
         let path = shown(path).trim_start_matches('/').to_owned();
-        files.push(FileDiff { path, before: side(old.into()), after: side(new.into()) });
+        files.push(FileDiff {
+            path,
+            before: old.and_then(|old| side(old.into())),
+            after: side(new.into()),
+        });
     }
     Ok(diff::write(files))
 }

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::base::{Error, RelPath, Result};
-use crate::diff::{ChangeSet, Diff, File, FileChange, SavedDiff, SectionKind};
+use crate::base::{Error, Finding, RelPath, Result};
+use crate::diff::{ChangeSet, Diff, File, FileChange, Hashes, SavedDiff, SectionKind};
 use crate::edit::{LineMerge, Splice};
 use crate::patch::{Edit, Op};
 use crate::plan::{Plan, section_paths};
@@ -16,12 +16,17 @@ pub fn rediff(
     bytes: &[u8],
     edit: &Edit,
     tree: &dyn Tree,
-    mut stale: BTreeSet<RelPath>,
+    (mut stale, hashes): (BTreeSet<RelPath>, Hashes),
     wanted: &ChangeSet,
-) -> Result<(Vec<u8>, Vec<String>)> {
+) -> Result<(Vec<u8>, Vec<Finding>)> {
     let diff = edit.diff().ok_or_else(|| Error::invalid("this edit is no diff"))?;
-    let saved =
-        SavedDiff { bytes, diff, package: tree.package(), paths: section_paths(edit, diff, tree)? };
+    let saved = SavedDiff {
+        bytes,
+        diff,
+        package: tree.package(),
+        paths: section_paths(edit, diff, tree)?,
+        hashes,
+    };
     let (mut steps, mut notes) = (BTreeMap::new(), Vec::new());
     for history in histories(&saved) {
         let paths =
@@ -48,7 +53,7 @@ pub fn rediff(
             "a mail has no change left, and `git am` takes it only with --empty=drop".into()
         }),
     );
-    Ok((revised, notes))
+    Ok((revised, notes.iter().map(|note| Finding::note("mails", note)).collect()))
 }
 
 /// The indices of the sections that are about each file, in order, and through its renames.

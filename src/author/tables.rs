@@ -108,3 +108,21 @@ pub fn revise_edit(
     *manifest = manifest.to_string().parse().ok()?;
     Some(())
 }
+
+/// Adds a bound to the edit's `versions`.
+pub fn narrow(edit: &mut Table, bound: &str) {
+    match edit.get_mut("versions").and_then(Item::as_value_mut) {
+        Some(old) => replace(old, format!("{},{bound}", old.as_str().unwrap_or_default()).into()),
+        None => edit["versions"] = value(bound),
+    }
+}
+
+/// Adds an edit at the end.
+pub fn push_edit(manifest: &mut DocumentMut, edit: Table) {
+    match &mut manifest["edit"] {
+        Item::ArrayOfTables(tables) => tables.push(edit),
+        Item::Value(Value::Array(list)) => list.push(edit.into_inline_table()),
+        // Its last `[[edit]]` has been taken out.
+        none => *none = ArrayOfTables::from_iter([edit]).into(),
+    }
+}

@@ -8,8 +8,9 @@ use crate::author::HandEdits;
 use crate::base::{Check, Globs, Result, Version, package_name};
 use crate::check::CheckOptions;
 use crate::diff::DiffOptions;
-use crate::engine::{Environment, Lock, OverlayFolder};
+use crate::engine::{Access, Environment, Lock, OverlayFolder, Releases, Report, Run};
 use crate::patch::{DEFAULT_BUILTINS, Loader, Patch, parse_switch, patch_name};
+use crate::tree::{Selector, Tree};
 
 /// Which install to work on.
 #[derive(Args)]
@@ -162,6 +163,10 @@ impl Planning {
         }
     }
 
+    pub fn loader(&self) -> Loader {
+        self.loading.loader()
+    }
+
     pub fn environment(&self) -> Environment {
         Environment { checks: self.checking.options(), ..self.loading.target.environment() }
     }
@@ -206,5 +211,61 @@ pub struct Locked {
 impl Locked {
     pub fn read(&self) -> Result<Option<Lock>> {
         self.locked.as_deref().map(Lock::read).transpose()
+    }
+}
+
+/// Wheels to plan on, in place of an install.
+#[derive(Args)]
+#[command(next_help_heading = "With nothing installed")]
+pub struct Wheels {
+    /// Use this wheel (repeatable)
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["root", "overlay", "assume_version"])]
+    wheel: Vec<PathBuf>,
+    /// Use this release, fetched with pip: a version, a range like '>=0.30', or latest (repeatable)
+    #[arg(long, value_name = "VERSION", conflicts_with_all = ["root", "overlay", "assume_version"])]
+    release: Vec<Selector>,
+    /// Use only releases that are cached
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Wheels {
+    pub fn is_given(&self) -> bool {
+        !self.wheel.is_empty() || !self.release.is_empty()
+    }
+
+    /// Plans the patches on these wheels, and gives the report with whatever `take` makes of the run.
+    pub fn run<T>(
+        &self,
+        environment: &Environment,
+        patches: &[Patch],
+        take: impl FnOnce(&Run) -> T,
+    ) -> Result<(Report, T)> {
+        let releases = self.releases(environment, patches)?;
+        let run = releases.run(environment, patches)?;
+        Ok((run.report(), take(&run)))
+    }
+
+    fn releases<'a>(
+        &self,
+        environment: &'a Environment,
+        patches: &[Patch],
+    ) -> Result<Releases<'a>> {
+        let mut releases = Releases::new(environment.interpreter(), self.offline);
+        releases.add_for(environment, patches, &self.wheel, &self.release).map(|()| releases)
+    }
+
+    /// Gives `work` these wheels, or else the installed packages, as they are with no patch.
+    pub fn with_trees<T>(
+        &self,
+        environment: &Environment,
+        patches: &[Patch],
+        work: impl FnOnce(&[&dyn Tree]) -> Result<T>,
+    ) -> Result<T> {
+        if self.is_given() {
+            work(&self.releases(environment, patches)?.trees())
+        } else {
+            work(&environment.open_intact(patches, Access::Read)?.trees())
+        }
     }
 }

@@ -7,23 +7,23 @@ use clap::Args;
 
 use super::args::Comparing;
 use crate::author;
-use crate::base::{Output, Result, invalid};
-
-use crate::patch::patch_name;
+use crate::base::{Error, Output, Result, invalid};
+use crate::patch::{Kind, patch_name};
 use common::console::{self, print};
 use common::table::counted;
 
-/// Write the edits that were made to an install as a manifest
+/// Write the edits that were made to an install as a manifest or a diff
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  vllm-patch capture --name timeouts --output timeouts.toml
+  vllm-patch capture --output timeouts.toml
+  vllm-patch capture --output timeouts.patch
   vllm-patch capture --name fork --output fork.toml --root ./fork --against ./upstream")]
 pub struct Capture {
-    /// The name of the patch
+    /// The name of the patch [default: the output's]
     #[arg(long, value_parser = |name: &str| patch_name(name.to_owned()))]
-    name: String,
-    /// The manifest to write
+    name: Option<String>,
+    /// The manifest to write, or with .patch or .diff, the diff
     #[arg(long = "output", short = 'o', value_name = "FILE")]
     file: PathBuf,
     /// Overwrite the output if it exists
@@ -40,7 +40,17 @@ impl Capture {
             return Err(error.advise("give another --output, or --force"));
         }
         let edits = self.comparing.hand_edits()?;
-        let captured = author::Capture { name: &self.name, file: &self.file, edits }.run()?;
+        let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        let name = self
+            .name
+            .clone()
+            .map_or_else(|| patch_name(stem.to_string()), Ok)
+            .map_err(Error::invalid)?;
+        if Kind::of(&self.file) == Some(Kind::Diff) && name != stem {
+            return Err(invalid!("a diff is named after its file, and this one would be `{stem}`")
+                .advise("leave --name out"));
+        }
+        let captured = author::Capture { name: &name, file: &self.file, edits }.run()?;
         output.show(&captured.findings, &captured, || {
             let (edited, originals) = &captured.compared;
             let originals =

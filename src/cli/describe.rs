@@ -1,6 +1,5 @@
-//! The commands that describe patches and the tool: `list`, `schema` and `completions`.
+//! The commands that describe the tool: `schema` and `completions`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory};
@@ -9,48 +8,9 @@ use serde_json::json;
 
 use super::Cli;
 use crate::base::{Error, Result};
-use crate::patch::{Manifest, Patch, builtin_names};
+use crate::patch::Manifest;
 use common::Output;
-use common::console::{BOLD, paint, print, print_bytes, printable_lines};
-
-/// List the built-in patches, or the ones named
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  vllm-patch list
-  vllm-patch list patches/ --json")]
-pub struct List {
-    /// Manifests, diffs or folders to describe [default: the built-ins]
-    #[arg(value_name = "PATCH")]
-    patches: Vec<PathBuf>,
-}
-
-impl List {
-    pub fn run(&self, output: Output) -> Result<ExitCode> {
-        let patches = match &self.patches[..] {
-            [] => Patch::load(builtin_names())?,
-            named => Patch::load(named)?,
-        };
-        let json = |patch: &Patch| {
-            let Patch { name, description, package, versions, tested, requires, conflicts, .. } =
-                patch;
-            json!({
-                "name": name, "description": description, "package": package,
-                "versions": versions, "tested": tested, "requires": requires,
-                "conflicts": conflicts, "edits": patch.size(), "revision": patch.revision(),
-                "when_env": patch.when_env, "optional": patch.optional, "upstream": patch.upstream,
-            })
-        };
-        let text = |Patch { name, description, package, versions, upstream, .. }: &Patch| {
-            let versions: String = versions.iter().map(|range| format!(" {range}")).collect();
-            let lines = description.iter().chain(upstream).map(|text| printable_lines(text));
-            let description = String::from_iter(lines.map(|text| format!("  {text}\n")));
-            print(format_args!("{} ({package}{versions})\n{description}", paint(BOLD, name)))
-        };
-        let body = json!({ "patches": Vec::from_iter(patches.iter().map(json)) });
-        output.show(&[], body, || patches.iter().try_for_each(text))
-    }
-}
+use common::console::print_bytes;
 
 /// Print the JSON Schema of manifests, for editors
 #[derive(Args)]

@@ -5,7 +5,9 @@ mod blame;
 mod cache;
 mod capture;
 mod describe;
+mod git;
 mod install;
+mod list;
 mod preview;
 mod rebase;
 mod refresh;
@@ -60,11 +62,13 @@ enum Command {
     Rollback(install::Rollback),
     Blame(blame::Blame),
     Show(blame::Show),
-    List(describe::List),
+    List(list::List),
     Lock(preview::WriteLock),
     Capture(capture::Capture),
     Refresh(refresh::Refresh),
     Rebase(rebase::Rebase),
+    ToGit(git::ToGit),
+    FromGit(git::FromGit),
     #[command(flatten)]
     Measure(measure::Command),
     Cache(cache::Cache),
@@ -77,7 +81,7 @@ const TASKS: [(&str, &[&str]); 6] = [
     ("Patch an install", &["apply", "sync", "run", "rollback"]),
     ("Try patches first", &["check", "diff", "lock", "list"]),
     ("See what is applied", &["status", "verify", "blame", "show"]),
-    ("Write patches", &["capture", "refresh", "rebase"]),
+    ("Write patches", &["capture", "refresh", "rebase", "to-git", "from-git"]),
     ("Measure a server", &["sweep", "probe", "report"]),
     ("Set up", &["cache", "schema", "completions"]),
 ];
@@ -119,6 +123,8 @@ pub fn main() -> ExitCode {
         Command::Capture(command) => command.run(output),
         Command::Refresh(command) => command.run(output),
         Command::Rebase(command) => command.run(output),
+        Command::ToGit(command) => command.run(output),
+        Command::FromGit(command) => command.run(output),
         Command::Measure(command) => command.run(output),
         Command::Cache(command) => command.run(output),
         Command::Schema(command) => command.run(),

@@ -8,56 +8,27 @@ use serde::Serialize;
 
 use itertools::Itertools;
 
-use super::args::{Locked, Planning};
-use crate::base::{Error, Finding, Output, Result};
-use crate::engine::{Access, ChangeRequest, Environment, Lock, Releases, Report, Run};
+use super::args::{Locked, Planning, Wheels};
+use crate::base::{Error, Finding, Output, Result, refused};
+use crate::check::Checks;
+use crate::engine::{Access, ChangeRequest, Environment, Lock, Report, Run};
 use crate::patch::Patch;
 use crate::term::matrix::{Matrix, Merged};
 use crate::term::output::{print_report, show};
 use crate::term::report::View;
-use crate::tree::Selector;
 use common::console::{self, print, print_bytes};
-
-/// Wheels to plan on, in place of an install.
-#[derive(Args)]
-#[command(next_help_heading = "With nothing installed")]
-struct Wheels {
-    /// Use this wheel (repeatable)
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["root", "overlay", "assume_version"])]
-    wheel: Vec<PathBuf>,
-    /// Use this release, fetched with pip: a version, a range like '>=0.30', or latest (repeatable)
-    #[arg(long, value_name = "VERSION", conflicts_with_all = ["root", "overlay", "assume_version"])]
-    release: Vec<Selector>,
-    /// Use only releases that are cached
-    #[arg(long)]
-    offline: bool,
-}
-
-impl Wheels {
-    fn is_given(&self) -> bool {
-        !self.wheel.is_empty() || !self.release.is_empty()
-    }
-
-    /// Plans the patches on these wheels, and gives the report with whatever `take` makes of the run.
-    fn run<T>(
-        &self,
-        environment: &Environment,
-        patches: &[Patch],
-        take: impl FnOnce(&Run) -> T,
-    ) -> Result<(Report, T)> {
-        let mut releases = Releases::new(environment.interpreter(), self.offline);
-        let run = releases.run(environment, patches, &self.wheel, &self.release)?;
-        Ok((run.report(), take(&run)))
-    }
-}
 
 /// Print what `apply` would change, as a unified diff
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   vllm-patch diff fix.toml
-  vllm-patch diff cache-trace --release 0.36.0 > review.diff")]
+  vllm-patch diff cache-trace --release 0.36.0 > review.diff
+  vllm-patch diff patches/ --base main/patches/ --release 0.36.0")]
 pub struct Diff {
+    /// Show only the net change from this earlier version of the stack (repeatable)
+    #[arg(long, value_name = "PATCH")]
+    base: Vec<PathBuf>,
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
@@ -67,19 +38,47 @@ pub struct Diff {
 impl Diff {
     pub fn run(&self, output: Output) -> Result<ExitCode> {
         let patches = self.planning.patches()?;
-        if !self.wheels.is_given() {
+        if !self.base.is_empty() {
+            return show(output, &self.net_change(&patches)?, View::Diff);
+        } else if !self.wheels.is_given() {
             return show(output, &self.planning.environment().preview(&patches)?, View::Diff);
         }
         let (mut report, diff) =
             self.wheels.run(&self.planning.environment(), &patches, |run| run.diff())?;
         if !report.packages.iter().map(|tree| &tree.package).all_unique() {
-            return Err(Error::invalid("a diff is of one release").advise("`check` takes several"));
+            return Err(one_release());
         }
         if report.is_ok() {
             report.diff = diff;
         }
         show(output, &report, View::Diff)
     }
+
+    /// Only the new stack is checked, since a fault of the old one may be what it mends.
+    fn net_change(&self, patches: &[Patch]) -> Result<Report> {
+        let (base, environment) = (
+            self.planning.loader().load(&self.base)?,
+            self.planning.environment().cache_key(false),
+        );
+        self.wheels.with_trees(&environment, &[&base, patches].concat(), |trees| {
+            if !trees.iter().map(|tree| tree.package()).all_unique() {
+                return Err(one_release());
+            }
+            let old = Run::new(trees.iter().copied(), &base, None)?;
+            if let Some(failure) = old.report().failures().first() {
+                return Err(refused!("the stack of --base does not fit: {failure}"));
+            }
+            let checks = Checks::new(environment.interpreter(), &environment.checks);
+            let new = Run::of_present(trees.to_vec(), patches, None, &checks)?;
+            let report = new.report();
+            let diff = if report.is_ok() { new.diff_from(&old)? } else { Vec::new() };
+            Ok(Report { changed: !diff.is_empty(), diff, ..report })
+        })
+    }
+}
+
+fn one_release() -> Error {
+    Error::invalid("a diff is of one release").advise("`check` takes several")
 }
 
 /// Show whether patches fit and would run, on an install or on releases, and write nothing

@@ -1,6 +1,7 @@
 //! Unified diffs: what they say, how they are read and written, and which files their paths name.
 
 mod layout;
+mod message;
 mod names;
 mod parse;
 mod prose;
@@ -12,9 +13,12 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{DiffPath, Layout, is_native};
+pub use message::Message;
 pub use parse::{CUT_SHORT_ADVICE, parse};
-pub use rewrite::SavedDiff;
-pub use write::{ChangeSet, File, FileChange, FileDiff, FileSide, write};
+pub use rewrite::{Hashes, SavedDiff};
+pub use write::{
+    ChangeSet, File, FileChange, FileDiff, FileSide, fingerprint, is_same, write, write_as_git,
+};
 
 use crate::base::{Location, git_blob_id, is_default};
 use crate::edit::Hunk;
@@ -48,6 +52,21 @@ impl Diff {
     /// Names an option in a message: as a flag, or as a manifest's key if the diff came from one.
     pub fn option_name(&self, flag: &str, key: &str) -> String {
         if self.origin == Origin::Manifest { format!("`{key}`") } else { flag.to_owned() }
+    }
+
+    /// The lines of its `text` that are about no file, up to its last one: what its author wrote.
+    pub fn prose(&self, text: &str) -> String {
+        let (lines, mut prose, mut start) = (Vec::from_iter(text.lines()), String::new(), 0);
+        // These are the tool's words, such as `diff -ru a/x b/x` or `Index: x`.
+        let is_noise = |line: &&&str| {
+            ["diff ", "Index: ", "====", "Only in "].iter().any(|word| line.starts_with(word))
+        };
+        for section in &self.sections {
+            let above = lines.get(start..section.lines.start).unwrap_or_default();
+            prose.extend(above.iter().filter(|line| !is_noise(line)).flat_map(|line| [line, "\n"]));
+            start = section.lines.end;
+        }
+        if prose.trim().is_empty() { String::new() } else { prose }
     }
 
     /// Whether one diff is plausibly a revision of the other: they share at least half of the

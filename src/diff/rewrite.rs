@@ -14,6 +14,14 @@ pub struct SavedDiff<'a> {
     pub package: &'a str,
     /// The files of the package that each section is about.
     pub paths: Vec<Vec<RelPath>>,
+    pub hashes: Hashes,
+}
+
+/// Whether a new section gets git's headers, whose hashes place its hunks exactly.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hashes {
+    AsBefore,
+    Always,
 }
 
 impl SavedDiff<'_> {
@@ -96,7 +104,8 @@ impl SavedDiff<'_> {
             [None, Some(to)] => [other_side(&to, ["b/", "a/"]), to],
             [None, None] => ["a", "b"].map(|side| format!("{side}/{}/", self.package)),
         };
-        let is_git = lines[section.lines.start].starts_with(b"diff --git ");
+        let is_git =
+            self.hashes == Hashes::Always || lines[section.lines.start].starts_with(b"diff --git ");
         Style { roots, is_git, has_hints: true }
     }
 }

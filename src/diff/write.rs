@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use similar::{DiffOp, DiffTag};
 
-use crate::base::{RelPath, git_blob_id};
+use crate::base::{RelPath, Sha256, git_blob_id};
 use crate::edit::{Document, compare};
 use crate::tree::{Content, hash_of, text_of};
 
@@ -40,6 +40,17 @@ impl FileChange {
             [&self.before, &self.after].map(|file| file.as_ref().map(|file| file.is_executable()));
         self.changes_content() || before != after
     }
+}
+
+/// A file's hash, and whether it is executable.
+pub fn fingerprint(file: &File) -> Option<(Sha256, bool)> {
+    file.as_ref().map(|file| (file.sha256, file.is_executable()))
+}
+
+/// Whether two change sets leave the same files.
+pub fn is_same(changes: &ChangeSet, other: &ChangeSet) -> bool {
+    let result = |change: &FileChange| fingerprint(&change.after);
+    changes.keys().eq(other.keys()) && changes.values().map(result).eq(other.values().map(result))
 }
 
 /// A file before its change, or after.
@@ -154,6 +165,38 @@ pub fn write<'a>(files: impl IntoIterator<Item = FileDiff<'a>>) -> Vec<u8> {
     let is_git = files.iter().any(FileDiff::needs_git_header);
     let style = Style { roots: ["a/".into(), "b/".into()], is_git, has_hints: false };
     files.iter().for_each(|file| file.write(&style, &mut out));
+    out
+}
+
+/// Writes a package's `changes` as git would, with the hashes that place each hunk exactly. `renames`
+/// has the old name of each file that is renamed.
+pub fn write_as_git(
+    package: &str,
+    changes: &ChangeSet,
+    renames: &BTreeMap<RelPath, RelPath>,
+) -> Vec<u8> {
+    let roots = ["a", "b"].map(|side| format!("{side}/{package}/"));
+    let (style, mut out) = (Style { roots, is_git: true, has_hints: true }, Vec::new());
+    let is_plain = |to: &RelPath, from: &RelPath| {
+        let [before, after] = [&changes[from].before, &changes[to].after].map(fingerprint);
+        before.zip(after).is_some_and(|(before, after)| before.1 == after.1)
+    };
+    let renames = BTreeMap::from_iter(renames.iter().filter(|(to, from)| is_plain(to, from)));
+    for (path, change) in
+        changes.iter().filter(|(path, _)| !renames.values().any(|from| from == path))
+    {
+        let Some(&from) = renames.get(path) else {
+            FileDiff::of(path.to_string(), change).write(&style, &mut out);
+            continue;
+        };
+        let [old, new] = [from, path].map(|path| format!("{package}/{path}"));
+        out.extend(
+            format!("diff --git a/{old} b/{new}\nrename from {old}\nrename to {new}\n").bytes(),
+        );
+        let change =
+            FileChange { before: changes[from].before.clone(), after: change.after.clone() };
+        FileDiff::of(path.to_string(), &change).write_body(from.as_str(), &style, &mut out);
+    }
     out
 }
 

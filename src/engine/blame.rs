@@ -85,7 +85,7 @@ impl Environment {
         Ok(Blame { package: package.package().to_owned(), file: path, lines })
     }
 
-    /// An applied patch's record, and its changes as a diff on top of the patches before it.
+    /// An applied patch's record, and its prose with its changes as a diff on top of the patches before it.
     pub(crate) fn show(&self, name: &str) -> Result<(PatchReport, Vec<u8>)> {
         for package in &self.open_intact(&[], Access::Read)?.packages {
             let Some(own) = package.applied().iter().find(|one| one.name == name) else { continue };
@@ -94,7 +94,9 @@ impl Environment {
             let changes = plan.patches.iter().zip(&changes).filter(|(one, _)| one.name == name);
             let changes = changes.flat_map(|(_, changes)| changes);
             let diffs = changes.map(|(path, change)| FileDiff::of(package.name_of(path), change));
-            return Ok((own.report(), diff::write(diffs)));
+            let diff = diff::write(diffs);
+            let prose = if diff.is_empty() { "" } else { &own.prose };
+            return Ok((own.report(), [prose.as_bytes(), &diff].concat()));
         }
         Err(refused!("`{name}` is not applied").advise("`status` lists those that are"))
     }

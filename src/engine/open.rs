@@ -166,7 +166,7 @@ impl Opened {
         PatchSet::new(request, self.applied(), &self.trees())
     }
 
-    pub(super) fn trees(&self) -> Vec<&dyn Tree> {
+    pub fn trees(&self) -> Vec<&dyn Tree> {
         self.packages.iter().map(|package| package as &dyn Tree).collect()
     }
 

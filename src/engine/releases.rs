@@ -7,7 +7,7 @@ use super::{CacheKey, Environment, Run};
 use crate::base::{Finding, Result, invalid};
 use crate::check::Checks;
 use crate::patch::{DEFAULT_PACKAGE, Patch};
-use crate::tree::{ReleaseCache, Selector, Tree, Wheel};
+use crate::tree::{Git, GitTree, ReleaseCache, Selector, Tree, Wheel};
 
 /// A release as the user names it.
 #[derive(Clone)]
@@ -15,11 +15,20 @@ pub enum Release {
     Published(Selector),
     /// A wheel, or a folder as it would be with no patch applied.
     Path(PathBuf),
+    /// A repository, and a revision there.
+    Git(PathBuf, String),
 }
 
 impl Release {
-    /// For a flag that takes one release: a version or `latest`, else a path.
+    /// For a flag that takes one release: a version or `latest`, `REPO@REV`, or else a path.
     pub fn one(text: &str) -> Self {
+        // Both a folder's name and a revision may have an `@`.
+        let mut parts = text.match_indices('@').map(|(at, _)| (&text[..at], &text[at + 1..]));
+        if let Some((folder, revision)) =
+            parts.find(|(folder, _)| Path::new(folder).is_dir() && !Path::new(text).exists())
+        {
+            return Self::Git(folder.into(), revision.into());
+        }
         let selector = text.parse().ok().filter(|selector| !matches!(selector, Selector::Range(_)));
         selector.map_or_else(|| Self::Path(text.into()), Self::Published)
     }
@@ -54,6 +63,12 @@ impl<'a> Releases<'a> {
                         let versions = self.cache.resolve(package, selector, &mut self.notes)?;
                         published.extend(versions.into_iter().map(|version| (package, version)));
                     }
+                    Release::Git(folder, revision) => self.trees.push(Box::new(GitTree::open(
+                        &Git::open(folder)?,
+                        revision,
+                        package,
+                        None,
+                    )?)),
                     Release::Path(folder) if folder.is_dir() => {
                         let (package, _) = Environment::new().root(folder).read_package(package)?;
                         self.trees.push(Box::new(package));
@@ -75,14 +90,14 @@ impl<'a> Releases<'a> {
         Ok(())
     }
 
-    /// Adds `wheels` and `published` releases, and plans the patches on each.
-    pub fn run<'r>(
-        &'r mut self,
+    /// Adds `wheels` and `published` releases, which must hold the packages that `patches` need.
+    pub fn add_for(
+        &mut self,
         environment: &Environment,
-        patches: &'r [Patch],
+        patches: &[Patch],
         wheels: &[PathBuf],
         published: &[Selector],
-    ) -> Result<Run<'r>> {
+    ) -> Result<()> {
         let main = main_package(environment.package.as_deref(), patches);
         let mut packages = BTreeSet::from_iter(patches.iter().map(|patch| &*patch.package));
         // A series may be empty.
@@ -96,6 +111,11 @@ impl<'a> Releases<'a> {
                 return Err(error.advise("add one with --wheel"));
             }
         }
+        Ok(())
+    }
+
+    /// Plans the patches on each tree.
+    pub fn run<'r>(&'r self, environment: &Environment, patches: &'r [Patch]) -> Result<Run<'r>> {
         let checks = Checks::new(self.cache.python, &environment.checks);
         let key = (environment.cache_key == CacheKey::Add).then(Patch::cache_key);
         let mut run = Run::of_present(self.trees(), patches, key, &checks)?;

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
+use itertools::izip;
+
 use super::cache_key::{self, has_cache, is_needed_by, may_join};
 use super::report::{FileReport, PackageReport, Report};
 use crate::base::{Finding, Result, Version};
 use crate::check::Checks;
-use crate::diff::{self, FileDiff};
+use crate::diff::{self, ChangeSet, FileDiff};
 use crate::patch::{Patch, Source};
 use crate::plan::{Outcome, PatchReport, Plan, in_order};
-use crate::tree::{Tree, hash_of};
+use crate::tree::{LayeredTree, Tree, hash_of};
 
 /// What some patches make of some trees. Nothing is written.
 pub struct Run<'a> {
@@ -162,8 +164,25 @@ impl<'a> Run<'a> {
 
     /// Those differences, as a unified diff.
     pub fn diff(&self) -> Vec<u8> {
-        let sets = Vec::from_iter(self.plans.iter().map(Plan::change_set));
-        diff::write(self.trees.iter().zip(&sets).flat_map(|(tree, changes)| {
+        self.write(&Vec::from_iter(self.plans.iter().map(Plan::change_set)))
+    }
+
+    /// How its files differ from those of another run on the same trees.
+    pub fn diff_from(&self, other: &Self) -> Result<Vec<u8>> {
+        let mut sets = Vec::new();
+        for (&tree, old, new) in izip!(&self.trees, &other.plans, &self.plans) {
+            let (mut before, changes) = (LayeredTree::new(tree), old.change_set());
+            before.apply(&changes);
+            let mut after = LayeredTree::new(&before);
+            after.files.extend(changes.into_iter().map(|(path, change)| (path, change.before)));
+            after.apply(&new.change_set());
+            sets.push(after.change_set()?);
+        }
+        Ok(self.write(&sets))
+    }
+
+    fn write(&self, sets: &[ChangeSet]) -> Vec<u8> {
+        diff::write(self.trees.iter().zip(sets).flat_map(|(tree, changes)| {
             changes.iter().map(|(path, change)| FileDiff::of(tree.name_of(path), change))
         }))
     }

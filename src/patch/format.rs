@@ -28,8 +28,10 @@ pub struct Manifest {
     pub(super) requires: Texts,
     /// Patches that must not be applied with this one.
     pub(super) conflicts: Texts,
-    /// A variable. Unless it is on when the command runs, the patch is skipped.
+    /// `NAME`, `NAME=value` or `!NAME`. Unless that holds when the command runs, the patch is skipped.
     pub(super) when_env: Option<String>,
+    /// The same, for a patch that is on by default. If it holds, the patch is skipped.
+    pub(super) unless_env: Option<String>,
     /// With `true`, a patch that does not fit is reported and skipped as a whole.
     pub(super) optional: Option<bool>,
     /// If upstream has this text in this file (of a list, any), the patch is retired.
@@ -38,6 +40,9 @@ pub struct Manifest {
     pub(super) allow: Texts,
     /// A link to the pull request or the issue, for reports to show.
     pub(super) upstream: Option<String>,
+    /// Any keys of your own, for `list` to show.
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub(super) metadata: Option<toml::Table>,
     /// The edits, in order. Each sees the text as the earlier ones left it.
     pub(super) edit: Vec<Edit>,
 }
@@ -69,7 +74,7 @@ pub(super) struct Edit {
     pub op: Op,
     /// A name for this edit in reports.
     pub id: Option<String>,
-    /// The file, relative to the package. Of a list, the first that exists.
+    /// The file, relative to the package. Of a list, the first that exists. For a folder, `.` is the package's own.
     pub file: Texts,
     /// The class, def or `Class.def` to look in. Of a list, the first that exists.
     pub within: Texts,

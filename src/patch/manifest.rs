@@ -8,7 +8,7 @@ use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{EditTexts, Keys, SourceFiles, unix_text};
-use super::{DEFAULT_PACKAGE, Edit, Op, Patch, Source, conditions};
+use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
 use crate::base::{
     Error, Globs, InputFile, RelPath, Result, as_diff, as_text, invalid, limits, package_name,
     toml_error, unix_lines,
@@ -42,7 +42,11 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
     }
     let edits = written.edit.into_iter().zip(&edit_keys).map(|(e, keys)| edit(e, keys, sources));
     let package = written.package.as_deref().unwrap_or(DEFAULT_PACKAGE);
-    let is_on = written.when_env.as_deref().map_or(Ok(true), conditions::is_on);
+    let holds = |key, condition: &Option<String>| {
+        top.check(key, condition.as_deref().map(conditions::holds).transpose())
+    };
+    let (when, unless) =
+        (holds("when-env", &written.when_env)?, holds("unless-env", &written.unless_env)?);
     Ok(Patch {
         name: top.check("name", patch_name(written.name))?,
         package: top.check("package", package_name(package))?,
@@ -50,19 +54,18 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         tested: top.optional("tested", written.tested)?,
         requires: written.requires.0,
         conflicts: written.conflicts.0,
-        is_off: !top.check("when-env", is_on)?,
+        is_off: when == Some(false) || unless == Some(true),
         when_env: written.when_env,
+        unless_env: written.unless_env,
+        metadata: written.metadata.unwrap_or_default(),
         optional: written.optional == Some(true),
         obsolete_if: conditions::evidence("obsolete-if", written.obsolete_if, &top)?,
         allow: BTreeSet::from_iter(top.list("allow", written.allow, |code| code.parse())?),
-        accepted: BTreeSet::new(),
-        source: Source::User,
         upstream: written.upstream,
-        path: None,
         edits: edits.collect::<Result<_>>()?,
         description: written.description,
         at: Some(top.at(if top.has("versions") { "versions" } else { "name" })),
-        found_in: None,
+        ..Patch::default()
     })
 }
 
@@ -110,10 +113,16 @@ fn edit(mut written: format::Edit, keys: &Keys, files: &mut dyn SourceFiles) -> 
         }
         written.file.0.iter_mut().for_each(|path| path.truncate(path.trim_end_matches('/').len()));
     }
+    // An edit with no file adds the folder's files to the package's own folder.
+    let is_at_root = folder.is_some() && written.file.0 == ["."];
     let take = std::mem::take::<Texts>;
     Ok(Edit {
         id: written.id.take(),
-        file: keys.list("file", take(&mut written.file), RelPath::try_from)?,
+        file: if is_at_root {
+            Vec::new()
+        } else {
+            keys.list("file", take(&mut written.file), RelPath::try_from)?
+        },
         within: keys.list("within", take(&mut written.within), scope_name)?,
         versions: keys.optional("versions", written.versions.take())?,
         only_if: conditions::evidence("only-if", written.only_if.take(), keys)?,

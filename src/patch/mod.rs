@@ -23,12 +23,12 @@ pub use conditions::{Evidence, parse_switch};
 pub use folder::files_below;
 pub use format::Manifest;
 pub use manifest::patch_name;
-pub use save::{AsRead, Unsaved, real_path, save};
+pub use save::{AsRead, Unsaved, real_path, recover, save};
 pub use select::{Kind, Loader, Selection};
-pub use series::is_series;
+pub use series::{Entry, SERIES, is_series, series_line};
 
 use crate::base::{Check, InputFile, Location, RelPath, Result, Sha256, Versions, is_default};
-use crate::diff::{Diff, Origin, Section};
+use crate::diff::{Diff, Message, Origin, Section};
 use crate::edit::TextOp;
 use crate::tree::Tree;
 
@@ -44,10 +44,11 @@ pub struct Patch {
     pub(crate) requires: Vec<String>,
     pub(crate) conflicts: Vec<String>,
     pub(crate) when_env: Option<String>,
+    pub(crate) unless_env: Option<String>,
     pub(crate) optional: bool,
     pub(crate) obsolete_if: Vec<Evidence>,
     pub(crate) edits: Vec<Edit>,
-    /// Its `when_env` was off when it was named.
+    /// A variable had switched it off when it was named.
     pub(crate) is_off: bool,
     /// The checks whose findings do not fail this patch.
     pub(crate) allow: BTreeSet<Check>,
@@ -58,7 +59,12 @@ pub struct Patch {
     /// Its manifest or diff, if that is a file.
     pub(crate) path: Option<PathBuf>,
     pub(crate) description: Option<String>,
+    /// For a plain diff, the text above its first file, such as a mail's headers and message.
+    pub(crate) prose: String,
+    pub(crate) metadata: toml::Table,
     pub(crate) tested: Option<Versions>,
+    /// The series' lines that name it, innermost first.
+    pub(crate) lines: Vec<Entry>,
     pub(crate) at: Option<Location>,
     /// The folder or series that it came from, unless it was named directly.
     pub(crate) found_in: Option<Arc<Folder>>,
@@ -99,6 +105,16 @@ impl Patch {
         self.optional || self.is_off
     }
 
+    /// The releases that it is for, by its manifest or its line in a series.
+    pub(crate) fn releases(&self) -> Option<&Versions> {
+        self.versions.as_ref().or_else(|| self.as_plain_diff().and(self.edits[0].versions.as_ref()))
+    }
+
+    /// A manifest's description, or the subject of a diff.
+    pub(crate) fn summary(&self) -> Option<String> {
+        self.description.clone().or_else(|| Message::of(&self.prose).subject())
+    }
+
     /// Its diffs' sections, in order.
     pub(crate) fn sections(&self) -> impl Iterator<Item = &Section> {
         self.edits.iter().filter_map(Edit::diff).flat_map(|diff| &diff.sections)
@@ -110,8 +126,8 @@ impl Patch {
         for edit in &self.edits {
             match (&edit.op, edit.file.first()) {
                 (Op::AddFile { text }, Some(path)) => added.extend([(path.clone(), &**text)]),
-                (Op::AddFolder(files), Some(folder)) => {
-                    added.extend(files.iter().map(|(path, text)| (folder.join(path), &**text)));
+                (Op::AddFolder(files), _) => {
+                    added.extend(files.iter().map(|(path, text)| (edit.place_of(path), &**text)));
                 }
                 _ => {}
             }
@@ -203,6 +219,11 @@ impl Edit {
         lines.find(|line| {
             line.text().contains(code) || line.text().replace("\\\"", "\"").contains(code)
         })
+    }
+
+    /// Where it puts a file of the folder that it adds.
+    pub fn place_of(&self, path: &RelPath) -> RelPath {
+        self.file.first().map_or_else(|| path.clone(), |folder| folder.join(path))
     }
 
     pub fn diff(&self) -> Option<&Diff> {

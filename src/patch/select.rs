@@ -29,14 +29,21 @@ impl Patch {
     pub(crate) fn reread(&self, unsaved: &Unsaved) -> Result<Self> {
         let diff = self.as_plain_diff().map(|(diff, _)| diff.options.clone());
         let kind = if diff.is_some() { Kind::Diff } else { Kind::Manifest };
-        let mut loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
+        let loader = Loader::new(diff.unwrap_or_default(), Some(self.package.clone()));
         let own = self
             .files()
             .map(real_path)
             .filter_map(|path| Some((path.clone(), unsaved.get(&path)?.clone())));
-        loader.unsaved = own.collect();
-        let patch = loader.file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
-        Ok(Self { is_off: self.is_off, allow: self.allow.clone(), ..patch })
+        let mut loader = loader.with_unsaved(own.collect());
+        let mut patch = loader.file(self.path.as_deref().unwrap_or(Path::new("")), kind)?;
+        // What a series gives it is not in its file.
+        if self.as_plain_diff().is_some() {
+            patch.edits[0].versions = self.edits[0].versions.clone();
+        }
+        let Self { is_off, optional, .. } = *self;
+        let (when_env, unless_env) = (self.when_env.clone(), self.unless_env.clone());
+        let (allow, lines) = (self.allow.clone(), self.lines.clone());
+        Ok(Self { is_off, optional, when_env, unless_env, allow, lines, ..patch })
     }
 
     /// The built-ins that a bare `apply` takes: `cache-trace`, `precache-gate` and `step-timing`.
@@ -94,6 +101,11 @@ impl Loader {
     /// For a command that may write what it reads. It first ends a write that was killed.
     pub fn for_writing(self) -> Self {
         Self { read: Some(AsRead::new()), ..self }
+    }
+
+    /// It reads as if these files had been written. They are given by their real paths.
+    pub fn with_unsaved(self, unsaved: Unsaved) -> Self {
+        Self { unsaved, ..self }
     }
 
     /// An argument is `-`, a built-in's name, a folder, a file by its name, or else a patch's name.
@@ -165,26 +177,30 @@ impl Loader {
             return Err(invalid!("{message} {}", limits::SERIES_DEPTH));
         }
         self.nesting.push(real);
-        let (defaults, mut patches) = (self.diff_options.clone(), Vec::new());
-        for Entry { name, options, allow, at } in series::read(&file, &defaults)? {
-            let own = path.with_file_name(&name);
+        let (defaults, package) = (self.diff_options.clone(), self.diff_package.clone());
+        let mut patches = Vec::new();
+        for entry in series::read(&file, &defaults)? {
+            let (Entry { name, options, at, .. }, own) = (&entry, path.with_file_name(&entry.name));
             self.diff_options = options.clone().unwrap_or_else(|| defaults.clone());
+            self.diff_package = entry.package.clone().or(package.clone());
             // To quilt, a file is a diff whatever it is called.
             let found = self.named(name.as_ref(), &own).transpose();
             let found = found.unwrap_or_else(|| Ok(vec![self.file(&own, Kind::Diff)?]));
             let found = found.map_err(|error| error.at(at.clone()))?;
-            if options.is_some() && found.iter().all(|patch| patch.as_plain_diff().is_none()) {
+            let is_diff = |patch: &Patch| patch.as_plain_diff().is_some();
+            let is_for_all = entry.versions.is_none() || found.iter().all(is_diff);
+            if options.is_some() && !(found.iter().any(is_diff) && is_for_all) {
                 let error = invalid!("these options are for a diff, and `{name}` is none");
-                return Err(error.at(at).advise("a manifest gives them in its own edits"));
+                return Err(error.at(at.clone()).advise("a manifest gives them in its own edits"));
             }
             // The line itself counts, or an empty series could be named without limit.
             self.count_edits(1)?;
-            self.listed.push((at, own));
+            self.listed.push((at.clone(), own));
             for patch in found {
-                patches.push(Patch { allow: &patch.allow | &allow, ..patch });
+                patches.push(entry.give_to(patch)?);
             }
         }
-        self.diff_options = defaults;
+        (self.diff_options, self.diff_package) = (defaults, package);
         self.nesting.pop();
         Ok(found_in(path, Patch::folder_notes(&patches), patches))
     }
@@ -196,7 +212,7 @@ impl Loader {
     }
 
     /// Reads a manifest's text, whose source files are relative to `path`.
-    pub fn manifest(&mut self, path: &Path, text: String) -> Result<Patch> {
+    fn manifest(&mut self, path: &Path, text: String) -> Result<Patch> {
         let file = InputFile::new(path.display(), unix_lines(text));
         let patch = manifest::read(&file, &mut OnDisk { manifest: path, loader: self })?;
         self.counted(Patch { path: Some(path.to_owned()), ..patch })
@@ -262,8 +278,9 @@ impl Loader {
         let (diff, at) =
             (diff::parse(file, self.diff_options.clone(), origin)?, Some(file.at_line(1)));
         let package = self.diff_package.as_deref().unwrap_or(DEFAULT_PACKAGE);
+        let prose = diff.prose(file.text());
         let edit = Edit { at: at.clone(), ..Edit::new(Vec::new(), Op::Diff(diff)) };
-        self.counted(Patch { at, ..Patch::new(name, package, vec![edit]) })
+        self.counted(Patch { at, prose, ..Patch::new(name, package, vec![edit]) })
     }
 
     fn read(&mut self, path: &Path, limit: usize, decode: Decoder) -> Result<String> {

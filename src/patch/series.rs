@@ -4,24 +4,72 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::base::{Check, Error, Globs, InputFile, Location, Result};
+use super::Patch;
+use super::conditions::holds;
+use crate::base::{Check, Error, Globs, InputFile, Location, Result, Versions, package_name};
 use crate::diff::DiffOptions;
 
 /// If a folder has a file of this name, naming the folder means that series.
 pub const SERIES: &str = "series";
 
+/// One line of a series.
+#[derive(Clone, Debug)]
 pub struct Entry {
     /// A built-in, or a path from the series' folder.
     pub name: String,
+    /// The rest of the line, which the other fields are read from.
+    pub words: Vec<String>,
     /// `None` if the line has no options for a diff.
     pub options: Option<DiffOptions>,
+    pub package: Option<String>,
+    pub versions: Option<Versions>,
     pub allow: BTreeSet<Check>,
+    pub optional: bool,
+    pub when_env: Option<String>,
+    pub unless_env: Option<String>,
     pub at: Location,
+}
+
+impl Entry {
+    /// Gives a patch that this line names its options.
+    pub fn give_to(&self, mut patch: Patch) -> Result<Patch> {
+        let blame = |message: String| Error::invalid(message).at(self.at.clone());
+        let switches = [
+            (&self.when_env, &mut patch.when_env, false),
+            (&self.unless_env, &mut patch.unless_env, true),
+        ];
+        for (given, own, turns_off) in switches {
+            let Some(condition) = given else { continue };
+            if let Some(own) = own.replace(condition.clone()).filter(|own| own != condition) {
+                return Err(blame(format!("`{}` has the switch `{own}` already", patch.name)));
+            }
+            patch.is_off |= holds(condition).map_err(blame)? == turns_off;
+        }
+        if let (Some(versions), Some(_)) = (&self.versions, patch.as_plain_diff()) {
+            let own = &mut patch.edits[0].versions;
+            *own = Some(both(own.as_ref(), &versions.to_string()).map_err(blame)?);
+        }
+        patch.optional |= self.optional;
+        patch.allow.extend(&self.allow);
+        patch.lines.push(self.clone());
+        Ok(patch)
+    }
+}
+
+/// The releases that are among `known`, and that `bounds` admit.
+fn both(known: Option<&Versions>, bounds: &str) -> Result<Versions, String> {
+    Versions::try_from(known.map_or(bounds.to_owned(), |known| format!("{known},{bounds}")))
 }
 
 pub fn is_series(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == SERIES)
         || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(SERIES))
+}
+
+/// The line that names a patch, with these options.
+pub fn series_line<'a>(name: &'a str, options: impl IntoIterator<Item = &'a str>) -> String {
+    let quoted = |word: &str| shlex::try_quote(word).map_or(word.into(), String::from);
+    Vec::from_iter([name].into_iter().chain(options).map(quoted)).join(" ")
 }
 
 /// The options on a line are added to `defaults`.
@@ -37,10 +85,20 @@ pub fn read(file: &Arc<InputFile>, defaults: &DiffOptions) -> Result<Vec<Entry>>
         let words = shlex::split(&at.text().replace(char::is_whitespace, " ").replace('\\', "/"));
         let words = words.ok_or_else(|| blame("a quote in this line is not closed".into()))?;
         let Some((name, rest)) = words.split_first() else { continue };
-        let mut entry =
-            Entry { name: name.clone(), options: None, allow: BTreeSet::new(), at: at.clone() };
+        let mut entry = Entry {
+            name: name.clone(),
+            words: rest.to_vec(),
+            options: None,
+            package: None,
+            versions: None,
+            allow: BTreeSet::new(),
+            optional: false,
+            when_env: None,
+            unless_env: None,
+            at: at.clone(),
+        };
         read_options(rest, defaults, &mut entry).map_err(|message| {
-            blame(message).advise("a line is a path, in quotes if it has a space, and then -pN, --fuzz N, --exclude GLOB or --allow CODE")
+            blame(message).advise("a line is a path, in quotes if it has a space, and then -pN, --fuzz, --exclude, --package, --versions, --allow, --optional, --when-env or --unless-env")
         })?;
         entries.push(entry);
     }
@@ -58,18 +116,29 @@ fn read_options(words: &[String], defaults: &DiffOptions, entry: &mut Entry) -> 
             || attached.or_else(|| words.next()).ok_or(format!("`{flag}` needs a value"));
         let number =
             |text: &str| text.parse().map_err(|_| format!("`{flag}` takes a number, not `{text}`"));
-        if flag == "--allow" {
-            for code in value()?.split(',') {
-                entry.allow.insert(code.parse()?);
-            }
-            continue;
+        if ["-p", "--fuzz", "--exclude", "--package", "--versions"].contains(&flag) {
+            entry.options.get_or_insert_with(|| defaults.clone());
         }
-        let options = entry.options.get_or_insert_with(|| defaults.clone());
-        match flag {
-            "-p" => options.strip = Some(number(value()?)?),
-            "--fuzz" => options.fuzz = number(value()?)?,
-            "--exclude" => options.exclude.push(Globs::check(value()?.to_owned())?),
-            "-R" => {
+        match (flag, &mut entry.options) {
+            ("-p", Some(options)) => options.strip = Some(number(value()?)?),
+            ("--fuzz", Some(options)) => options.fuzz = number(value()?)?,
+            ("--exclude", Some(options)) => {
+                options.exclude.push(Globs::check(value()?.to_owned())?)
+            }
+            ("--package", _) => entry.package = Some(package_name(value()?)?),
+            ("--versions", _) => entry.versions = Some(both(entry.versions.as_ref(), value()?)?),
+            ("--allow", _) => {
+                for code in value()?.split(',') {
+                    entry.allow.insert(code.parse()?);
+                }
+            }
+            ("--optional", _) if attached.is_none() => entry.optional = true,
+            ("--when-env", _) if entry.when_env.is_none() => entry.when_env = Some(value()?.into()),
+            ("--unless-env", _) if entry.unless_env.is_none() => {
+                entry.unless_env = Some(value()?.into())
+            }
+            ("--when-env" | "--unless-env", _) => return Err(format!("`{flag}` is given twice")),
+            ("-R", _) => {
                 return Err("a diff is not applied in reverse; make it the other way round".into());
             }
             _ => return Err(format!("`{word}` is no option of a series")),

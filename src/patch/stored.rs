@@ -19,6 +19,7 @@ struct StoredPatch<'a> {
     requires: Vec<String>,
     conflicts: Vec<String>,
     when_env: Option<String>,
+    unless_env: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     optional: bool,
     obsolete_if: Vec<Evidence>,
@@ -35,6 +36,7 @@ impl Serialize for Patch {
             requires: self.requires.clone(),
             conflicts: self.conflicts.clone(),
             when_env: self.when_env.clone(),
+            unless_env: self.unless_env.clone(),
             optional: self.optional,
             obsolete_if: self.obsolete_if.clone(),
             edits: Cow::Borrowed(&self.edits),
@@ -60,6 +62,7 @@ impl Patch {
             requires: stored.requires,
             conflicts: stored.conflicts,
             when_env: stored.when_env,
+            unless_env: stored.unless_env,
             optional: stored.optional,
             obsolete_if: stored.obsolete_if,
             ..Self::new(&stored.name, &stored.package, stored.edits.into_owned())

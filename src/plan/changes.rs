@@ -14,6 +14,19 @@ impl LayeredTree<'_> {
         self.files
             .extend(changes.iter().map(|(path, change)| (path.clone(), change.after.clone())));
     }
+
+    /// How its files differ from those below.
+    pub fn change_set(&self) -> Result<ChangeSet> {
+        let mut changes = ChangeSet::new();
+        for (path, file) in &self.files {
+            changes.insert(
+                path.clone(),
+                FileChange { before: self.below.read(path)?, after: file.clone() },
+            );
+        }
+        changes.retain(|_, change| change.changes_anything());
+        Ok(changes)
+    }
 }
 
 impl Plan {

@@ -35,8 +35,7 @@ impl Planner<'_> {
     }
 
     pub fn add_folder(&mut self, edit: &Edit, files: &BTreeMap<RelPath, String>) -> Result<()> {
-        let paths: Vec<_> =
-            edit.file.iter().flat_map(|to| files.keys().map(|path| to.join(path))).collect();
+        let paths = Vec::from_iter(files.keys().map(|path| edit.place_of(path)));
         self.all_or_nothing(edit, &paths, |planner| {
             paths.iter().zip(files.values()).try_for_each(|(path, text)| {
                 let before = planner.draft(path)?.sha256();

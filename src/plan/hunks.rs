@@ -72,6 +72,10 @@ impl Planner<'_> {
         for (index, (hunk, placement)) in hunks.iter().zip(place(document)).enumerate() {
             let fit = placement.as_ref().ok().map(|placed| &placed.fit);
             let conflict = self.line_conflict(path, fit, |original| {
+                // The hash shows that it was written for the file as the other patches leave it.
+                if section.matches_blobs(document.raw().as_bytes())[0] {
+                    return None;
+                }
                 let placed = in_original.get_or_init(|| place(original))[index].as_ref().ok()?;
                 Some(placed.fit.clone())
             });

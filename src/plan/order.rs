@@ -45,8 +45,8 @@ pub fn skip_reason(
     tree: &dyn Tree,
     unfit: &HashMap<&str, String>,
 ) -> Result<Option<(Outcome, String)>> {
-    if let (true, Some(variable)) = (patch.is_off, &patch.when_env) {
-        return Ok(Some((Outcome::Skipped, format!("{variable} is not on"))));
+    if patch.is_off {
+        return Ok(Some((Outcome::Skipped, patch.off_when())));
     }
     if patch.package == tree.package()
         && let Some(path) = Evidence::find(&patch.obsolete_if, tree)?

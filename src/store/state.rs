@@ -94,12 +94,15 @@ pub struct Applied {
     blobs: BTreeMap<usize, Blobs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upstream: Option<String>,
+    /// What a diff's author wrote above it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub prose: String,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     allow: BTreeSet<Check>,
     /// The findings that `--allow` let pass. They do not stop later runs that only keep the patch.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     accepted: BTreeSet<String>,
-    /// Its `when-env` was off, and stays so until it is named again.
+    /// A variable had switched it off, and it stays so until it is named again.
     #[serde(default, skip_serializing_if = "is_default")]
     off: bool,
     /// Why it was not taken, if it wasn't.
@@ -151,6 +154,7 @@ impl Applied {
             folder,
             blobs,
             upstream: patch.upstream.clone(),
+            prose: patch.prose.clone(),
             allow: patch.allow.clone(),
             accepted: accepted.collect(),
             off: patch.is_off,
@@ -173,7 +177,15 @@ impl Applied {
         }
         let (allow, upstream) = (self.allow.clone(), self.upstream.clone());
         let (accepted, source) = (self.accepted.clone(), self.source());
-        Ok(Patch { is_off: self.off, allow, accepted, upstream, source, ..patch })
+        Ok(Patch {
+            is_off: self.off,
+            prose: self.prose.clone(),
+            allow,
+            accepted,
+            upstream,
+            source,
+            ..patch
+        })
     }
 
     pub fn source(&self) -> Source {
@@ -195,6 +207,8 @@ impl Applied {
             && (self.off, &self.upstream, self.source())
                 == (patch.is_off, &patch.upstream, patch.source)
             && patch.allow == self.allow
+            // An earlier version saved none, and that alone is no reason to write.
+            && (self.prose == patch.prose || self.prose.is_empty())
     }
 
     pub fn is_taken(&self) -> bool {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::console::{BOLD, printable_lines};
+use super::markdown::{self, escaped};
 use super::report::{planned_label, style_of};
 use super::table::{Table, counted};
 use crate::base::Finding;
@@ -129,18 +130,15 @@ impl<'a> Matrix<'a> {
 
     pub fn markdown(&self) -> String {
         let Table { header, rows, .. } = self.table("Patch");
-        let row = |cells: &Vec<String>| {
-            let cells = cells.iter().map(|cell| {
-                let is_failure = self.words.get(cell).copied().is_some_and(Outcome::is_failure);
-                let bold = if is_failure { "**" } else { "" };
-                format!(" {bold}{}{bold} |", escaped(cell))
-            });
-            format!("|{}\n", String::from_iter(cells))
+        let cell = |cell: &String| {
+            let is_failure = self.words.get(cell).copied().is_some_and(Outcome::is_failure);
+            let bold = if is_failure { "**" } else { "" };
+            format!("{bold}{}{bold}", escaped(cell))
         };
+        let rows = [&header].into_iter().chain(&rows).map(|row| row.iter().map(cell).collect());
         let remarks: String =
             self.remarks().iter().map(|line| format!("- {}\n", escaped(line))).collect();
-        let (rule, rows) = ("---|".repeat(header.len()), String::from_iter(rows.iter().map(row)));
-        format!("{}|{rule}\n{rows}\n{remarks}", row(&header))
+        format!("{}\n{remarks}", markdown::table(rows))
     }
 }
 
@@ -177,14 +175,4 @@ fn title(run: &[PackageReport]) -> String {
         }
         _ => run[0].title(),
     }
-}
-
-/// Names and reasons hold users' text, which must not turn into markup.
-fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        c if "\\`*_[]<>|&~#$".contains(c) => format!("\\{c}"),
-        c if c.is_control() => " ".into(),
-        c => c.into(),
-    };
-    text.chars().map(escape).collect()
 }

@@ -1,6 +1,8 @@
 //! Reports as text for people, and as JSON.
 
 pub mod blame;
+pub mod list;
+mod markdown;
 pub mod matrix;
 pub mod output;
 mod processes;

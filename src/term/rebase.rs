@@ -66,7 +66,9 @@ fn conclusion(job: &RebaseJob, rebased: &Rebased, workdir: Option<&Workdir>) -> 
             let command = format!("vllm-patch rebase --continue --workdir {}", folder.display());
             let files: String =
                 rebased.waiting.iter().map(|file| format!("  {}\n", file.display())).collect();
-            format!("Resolve these in an editor, and then run `{command}`:\n{files}")
+            format!(
+                "Resolve these in an editor, and then run `{command}`:\n{files}--skip gives that patch up, and --abort the rebase.\n"
+            )
         }
         _ if !rebased.is_ok() => {
             let conflicts = Finding::lines(&rebased.all_findings(), Severity::Error).len();

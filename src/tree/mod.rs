@@ -1,7 +1,8 @@
-//! Trees to read: an install, a wheel, a release, or one of those with changes laid over it.
+//! Trees to read: an install, a wheel, a release, a commit, or one of those with changes laid over it.
 //! Nothing here writes to one.
 
 mod distribution;
+mod git;
 mod install;
 mod installer;
 mod layered;
@@ -14,6 +15,7 @@ mod wheel;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub use git::{Git, GitTree};
 pub use install::Install;
 pub use layered::{Files, LayeredTree, files_with};
 pub use listing::{ListedFile, Listing, change_time};

@@ -270,3 +270,18 @@ fn what_both_sides_add_at_different_places_is_a_conflict() {
     let list = |items: &str| format!("self.all = [; >{},; ]", items.replace(' ', ",; >"));
     conflicts(&list("1 2 3 4"), &list("1 2 3 9 4"), &list("1 9 2 3 4"));
 }
+
+#[test]
+fn an_early_return_is_not_put_before_what_upstream_adds_there() {
+    let ours = "self.send(job, 1); if job.done:; >return None; self.drop()";
+    conflicts("self.send(job); self.drop()", ours, "self.send(job); self.free(job); self.drop()");
+}
+
+#[test]
+fn an_item_that_upstream_may_have_renamed_is_not_removed_upstream() {
+    conflicts(
+        "self.all = {'a', 'old', 'z'}",
+        "self.all = {'a', 'z'}",
+        "self.all = {'a', 'new', 'z'}",
+    );
+}

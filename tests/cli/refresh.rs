@@ -148,7 +148,10 @@ fn nothing_is_written_unless_the_result_is_proved() {
     site.ok("apply p.toml later.toml");
     let before = site.read("p.toml");
     site.edit("config.py", "32", "64");
-    site.untouched("refresh p.toml", 1).says("`later` would no longer fit");
+    site.shell("rm later.toml").exits(0);
+    site.untouched("refresh p.toml", 1)
+        .says("`later` cannot be made")
+        .says("its file is not beside");
     site.ok("rollback later --force");
     site.edit("config.py", "32", "SIZE");
     site.untouched("refresh p.toml", 1).says("`SIZE` is not defined");

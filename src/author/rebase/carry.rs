@@ -6,7 +6,7 @@ use std::slice::from_ref;
 
 use super::follow::{Conflict, FileMerge, MergeResult};
 use super::verify::{MergedText, Objection, verify};
-use crate::base::{Finding, RelPath, Result, Sha256};
+use crate::base::{Finding, RelPath, Result};
 use crate::diff::{ChangeSet, File, FileChange, SectionKind};
 use crate::edit::{LineMerge, Splice, find_marker};
 use crate::patch::Edit;
@@ -36,13 +36,9 @@ impl Carried {
 
     /// How its files differ from those of `tree`.
     pub fn change_set(&self, tree: &dyn Tree) -> Result<ChangeSet> {
-        let mut changes = ChangeSet::new();
-        for (path, file) in &self.files {
-            changes
-                .insert(path.clone(), FileChange { before: tree.read(path)?, after: file.clone() });
-        }
-        changes.retain(|_, change| fingerprint(&change.before) != fingerprint(&change.after));
-        Ok(changes)
+        let mut layered = LayeredTree::new(tree);
+        layered.files = self.files.clone();
+        layered.change_set()
     }
 
     /// Adds the result of merging the changes to one file, whose old text is `base`.
@@ -83,17 +79,6 @@ impl Carried {
     pub fn read(&self, path: &RelPath, new: &dyn Tree) -> Result<File> {
         self.files.get(path).cloned().map_or_else(|| new.read(path), Ok)
     }
-}
-
-/// A file's hash, and whether it is executable.
-pub fn fingerprint(file: &File) -> Option<(Sha256, bool)> {
-    file.as_ref().map(|file| (file.sha256, file.is_executable()))
-}
-
-/// Whether two change sets leave the same files.
-pub fn is_same(changes: &ChangeSet, other: &ChangeSet) -> bool {
-    let result = |change: &FileChange| fingerprint(&change.after);
-    changes.keys().eq(other.keys()) && changes.values().map(result).eq(other.values().map(result))
 }
 
 pub fn remarks(notes: &[String]) -> Vec<Finding> {

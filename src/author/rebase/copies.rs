@@ -15,8 +15,14 @@ pub fn add_copies(
     copies: &mut Unsaved,
 ) -> Result<()> {
     let series = selected.listed.iter().map(|(at, _)| at.file());
-    let files =
-        Vec::from_iter(selected.patches.iter().flat_map(|patch| patch.files()).chain(series));
+    let mut files = Vec::from_iter(
+        selected.patches.iter().flat_map(|patch| patch.files()).chain(series).map(PathBuf::from),
+    );
+    // A diff's copy for the new release stands beside it.
+    for new in rebased.unsaved.keys().filter(|path| !path.exists()) {
+        let beside = files.iter().find(|path| real_path(path).parent() == new.parent());
+        files.extend(beside.zip(new.file_name()).map(|(path, name)| path.with_file_name(name)));
+    }
     let places = files.iter().map(|path| normalized(path)).collect::<Result<Vec<_>>>()?;
     let holds_all = |top: &&Path| places.iter().all(|place| place.starts_with(top));
     let Some(top) = places.first().and_then(|first| first.ancestors().skip(1).find(holds_all))

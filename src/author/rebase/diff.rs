@@ -1,16 +1,16 @@
 //! Carries a patch that is a plain diff.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::carry::{Trees, fingerprint, is_same, remarks};
+use super::carry::{Trees, remarks};
 use super::workdir::Resolver;
 use super::{Conflict, PatchOutcome, RebasedPatch};
 use crate::author::rediff::rediff;
-use crate::base::{Finding, Result, limits, read_bytes};
-use crate::diff::ChangeSet;
+use crate::author::restack::stale_files;
+use crate::base::{Result, limits, read_bytes};
+use crate::diff::{Hashes, is_same};
 use crate::patch::{Patch, Unsaved, real_path};
-use crate::plan::{EditReport, Outcome, Plan};
+use crate::plan::Plan;
 use crate::tree::LayeredTree;
 
 /// Rewrites the sections of the files that no longer fit exactly, and keeps the rest of the diff.
@@ -23,18 +23,12 @@ pub fn carry(
 ) -> Result<Unsaved> {
     let edit = &patch.edits[0];
     let (in_old, plan) = (trees.change_in_old(edit)?, Plan::of_edits(&trees.new, &patch.edits)?);
-    let in_new = plan.change_set();
     let mut carried = trees.carry(edit, &in_old, &plan)?;
     trees.look_for_removed(&in_old, &mut carried)?;
     let is_by_hand = resolver.resolve("", &mut carried, &trees.new)?;
     let wanted = carried.change_set(&trees.new)?;
 
-    let is_inexact = |edit: &&EditReport| edit.outcome != Outcome::Applied || edit.fuzz > 0;
-    let inexact = plan.patches[0].edits.iter().filter(is_inexact).flat_map(|edit| &edit.file);
-    let result_of = |changes: &ChangeSet, path| Some(fingerprint(&changes.get(path)?.after));
-    let paths = wanted.keys().chain(in_new.keys());
-    let wrong = paths.filter(|path| result_of(&wanted, *path) != result_of(&in_new, *path));
-    let stale = BTreeSet::from_iter(inexact.chain(wrong).cloned());
+    let stale = stale_files(&plan, &wanted);
 
     let mut unsaved = Unsaved::new();
     result.remarks = remarks(&carried.notes);
@@ -50,9 +44,14 @@ pub fn carry(
         below
             .files
             .extend(in_old.iter().map(|(path, change)| (path.clone(), change.before.clone())));
-        let (bytes, notes) =
-            rediff(&read_bytes(path, limits::ALL_INPUT)?, edit, &below, stale, &wanted)?;
-        result.remarks.extend(notes.iter().map(|note| Finding::note("mails", note)));
+        let (bytes, notes) = rediff(
+            &read_bytes(path, limits::ALL_INPUT)?,
+            edit,
+            &below,
+            (stale, Hashes::AsBefore),
+            &wanted,
+        )?;
+        result.remarks.extend(notes);
         unsaved.insert(real_path(path), bytes);
         let proof = Plan::of_edits(&trees.new, &patch.reread(&unsaved)?.edits)?;
         if proof.fits() && is_same(&proof.change_set(), &wanted) {

@@ -14,7 +14,9 @@ use crate::base::{Error, Result, Sha256, invalid};
 use crate::check::{CheckOptions, Checks};
 use crate::diff::DiffOptions;
 use crate::engine::{Release, Releases, main_package};
-use crate::patch::{AsRead, Loader, Patch, Selection, Unsaved, is_series, real_path, save};
+use crate::patch::{
+    AsRead, Loader, Patch, Selection, Unsaved, is_builtin, is_series, real_path, recover, save,
+};
 use crate::tree::Selector;
 
 /// A rebase's arguments, as a workdir stores them: format 1. A new field needs a default.
@@ -34,6 +36,21 @@ pub struct RebaseJob {
     pub diffs: DiffOptions,
     /// The directory that its relative paths start from.
     pub started_in: PathBuf,
+    /// Whether a diff that changes stays in its series for the old release, beside a copy for the new.
+    #[serde(default)]
+    pub keep_old: bool,
+    #[serde(default)]
+    pub progress: Progress,
+}
+
+/// What the runs so far have left for the next. A patch is known by its folder in the workdir.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The first patch that was in conflict.
+    stuck: Option<String>,
+    skipped: Vec<String>,
+    /// Each set's patches as they were at the start, in their stored form.
+    sets: Vec<Vec<String>>,
 }
 
 impl RebaseJob {
@@ -61,12 +78,24 @@ impl RebaseJob {
         self.run(workdir)
     }
 
-    /// Continues the rebase in the workdir. This job's checks and destination are added to it.
-    pub fn resume(&mut self, workdir: &Workdir) -> Result<Rebased> {
-        let SavedRebase { mut job, result, mut read } = workdir.saved()?.ok_or_else(|| {
-            Error::invalid("no rebase is under way in that folder")
-                .advise("start one with --from, --to and --workdir")
-        })?;
+    /// Ends the rebase in the workdir, and leaves the patches as they were before it.
+    pub fn abort(workdir: &Workdir) -> Result<()> {
+        let SavedRebase { result, .. } = workdir.under_way()?;
+        result.keys().try_for_each(|path| recover(path.parent().unwrap_or(path)))?;
+        workdir.clear()
+    }
+
+    /// Continues the rebase in the workdir, and if it is to `skip`, without the patch that it stopped
+    /// at. This job's checks and destination are added to it.
+    pub fn resume(&mut self, workdir: &Workdir, skip: bool) -> Result<Rebased> {
+        let SavedRebase { mut job, result, mut read } = workdir.under_way()?;
+        if skip {
+            let error = || {
+                Error::invalid("this rebase has not stopped at a patch")
+                    .advise("go on with --continue")
+            };
+            job.progress.skipped.push(job.progress.stuck.take().ok_or_else(error)?);
+        }
         if self.write || self.folder.is_some() {
             (job.write, job.folder) =
                 (self.write, self.folder.as_ref().map(std::path::absolute).transpose()?);
@@ -116,8 +145,38 @@ impl RebaseJob {
         Ok(vec![Set { name: String::new(), selection: self.select(&self.patches)? }])
     }
 
+    /// A patch that has been taken out of its series since the start is skipped. Later ones may rest on
+    /// it in the old release, so it is put back, without a file.
+    fn recall_removed(&mut self, sets: &mut [Set]) -> Result<()> {
+        if self.progress.sets.is_empty() {
+            let stored = |set: &Set| set.selection.patches.iter().map(Patch::to_stored).collect();
+            self.progress.sets = sets.iter().map(stored).collect();
+        }
+        for (Set { selection, .. }, stored) in sets.iter_mut().zip(&self.progress.sets) {
+            let mut place = 0;
+            for patch in stored {
+                let patch = Patch::from_stored(patch).map_err(Error::invalid)?;
+                let known = selection.patches.iter().position(|one| one.name == patch.name);
+                // One whose file is gone may only have been renamed.
+                let is_renamed = || {
+                    selection.patches.iter().any(|one| {
+                        Patch { name: patch.name.clone(), ..one.clone() }.revision()
+                            == patch.revision()
+                    })
+                };
+                if known.is_none() && !is_renamed() && !is_builtin(&patch.name) {
+                    selection.patches.insert(place, Patch { optional: true, ..patch });
+                    place += 1;
+                }
+                place = known.map_or(place, |known| known + 1);
+            }
+        }
+        Ok(())
+    }
+
     fn run(&mut self, workdir: Option<&Workdir>) -> Result<Rebased> {
         let (mut sets, with) = (self.sets()?, self.select(&self.with)?.patches);
+        self.recall_removed(&mut sets)?;
         let patches = Vec::from_iter(sets.iter().flat_map(|set| set.selection.patches.clone()));
         let package = main_package(self.package.as_deref(), &patches);
         let mut releases = Releases::new(&self.python, self.offline);
@@ -130,9 +189,14 @@ impl RebaseJob {
         {
             self.to = version.to_string();
         }
-        workdir.map(|workdir| workdir.remember(self, Unsaved::new(), AsRead::new())).transpose()?;
+        let remember = |job: &Self| {
+            workdir.map(|own| own.remember(job, Unsaved::new(), AsRead::new())).transpose()
+        };
+        remember(self)?;
         let checks = Checks::new(&self.python, &self.checking);
-        let rebase = Rebase { patches: &[], listed: &[], with: &with, from, to, checks, workdir };
+        let (skipped, keep_old) = (&self.progress.skipped, self.keep_old);
+        let rebase =
+            Rebase { patches: &[], with: &with, from, to, checks, workdir, skipped, keep_old };
         // Folders that do not fit by themselves are parts of one stack.
         for Set { selection, .. } in sets.iter().skip(1) {
             let alone = Rebase { patches: &selection.patches, ..rebase }.on_old_release()?.report();
@@ -142,6 +206,8 @@ impl RebaseJob {
             }
         }
         let mut rebased = sets::rebase(&sets, &rebase)?;
+        self.progress.stuck = rebased.stuck.take();
+        remember(self)?;
         let read = AsRead::from_iter(sets.into_iter().flat_map(|set| set.selection.read));
         (rebased.from, rebased.to) = (from.version().cloned(), to.version().cloned());
         rebased.findings.extend_from_slice(&releases.notes);

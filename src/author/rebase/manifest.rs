@@ -4,7 +4,7 @@ use std::slice::from_ref;
 
 use itertools::Itertools;
 
-use super::carry::{Carried, Trees, is_same, judge, remarks};
+use super::carry::{Carried, Trees, judge, remarks};
 use super::fixes::{edits_every_match, fixes};
 use super::rewrite::{Fix, Position, Rewrite};
 use super::workdir::Resolver;
@@ -12,7 +12,7 @@ use super::{Conflict, EditOutcome, RebasedEdit};
 use crate::author::editor::ManifestEditor;
 use crate::author::tables::{edit_count, set_text};
 use crate::base::{EditName, Finding, RelPath, Result, refused};
-use crate::diff::{ChangeSet, FileChange};
+use crate::diff::{ChangeSet, FileChange, is_same};
 use crate::edit::{Document, InsertedLines, Splice, TextOp};
 use crate::patch::Edit;
 use crate::plan::{Outcome, Plan};

@@ -10,20 +10,19 @@ mod manifest;
 mod outcome;
 mod removed;
 mod rewrite;
+mod series;
 mod sets;
 mod together;
 mod verify;
 mod workdir;
 
-use std::path::PathBuf;
-
 use itertools::Itertools;
 
 use super::editor::ManifestEditor;
-use crate::base::{Finding, Location, RelPath, Result, Severity, limits, read_bytes, refused};
+use crate::base::{Finding, RelPath, Result, Severity, refused};
 use crate::check::{CheckOptions, Checks};
 use crate::engine::Run;
-use crate::patch::{Patch, Unsaved, real_path};
+use crate::patch::{Patch, Source, Unsaved, real_path};
 use crate::plan::{Outcome, PatchReport, Plan};
 use crate::tree::{Files, LayeredTree, Tree};
 use carry::Trees;
@@ -38,14 +37,16 @@ pub use workdir::Workdir;
 #[derive(Clone, Copy)]
 struct Rebase<'a> {
     patches: &'a [Patch],
-    /// The lines of the series that name them.
-    listed: &'a [(Location, PathBuf)],
+
     /// Patches that are applied before them, and fit both releases.
     with: &'a [Patch],
     from: &'a dyn Tree,
     to: &'a dyn Tree,
     checks: Checks<'a>,
     workdir: Option<&'a Workdir>,
+    /// The workdir's folders of the patches that the user has given up.
+    skipped: &'a [String],
+    keep_old: bool,
 }
 
 impl<'a> Rebase<'a> {
@@ -75,6 +76,9 @@ impl<'a> Rebase<'a> {
             let reports = (patch.package == self.to.package()).then(|| reports.next()).flatten();
             resolver.turn_to(patch);
             let (result, unsaved) = self.carry(patch, reports, &mut trees, resolver)?;
+            if result.outcome == PatchOutcome::InConflict {
+                resolver.stuck.get_or_insert(resolver.patch.clone());
+            }
             if self.is_to_rebase(patch) {
                 rebased.unsaved.extend(unsaved);
                 rebased.patches.push(result);
@@ -86,7 +90,7 @@ impl<'a> Rebase<'a> {
         }
         self.check(&mut rebased, resolver)?;
         self.try_switched_on(&mut rebased)?;
-        self.drop_from_series(&mut rebased)?;
+        self.revise_series(&mut rebased)?;
         Ok(rebased)
     }
 
@@ -121,7 +125,22 @@ impl<'a> Rebase<'a> {
         let is_in_merged_series = new.outcome == Outcome::AlreadyPresent
             && is_diff
             && Plan::of_edits(&own.new, &patch.edits)?.patches[0].outcome != new.outcome;
-        if new.outcome == Outcome::Obsolete || is_in_merged_series {
+        let is_removed = self.is_to_rebase(patch) && patch.source == Source::User && path.is_none();
+        let is_for = |tree: &dyn Tree| {
+            patch.releases().zip(tree.version()).is_none_or(|(own, this)| own.contains(this))
+        };
+        if is_removed {
+            own.old.apply(&if before.fits() { in_old } else { Default::default() });
+            (result.outcome, result.reason) =
+                (PatchOutcome::GivenUp, Some("it has left the series".into()));
+        } else if is_diff && !(is_for(self.from) && is_for(self.to)) {
+            own.old.apply(&in_old);
+            let after = Plan::of_edits(&own.new, &patch.edits)?;
+            own.new.apply(&after.change_set());
+            result.reason = patch.releases().map(|own| format!("its series has it for {own}"));
+            result.outcome =
+                if is_for(self.to) { PatchOutcome::Fits } else { PatchOutcome::Skipped };
+        } else if new.outcome == Outcome::Obsolete || is_in_merged_series {
             own.old.apply(&in_old);
             (result.outcome, result.reason) = (PatchOutcome::MergedUpstream, new.reason.clone());
         } else if old.is_passed_over() && !(patch.is_off && before.fits()) {
@@ -155,7 +174,13 @@ impl<'a> Rebase<'a> {
         let is_required = self.patches.iter().any(|other| other.requires.contains(&patch.name));
         let is_spent =
             matches!(result.outcome, PatchOutcome::MergedUpstream | PatchOutcome::GivenUp);
-        result.dropped = is_spent && is_diff && !is_required;
+        if is_required && is_diff && result.outcome == PatchOutcome::GivenUp {
+            let error = refused!("`{}` is given up, and another patch requires it", patch.name);
+            return Err(
+                error.advise("take it out of that patch's `requires`, and go on with --continue")
+            );
+        }
+        result.dropped = is_removed || (is_spent && is_diff && !is_required);
         Ok((result, unsaved))
     }
 
@@ -189,6 +214,8 @@ impl<'a> Rebase<'a> {
                     (PatchOutcome::Waiting, Some(format!("without those in conflict, {why}")));
             } else if report.outcome.is_failure() {
                 own.outcome = PatchOutcome::InConflict;
+                resolver.turn_to(patch);
+                resolver.stuck.get_or_insert(resolver.patch.clone());
                 let errors = report.findings().filter(|(finding, _)| finding.is_error());
                 for path in errors.filter_map(|(error, _)| RelPath::parse(&error.file?).ok()) {
                     resolver.offer_result(patch, path, self.to)?;
@@ -220,32 +247,6 @@ impl<'a> Rebase<'a> {
                 format!("with every patch switched on, the set no longer fits: {failure}");
             let advice = "give the two uses a series each, with a copy of that patch, and rebase each with its variables set";
             rebased.findings.push(Finding::warning("switched-off", message).advise(advice));
-        }
-        Ok(())
-    }
-
-    /// Comments out the line of each dropped patch in its series.
-    fn drop_from_series(&self, rebased: &mut Rebased) -> Result<()> {
-        let dropped =
-            rebased.dropped().map(|(path, outcome)| (real_path(path), outcome)).collect_vec();
-        let lines = self.listed.iter().unique_by(|(at, _)| (real_path(at.file()), at.line));
-        for (at, path) in lines.filter(|_| !dropped.is_empty()) {
-            let Some((_, outcome)) = dropped.iter().find(|(file, _)| *file == real_path(path))
-            else {
-                continue;
-            };
-            let series = real_path(at.file());
-            let bytes = rebased
-                .unsaved
-                .remove(&series)
-                .map_or_else(|| read_bytes(&series, limits::MANIFEST), Ok)?;
-            let mut lines = Vec::from_iter(bytes.split_inclusive(|&byte| byte == b'\n'));
-            let is_given_up = *outcome == PatchOutcome::GivenUp;
-            lines.insert(
-                at.line - 1,
-                if is_given_up { b"# given up: " } else { b"# merged upstream: " },
-            );
-            rebased.unsaved.insert(series, lines.concat());
         }
         Ok(())
     }

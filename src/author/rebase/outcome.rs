@@ -25,6 +25,9 @@ pub struct Rebased {
     pub findings: Vec<Finding>,
     /// The files in the workdir that the user must resolve.
     pub waiting: Vec<PathBuf>,
+    /// The folder there of the first patch that is in conflict.
+    #[serde(skip)]
+    pub stuck: Option<String>,
 }
 
 #[derive(Default, Serialize)]

@@ -3,7 +3,7 @@
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
 use crate::author::anchors::AnchoredEdit;
-use crate::author::tables::{replace, revise_edit, table, text_edit};
+use crate::author::tables::{narrow, replace, revise_edit, table, text_edit};
 use crate::base::RelPath;
 use crate::edit::TextOp;
 
@@ -170,12 +170,4 @@ impl Rewrite<'_> {
 
 fn without_comments(item: &Item) -> Item {
     item.clone().into_value().map_or_else(|item| item, |copy| value(copy.decorated(" ", "")))
-}
-
-/// Adds a bound to the edit's `versions`.
-fn narrow(edit: &mut Table, bound: &str) {
-    match edit.get_mut("versions").and_then(Item::as_value_mut) {
-        Some(old) => replace(old, format!("{},{bound}", old.as_str().unwrap_or_default()).into()),
-        None => edit["versions"] = value(bound),
-    }
 }

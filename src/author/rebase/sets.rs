@@ -6,10 +6,9 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::carry::is_same;
 use super::{Conflict, PatchOutcome, Rebase, Rebased, Resolver};
 use crate::base::{Finding, Result};
-use crate::diff::ChangeSet;
+use crate::diff::{ChangeSet, is_same};
 use crate::patch::{Patch, Selection, Unsaved, real_path};
 use crate::plan::{Plan, in_order};
 
@@ -21,21 +20,27 @@ pub struct Set {
 
 /// `template` has all that the sets have in common.
 pub fn rebase(sets: &[Set], template: &Rebase) -> Result<Rebased> {
-    let mut resolver =
-        Resolver { workdir: template.workdir, folders: folders(sets), ..Resolver::default() };
+    let mut resolver = Resolver {
+        workdir: template.workdir,
+        skipped: template.skipped,
+        folders: folders(sets),
+        ..Resolver::default()
+    };
     let mut results = Vec::new();
-    for Set { selection: Selection { patches, listed, .. }, .. } in sets {
-        let rebase = Rebase { patches, listed, ..*template };
+    for Set { selection, .. } in sets {
+        let rebase = Rebase { patches: &selection.patches, ..*template };
         results.push((rebase.run(&mut resolver)?, rebase));
     }
-    let mut all = Rebased { waiting: resolver.waiting, ..Rebased::default() };
+    let mut all =
+        Rebased { waiting: resolver.waiting, stuck: resolver.stuck, ..Rebased::default() };
     let files =
         results.iter().flat_map(|(own, _)| own.unsaved.keys()).unique_by(|path| real_path(path));
     for path in files.cloned().collect_vec() {
-        let users = sets
-            .iter()
-            .positions(|set| set.selection.read.contains_key(&real_path(&path)))
-            .collect_vec();
+        let is_used = |&set: &usize| {
+            sets[set].selection.read.contains_key(&path)
+                || results[set].0.unsaved.contains_key(&path)
+        };
+        let users = (0..sets.len()).filter(is_used).collect_vec();
         let forms = users.iter().map(|&set| results[set].0.unsaved.get(&real_path(&path)).cloned());
         let forms = forms.unique().collect_vec();
         let is_open = users.iter().any(|&set| !results[set].0.is_ok());
@@ -104,7 +109,7 @@ impl Rebase<'_> {
         path: &PathBuf,
         form: &Option<Vec<u8>>,
     ) -> Result<bool> {
-        if self.listed.iter().any(|(at, _)| real_path(at.file()) == *path) {
+        if !self.patches.iter().flat_map(Patch::files).any(|file| real_path(file) == *path) {
             return Ok(own.unsaved.get(path) == form.as_ref());
         }
         let mut trial = own.unsaved.clone();

@@ -45,6 +45,11 @@ impl Workdir {
         sealed::read(&self.0.join(STATE))
     }
 
+    pub fn under_way(&self) -> Result<SavedRebase> {
+        let error = || Error::invalid("no rebase is under way in that folder");
+        self.saved()?.ok_or_else(|| error().advise("start one with --from, --to and --workdir"))
+    }
+
     pub fn remember(&self, job: &RebaseJob, result: Unsaved, read: AsRead) -> Result<()> {
         write(&self.0.join(STATE), sealed::seal(&SavedRebase { job: job.clone(), result, read })?)
     }
@@ -87,6 +92,9 @@ pub struct Resolver<'a> {
     /// The folder of each patch, by its file, and that of the current one.
     pub folders: HashMap<PathBuf, String>,
     pub patch: String,
+    /// The folders of the patches that the user has given up, and of the first that is in conflict.
+    pub skipped: &'a [String],
+    pub stuck: Option<String>,
     /// The files that the user must resolve. They all belong to the first part with a conflict,
     /// since later parts may depend on how that is resolved.
     pub waiting: Vec<PathBuf>,
@@ -110,6 +118,10 @@ impl Resolver<'_> {
     /// Puts the user's resolutions into `carried`, and writes out the files that are still in
     /// conflict. Returns whether the workdir had any file for this part.
     pub fn resolve(&mut self, part: &str, carried: &mut Carried, new: &dyn Tree) -> Result<bool> {
+        if self.skipped.contains(&self.patch) {
+            *carried = Carried::default();
+            return Ok(true);
+        }
         let Some(Workdir(top)) = self.workdir.filter(|_| self.waiting.is_empty()) else {
             return Ok(false);
         };

@@ -1,24 +1,24 @@
 //! `refresh`: folds an install's hand edits into a patch that is applied there.
 
-mod fold;
-
+mod files;
 mod stack;
 
 use std::path::Path;
 
+use itertools::izip;
+
 use super::HandEdits;
-use super::editor::{ManifestEditor, changes_to};
-use super::hand_edits::{Baseline, difference, planned_file};
-use super::rediff::rediff;
-use super::shared;
-use crate::base::{Error, Finding, RelPath, Result, limits, read_bytes, refused};
-use crate::diff::FileChange;
+use super::editor::changes_to;
+use super::hand_edits::{Baseline, planned_file};
+use super::restack::{Former, Restack, Step};
+use crate::base::{Error, Finding, RelPath, Result, refused};
 use crate::edit::Splice;
 use crate::engine::{Access, ChangeRequest, Opened, Report};
-use crate::patch::{Kind, Loader, Patch, Unsaved, real_path, save};
+use crate::patch::{Kind, Loader, Patch, Unsaved, save};
 use crate::plan::Plan;
 use crate::store::Package;
-use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of};
+use crate::tree::{Files, hash_of, text_of};
+use files::{PatchFiles, as_applied};
 
 /// What to refresh.
 pub struct Refresh<'a> {
@@ -44,22 +44,23 @@ impl Refresh<'_> {
         let named = loader.file(self.file, kind)?;
         let wanted = if kind == Kind::Manifest { std::slice::from_ref(&named) } else { &[] };
         let mut opened = self.edits.environment.open_intact(wanted, Access::Write)?;
-        let (index, patch) = self.as_applied(&opened, named)?;
+        let (index, patch) = self.find_applied(&opened, named)?;
         let edited =
             self.edits.read(&mut opened.packages[index], &opened.python, Baseline::Installed)?;
         let (edited, mut notes) = (edited.files, edited.findings);
         if let Some(Finding { message, advice, .. }) = notes.iter().find(|one| one.is_error()) {
             return Err(Error::refused(message).advise(advice.clone().unwrap_or_default()));
         }
-        let unsaved = fold_in(&opened.packages[index], &patch, &edited, &mut notes)?;
+        let (package, mut files) =
+            (&opened.packages[index], PatchFiles { near: self.file, loader });
+        let (revised, unsaved) = fold_in(package, patch, &edited, &mut files, &mut notes)?;
 
-        let (revised, diff) = (patch.reread(&unsaved)?, changes_to(&unsaved)?);
-        let request = ChangeRequest::Add(std::slice::from_ref(&revised));
+        let (diff, request) = (changes_to(&unsaved)?, ChangeRequest::Add(&revised));
         let proposal = opened.propose(request, Some(&opened.checks()))?;
         let mut report = if proposal.report.is_ok() && !self.dry_run {
             opened.refuse_to_change_private(&proposal)?;
             // The patch is saved first. If the run dies before the commit, it can be repeated.
-            save(&unsaved, &loader.read.unwrap_or_default())?;
+            save(&unsaved, &files.loader.read.unwrap_or_default())?;
             let file = self.file.display();
             let advice = format!("{file} has the edits; run `refresh` again to record that");
             opened.commit(proposal).map_err(|error| error.advise(advice))?
@@ -70,9 +71,9 @@ impl Refresh<'_> {
         Ok(Refreshed { folded: edited.into_keys().collect(), unsaved, diff, report })
     }
 
-    /// The index of the package that has the patch, and the patch with the diff options that it was
+    /// The index of the package that has the patch, and the patch with the options that it was
     /// applied with.
-    fn as_applied(&self, opened: &Opened, mut patch: Patch) -> Result<(usize, Patch)> {
+    fn find_applied(&self, opened: &Opened, patch: Patch) -> Result<(usize, Patch)> {
         let name = patch.name();
         let found = opened.packages.iter().enumerate().find_map(|(index, package)| {
             Some((index, package.applied().iter().find(|one| one.name == name)?))
@@ -86,70 +87,66 @@ impl Refresh<'_> {
         if let Some(reason) = applied.report().reason {
             return Err(refused!("`{name}` was not taken here: {reason}"));
         }
-        let saved = applied.patch()?;
-        if let (Some(diff), Some(_)) = (saved.edits[0].diff(), patch.as_plain_diff()) {
-            let mut loader = Loader::new(diff.options.clone(), Some(saved.package));
-            patch = loader.file(self.file, Kind::Diff)?;
-        }
-        Ok((index, Patch { is_off: false, ..patch }))
+        Ok((index, as_applied(patch, &applied.patch()?)?))
     }
 }
 
-/// Revises the files of `patch`, so that the applied patches give the `edited` files.
+/// Revises `patch`, and the context of later ones, so that the applied patches give the `edited` files.
+/// Returns the patches to record, and their files.
 fn fold_in(
     package: &Package,
-    patch: &Patch,
+    patch: Patch,
     edited: &Files,
+    files: &mut PatchFiles,
     notes: &mut Vec<Finding>,
-) -> Result<Unsaved> {
-    let (mut stack, name) = (package.taken_patches()?, patch.name());
+) -> Result<(Vec<Patch>, Unsaved)> {
+    let (mut stack, name) = (package.taken_patches()?, patch.name.clone());
     let own = stack.iter().position(|other| other.name == name).expect("it is applied");
     let applied = Plan::new(package, &Vec::from_iter(&stack))?;
-    let mut plan_with = |mut patch: Patch| {
-        // Requirements in other packages are checked later, by the whole run.
-        patch.requires.retain(|name| stack.iter().any(|other| other.name == *name));
-        stack[own] = patch;
-        Plan::with_change_sets(package, &Vec::from_iter(&stack), |_| true)
-    };
-    let (plan, sets) = plan_with(patch.clone())?;
+    // Requirements in other packages are checked later, by the whole run.
+    let is_here = |name: &&String| stack.iter().any(|other| other.name == **name);
+    let abroad = patch.requires.iter().filter(|name| !is_here(name));
+    let mut idle = Vec::from_iter(abroad.map(|name| Patch::new(name, "", Vec::new())));
+    stack[own] = patch;
+    let (plan, sets) =
+        Plan::with_change_sets(package, &Vec::from_iter(stack.iter().chain(&idle)), |_| true)?;
     if !plan.fits() || !disk_has_revisions(package, &applied, &plan)? {
         let why = "has changed since it was applied, and the install lacks those changes";
         return Err(refused!("`{name}` {why}").advise(
             "undo them in the patch; or keep the install's edits elsewhere, and `apply --force`",
         ));
     }
-
-    let mut below = LayeredTree::new(package);
-    sets[..own].iter().for_each(|changes| below.apply(changes));
-    let (mut changes, mut stale) = (sets[own].clone(), Files::new());
-    for (path, file) in edited {
-        let before = below.read(path)?;
-        let after = stack::before_later_patches(package, &plan, &sets, own, path, file)?;
-        if hash_of(&after) != hash_of(changes.get(path).map_or(&before, |change| &change.after)) {
-            stale.insert(path.clone(), after.clone());
-            changes.insert(path.clone(), FileChange { before, after });
-        }
-    }
-    changes.retain(|path, change| !stale.contains_key(path) || change.changes_content());
-    let path = patch.path.as_deref().expect("it was read from a file");
-    let unsaved = if stale.is_empty() {
-        return Ok(Unsaved::new());
-    } else if changes.is_empty() {
+    let wanted = stack::with_edits(package, &plan, &sets, own, edited)?;
+    if wanted[own].is_empty() && !sets[own].is_empty() {
         let error = refused!("the edits undo all of `{name}`");
         return Err(error.advise(format!("to drop it, run `rollback --force {name}`")));
-    } else if patch.as_plain_diff().is_some() {
-        shared::refuse_other_readers(patch, path, &[])?;
-        let (old, stale) = (read_bytes(path, limits::ALL_INPUT)?, stale.into_keys().collect());
-        let (bytes, remarks) = rediff(&old, &patch.edits[0], &below, stale, &changes)?;
-        notes.extend(remarks.iter().map(|remark| Finding::note("mails", remark)));
-        Unsaved::from([(real_path(path), bytes)])
-    } else {
-        let editor = fold::into_manifest(ManifestEditor::open(patch, path)?, &below, &stale)?;
-        notes.extend_from_slice(&editor.notes);
-        editor.unsaved()
-    };
-    let (revised, _) = plan_with(patch.reread(&unsaved)?)?;
-    verify(package, &revised, name, edited).map(|()| unsaved)
+    }
+    let mut steps = Vec::new();
+    for (index, (mut patch, former, wanted)) in
+        izip!(stack, Former::of_each(package, &plan, sets)?, wanted).enumerate()
+    {
+        if index > own
+            && former.below.keys().any(|path| edited.contains_key(path))
+            && let Some(found) = files.find(&patch)
+        {
+            let abroad = found.requires.iter().filter(|name| !patch.requires.contains(name));
+            idle.extend(abroad.map(|name| Patch::new(name, "", Vec::new())));
+            patch = found;
+        }
+        steps.push(Step { patch, former: Some(former), wanted });
+    }
+    let (unchanged, mut restack) = (steps[own].patch.clone(), Restack::new(steps, &idle));
+    restack.run(package)?;
+    notes.extend(restack.notes());
+    let mut revised = Vec::from_iter(restack.revised().cloned());
+    for later in revised.iter().filter(|later| later.name != name) {
+        let note = Finding::note("context", "it quotes the edited lines, and is revised too");
+        notes.push(Finding { patch: Some(later.name.clone()), ..note });
+    }
+    if revised.iter().all(|patch| patch.name != name) {
+        revised.insert(0, unchanged);
+    }
+    Ok((revised, restack.unsaved()))
 }
 
 /// Whether the install has every change that was made to the patch's files since it was applied,
@@ -167,23 +164,4 @@ fn disk_has_revisions(package: &Package, applied: &Plan, plan: &Plan) -> Result<
         }
     }
     Ok(true)
-}
-
-/// Checks that the `plan` with the revised `patch` fits, and gives exactly the `edited` files.
-fn verify(package: &Package, plan: &Plan, patch: &str, edited: &Files) -> Result<()> {
-    if let Some(failed) = plan.patches.iter().find(|report| report.outcome.is_failure()) {
-        let (name, why) = (&failed.name, failed.failures().join("; "));
-        let error = refused!("with the edits in `{patch}`, `{name}` would no longer fit: {why}");
-        let advice = format!("it quotes the edited lines; refresh `{name}` instead");
-        return Err(if name == patch { error } else { error.advise(advice) });
-    }
-    for (path, file) in edited {
-        if let Some(why) = difference(plan, package, path, file)? {
-            return Err(refused!(
-                "no change to `{patch}` gives the bytes of {}: {why}",
-                package.name_of(path)
-            ));
-        }
-    }
-    Ok(())
 }

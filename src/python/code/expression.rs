@@ -32,7 +32,7 @@ pub enum Shape {
     Ordered(NodeKind),
     /// Each child's very index matters: a tuple, positional arguments or parameters.
     Positional,
-    /// Keyword arguments, keyword-only parameters, a set, `__all__`.
+    /// Keyword arguments, keyword-only parameters, a set, `__all__`, the values of a `Literal`.
     Unordered,
     /// Later items override earlier ones.
     Dict,
@@ -158,6 +158,13 @@ impl<'a> NodeReader<'a> {
             }
             AnyNodeRef::ExprNumberLiteral(number) => Node::word(format!("{:?}", number.value)),
             AnyNodeRef::ExprTuple(_) => Node::of(Shape::Positional, nodes(parts)),
+            AnyNodeRef::ExprSubscript(one) if self.text[one.value.range()].ends_with("Literal") => {
+                let any_order = |one: Node| match one.shape {
+                    Shape::Positional => Node::of(Shape::Unordered, one.children),
+                    _ => one,
+                };
+                ordered(nodes(parts).into_iter().map(any_order).collect())
+            }
             AnyNodeRef::ExprSet(_) => Node::of(Shape::Unordered, nodes(parts)),
             AnyNodeRef::ExprDict(dict) => {
                 let mut children = nodes(parts).into_iter();

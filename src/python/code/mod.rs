@@ -114,16 +114,25 @@ struct Reader<'a> {
 type Place = (usize, Option<usize>);
 
 impl Reader<'_> {
-    /// Returns a hash of all that it holds.
+    /// Returns a hash of all that it holds, its docstring too.
     fn body(&mut self, name: String, header: Node, statements: &[Stmt]) -> u64 {
         let (index, count) = (self.bodies.len(), self.seen.entry(name.clone()).or_default());
         self.bodies.push(Body { name, namesakes: *count, header, statements: Vec::new() });
         *count += 1;
         self.block((index, None), statements);
+        let docstring = statements
+            .first()
+            .and_then(|first| first.as_expr_stmt()?.value.as_string_literal_expr());
+        let docstring =
+            docstring.map(|text| Vec::from_iter(text.value.to_str().split_whitespace()));
         let Body { header, statements, .. } = &self.bodies[index];
         let inner =
             |one: &Statement| if let Role::Def(all) = one.role { all } else { one.code.value };
-        hash((header.value, Vec::from_iter(statements.iter().map(|one| (inner(one), one.parent)))))
+        hash((
+            header.value,
+            docstring,
+            Vec::from_iter(statements.iter().map(|one| (inner(one), one.parent))),
+        ))
     }
 
     fn block(&mut self, place: Place, statements: &[Stmt]) {

@@ -81,6 +81,7 @@ pub fn check(
         } else if trees.is_ours(id) {
             conditions.extend(trees.new_conditions(id, statement)?);
             trees.refuse_dead_code(id, statement)?;
+            trees.refuse_guessed_order(id, statement)?;
             trees.refuse_other_loop(id, statement)?;
             let marks = if let Id::Base(_) = id { vec![id] } else { trees.neighbours(id) };
             marks.into_iter().try_for_each(|mark| trees.refuse_copies(mark))?;
@@ -239,6 +240,36 @@ impl Trees<'_> {
             return Err(Objection::new(format!("`{}` would be in another loop", statement.text)));
         }
         Ok(())
+    }
+
+    /// Where both sides add statements at one place, their order is a guess. It decides what runs if the
+    /// first may leave.
+    fn refuse_guessed_order(&self, id: Id, statement: &Statement) -> Result<(), Objection> {
+        let may_leave = |top: Id| {
+            let is_inside = |one: Id| one == top || self.result.blocks(one).contains(&top);
+            self.result.statements.iter().any(|(&one, (own, _))| {
+                own.role == Role::Exit && !matches!(one, Id::Base(_)) && is_inside(one)
+            })
+        };
+        if !matches!(id, Id::Ours(_)) || self.theirs.get(id).is_some() || is_unordered(statement) {
+            return Ok(());
+        }
+        let is_new = |one: &Id| !matches!(one, Id::Base(_));
+        let [above, below] = self.result.siblings(id).map(|side| {
+            side.into_iter()
+                .take_while(is_new)
+                .filter(|one| matches!(one, Id::Theirs(_)))
+                .collect_vec()
+        });
+        let rival = above
+            .into_iter()
+            .find(|&one| may_leave(one))
+            .or(below.first().copied().filter(|_| may_leave(id)));
+        let Some(rival) = rival.and_then(|one| self.result.get(one)) else { return Ok(()) };
+        Err(Objection::new(format!(
+            "upstream has added `{}` where `{}` goes, and their order matters",
+            rival.text, statement.text
+        )))
     }
 
     /// One side's new `return` must not stand right before the other side's new statement.

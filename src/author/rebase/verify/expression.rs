@@ -84,12 +84,15 @@ fn by_key(lists: [&[Node]; 4]) -> bool {
     let maps =
         lists.map(|list| HashMap::<_, _>::from_iter(list.iter().map(|item| (item.key, item))));
     let [base, ours, theirs, _] = &maps;
-    let adds = ours.keys().any(|key| !base.contains_key(key) && !theirs.contains_key(key));
+    let adds = ours
+        .keys()
+        .chain(theirs.keys())
+        .any(|key| !base.contains_key(key) && ours.contains_key(key) != theirs.contains_key(key));
     let is_right = |key| match maps.each_ref().map(|side| side.get(key).copied()) {
         [Some(base), Some(ours), Some(theirs), Some(result)] => {
             is_merged([base, ours, theirs, result])
         }
-        // What we add may be our new name for an item that upstream has dropped.
+        // What one side adds may be its new name for an item that both drop.
         [Some(_), None, None, _] if adds => false,
         [base, ours, theirs, result] => one_sided(&base, &ours, &theirs) == Some(&result),
     };

@@ -3,29 +3,31 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use toml_edit::{Item, Value};
+use toml_edit::Item;
 
 use crate::author::editor::{ManifestEditor, shown};
 use crate::author::edits;
 use crate::author::rediff::rediff;
 use crate::author::shared::other_reader;
-use crate::author::tables::{revise_edit, set_text};
+use crate::author::tables::{push_edit, revise_edit, set_text};
 use crate::base::{Finding, RelPath, Result, limits, read_bytes, whole_lines};
-use crate::diff::{ChangeSet, FileChange};
+use crate::diff::{ChangeSet, FileChange, Hashes};
 use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp};
 use crate::patch::{Edit, Op, real_path};
 use crate::plan::Plan;
 use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of, with_text};
 
-/// `wanted` are the files for which the manifest, applied to `below`, must give a new result.
+/// `wanted` are the files for which the manifest, applied to `below`, must give a new result. `edits`
+/// are its edits as they are now.
 pub fn into_manifest<'a>(
     mut editor: ManifestEditor<'a>,
+    edits: &[Edit],
     below: &dyn Tree,
     wanted: &Files,
 ) -> Result<ManifestEditor<'a>> {
-    let (edits, mut tree, mut history) = (&editor.patch.edits, LayeredTree::new(below), Vec::new());
+    let (mut tree, mut history) = (LayeredTree::new(below), Vec::new());
     for edit in edits {
         let changes = Plan::of_edits(&tree, std::slice::from_ref(edit))?.change_set();
         history.push((tree.files.clone(), changes.clone()));
@@ -68,13 +70,9 @@ pub fn into_manifest<'a>(
         if !change.changes_content() {
             continue;
         }
-        for table in edits::of(path, &change, below) {
-            match &mut editor.manifest["edit"] {
-                Item::ArrayOfTables(tables) => tables.push(table),
-                Item::Value(Value::Array(list)) => list.push(table.into_inline_table()),
-                _ => unreachable!("a manifest's edits are a list"),
-            }
-        }
+        edits::of(path, &change, below)
+            .into_iter()
+            .for_each(|edit| push_edit(&mut editor.manifest, edit));
     }
     Ok(editor)
 }
@@ -120,7 +118,7 @@ fn widened(range: Range<usize>, splices: &[Splice]) -> Range<usize> {
 impl ManifestEditor<'_> {
     /// Revises the edit at `index` to make the `wanted` changes, which differ from its present ones
     /// in the `stale` files. Returns whether that was possible.
-    fn fold(
+    pub(super) fn fold(
         &mut self,
         index: usize,
         edit: &Edit,
@@ -133,34 +131,43 @@ impl ManifestEditor<'_> {
         if !wanted.values().any(FileChange::changes_content) && !has_alternatives {
             return Ok(revise_edit(&mut self.manifest, index, |_| Some(Vec::new())).is_some());
         }
-        let first = &wanted[stale.first().expect("a file is stale")];
-        let [old, new] = first.texts();
+        let none = FileChange { before: None, after: None };
+        let first = stale.first().and_then(|path| wanted.get(path)).unwrap_or(&none);
+        let ([old, new], hashes) = (first.texts(), Hashes::AsBefore);
         match &edit.op {
             Op::AddFile { .. } | Op::ReplaceFile { .. } if first.after.is_some() => {
                 self.set(index, "text", new.text())
             }
-            Op::AddFolder(_) => {
+            Op::AddFolder(files) => {
                 let folder = self.file_for(index, "text").unwrap_or_default();
-                for path in stale.iter().filter(|path| wanted[*path].after.is_some()) {
-                    let file = folder.join(&path.as_str()[edit.file[0].as_str().len() + 1..]);
-                    let mut sources = edit.sources.iter().map(|source| Path::new(&source.name));
-                    if let Some(source) = sources.find(|source| *source == file) {
-                        self.set_source(source, text_of(&wanted[path].after).text())?;
+                for (name, path) in files.keys().map(|name| (name, edit.place_of(name))) {
+                    if stale.contains(&path) && wanted[&path].after.is_some() {
+                        self.set_source(&folder.join(name), text_of(&wanted[&path].after).text())?;
                     }
                 }
                 Ok(true)
             }
             Op::Diff(_) if let Some(file) = self.file_for(index, "text") => {
-                let (bytes, notes) =
-                    rediff(&read_bytes(&file, limits::ALL_INPUT)?, edit, tree, stale, wanted)?;
-                self.notes.extend(notes.iter().map(|note| Finding::note("mails", note)));
+                let (bytes, notes) = rediff(
+                    &read_bytes(&file, limits::ALL_INPUT)?,
+                    edit,
+                    tree,
+                    (stale, hashes),
+                    wanted,
+                )?;
+                self.notes.extend(notes);
                 self.sources.insert(real_path(&file), bytes);
                 Ok(true)
             }
             Op::Diff(_) => {
                 let inline = self.manifest["edit"][index].get("text").and_then(Item::as_str);
-                let (bytes, _) =
-                    rediff(inline.unwrap_or_default().as_bytes(), edit, tree, stale, wanted)?;
+                let (bytes, _) = rediff(
+                    inline.unwrap_or_default().as_bytes(),
+                    edit,
+                    tree,
+                    (stale, hashes),
+                    wanted,
+                )?;
                 self.set(index, "text", &String::from_utf8_lossy(&bytes))
             }
             Op::Text(op) => self.fold_text(index, op, &edit.within, &old, new.text()),
@@ -199,18 +206,29 @@ impl ManifestEditor<'_> {
                     parts.iter().find_map(|part| Some((&old[part.clone()], instead(part)?)));
                 let (Some(which), Some((old, new))) = (which, texts) else { return Ok(false) };
                 let changed_old = (old != one_of[which].old).then_some(("old", old));
-                for (key, text) in changed_old.into_iter().chain([("new", new)]) {
-                    let edit = self.manifest["edit"][index].as_table_like_mut();
-                    if let Some(list) = edit.and_then(|edit| edit.get_mut("one-of")) {
-                        set_text(&mut list[which], key, text);
-                    } else {
-                        self.set(index, key, text)?;
-                    }
-                }
+                self.set_alternative(index, which, changed_old.into_iter().chain([("new", new)]))?;
                 Ok(true)
             }
             _ => Ok(false),
         }
+    }
+
+    /// Sets texts of a replacement, or of one of its alternatives.
+    pub(super) fn set_alternative<'t>(
+        &mut self,
+        index: usize,
+        which: usize,
+        texts: impl IntoIterator<Item = (&'t str, &'t str)>,
+    ) -> Result<()> {
+        for (key, text) in texts {
+            let edit = self.manifest["edit"][index].as_table_like_mut();
+            if let Some(list) = edit.and_then(|edit| edit.get_mut("one-of")) {
+                set_text(&mut list[which], key, text);
+            } else {
+                self.set(index, key, text)?;
+            }
+        }
+        Ok(())
     }
 
     /// The file or folder that holds the text of `key`, unless the text is inline.
@@ -221,7 +239,7 @@ impl ManifestEditor<'_> {
     }
 
     /// Sets the text of `key`, inline or in its source file. Returns whether the edit has that key.
-    fn set(&mut self, index: usize, key: &str, text: &str) -> Result<bool> {
+    pub(super) fn set(&mut self, index: usize, key: &str, text: &str) -> Result<bool> {
         match self.file_for(index, key) {
             Some(file) => self.set_source(&file, text).map(|()| true),
             None => Ok(set_text(&mut self.manifest["edit"][index], key, text).is_some()),
