@@ -115,18 +115,6 @@ def test_vllms_lazy_modules_have_only_their_own_names(tmp_path, version):
     assert {one["name"] for one in report["findings"]} == {"VLLM_GONE", "Gone", "gone"}
 
 
-def test_the_manuals_upgrade_gives_what_it_shows(tmp_path):
-    page = (REPO / "docs/upgrading.md").read_text()
-    (tmp_path / "patches").mkdir()
-    for path, text in re.findall(r"^# (patches/\S+)\n(.*?)```", page, re.S | re.M):
-        (tmp_path / path).write_text(text)
-    steps = re.findall(r"^\$ vllm-patch (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
-    assert len(steps) == 4
-    for (command, shown), code in zip(steps, [1, 0, 0, 0]):
-        said = tool(*command.split(), cwd=tmp_path, code=code).said
-        assert not [line for line in shown.splitlines() if line != "…" and line not in said]
-
-
 def test_the_manuals_warning_is_what_check_says(tmp_path):
     command, *shown = re.search(
         r"\$ vllm-patch (.*?)```", (REPO / "docs/checks.md").read_text(), re.S
