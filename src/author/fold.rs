@@ -11,7 +11,7 @@ use crate::author::editor::{ManifestEditor, shown};
 use crate::author::edits;
 use crate::author::rediff::rediff;
 use crate::author::shared::other_reader;
-use crate::author::tables::{push_edit, revise_edit, set_text};
+use crate::author::tables::{edit_count, push_edit, revise_edit, set_text};
 use crate::base::{Finding, RelPath, Result, limits, read_bytes, whole_lines};
 use crate::diff::{ChangeSet, FileChange, Hashes};
 use crate::edit::{Document, InsertedLines, Pick, Side, Splice, TextOp};
@@ -19,14 +19,16 @@ use crate::patch::{Edit, Op, real_path};
 use crate::plan::Plan;
 use crate::tree::{Files, LayeredTree, Tree, hash_of, text_of, with_text};
 
+pub const NEW_EDITS: &str = "new-edits";
+
 /// `wanted` are the files for which the manifest, applied to `below`, must give a new result. `edits`
-/// are its edits as they are now.
+/// are its edits as they are now. Returns the index of the first new edit too.
 pub fn into_manifest<'a>(
     mut editor: ManifestEditor<'a>,
     edits: &[Edit],
     below: &dyn Tree,
     wanted: &Files,
-) -> Result<ManifestEditor<'a>> {
+) -> Result<(ManifestEditor<'a>, usize)> {
     let (mut tree, mut history) = (LayeredTree::new(below), Vec::new());
     for edit in edits {
         let changes = Plan::of_edits(&tree, std::slice::from_ref(edit))?.change_set();
@@ -63,6 +65,7 @@ pub fn into_manifest<'a>(
             editor.notes.push(Finding::note("shared-source", message));
         }
     }
+    let first_new = edit_count(&editor.manifest);
     tree.files.clear();
     tree.apply(&Plan::of_edits(below, &editor.read()?.edits)?.change_set());
     for (path, file) in wanted {
@@ -74,7 +77,14 @@ pub fn into_manifest<'a>(
             .into_iter()
             .for_each(|edit| push_edit(&mut editor.manifest, edit));
     }
-    Ok(editor)
+    if edit_count(&editor.manifest) > first_new {
+        let note = Finding::note(
+            NEW_EDITS,
+            "it has new edits at its end, which are made on every release",
+        );
+        editor.notes.push(note.advise("`check` it on your other releases"));
+    }
+    Ok((editor, first_new))
 }
 
 /// The `changes` of `edit`, plus the hand edits in `rest` that touch its lines. The other hand edits
@@ -128,7 +138,11 @@ impl ManifestEditor<'_> {
     ) -> Result<bool> {
         let has_alternatives =
             matches!(&edit.op, Op::Text(TextOp::Replace { one_of, .. }) if one_of.len() > 1);
-        if !wanted.values().any(FileChange::changes_content) && !has_alternatives {
+        if !wanted.values().any(FileChange::changes_content) {
+            if has_alternatives {
+                self.retire(index, tree);
+                return Ok(true);
+            }
             return Ok(revise_edit(&mut self.manifest, index, |_| Some(Vec::new())).is_some());
         }
         let none = FileChange { before: None, after: None };

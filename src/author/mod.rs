@@ -16,6 +16,7 @@ mod rediff;
 mod refresh;
 mod restack;
 mod shared;
+mod switches;
 mod tables;
 
 pub use capture::Capture;

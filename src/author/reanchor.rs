@@ -7,9 +7,10 @@ use toml_edit::Table;
 
 use super::anchors::{AnchoredEdit, anchorings};
 use super::editor::ManifestEditor;
+use super::fold::NEW_EDITS;
 use super::restack::stale_files;
-use super::tables::{narrow, push_edit, revise_edit, set_text, table};
-use crate::base::{Finding, Result};
+use super::tables::{edit_count, narrow, push_edit, revise_edit, set_text, table};
+use crate::base::{Finding, Result, Version};
 use crate::diff::{self, ChangeSet, FileChange};
 use crate::edit::{InsertedLines, Pick, Splice, TextOp};
 use crate::patch::{Edit, Op};
@@ -20,12 +21,12 @@ use crate::tree::{LayeredTree, Tree, text_of};
 const MAX_ANCHORS: usize = 24;
 
 /// Makes every edit fit `below`, where the manifest is to make the `wanted` changes. It fitted `former`.
-/// An edit that gets no new anchor is retired, and the caller adds what is then missing.
+/// An edit that gets no new anchor is retired, and the caller adds what is then missing. Returns whether one was.
 pub fn mend(
     editor: &mut ManifestEditor,
     [former, below]: [&dyn Tree; 2],
     wanted: &ChangeSet,
-) -> Result<()> {
+) -> Result<bool> {
     let (mut old, mut new, mut retired) =
         (LayeredTree::new(former), LayeredTree::new(below), Vec::new());
     for (index, edit) in editor.patch.edits.iter().enumerate() {
@@ -33,7 +34,8 @@ pub fn mend(
             Plan::of_edits(&old, from_ref(edit))?.change_set(),
             Plan::of_edits(&new, from_ref(edit))?,
         );
-        if !plan.fits() {
+        // One that is not required, or seems to be present, may fit and do nothing.
+        if !plan.fits() || (!before.is_empty() && plan.changed().next().is_none()) {
             match mended(editor, index, (&old, &before), (&new, &plan), wanted)? {
                 Some((trial, fitting)) => (*editor, plan) = (trial, fitting),
                 None => retired.push(index),
@@ -42,8 +44,8 @@ pub fn mend(
         old.apply(&before);
         new.apply(&if plan.fits() { plan.change_set() } else { ChangeSet::new() });
     }
-    retired.into_iter().rev().for_each(|index| retire(editor, index, below));
-    Ok(())
+    retired.iter().rev().for_each(|&index| editor.retire(index, below));
+    Ok(!retired.is_empty())
 }
 
 /// The manifest with one edit mended, and the plan of that edit. It made `changes` to the `old` tree,
@@ -78,20 +80,9 @@ fn mended<'a>(
     };
     let ([before, after], now) = (change.texts(), text_of(&new.read(path)?));
     let result = text_of(&wanted.get(path).and_then(|change| change.after.clone()));
-    // Of the changes that are wanted, its own is the one that has the most of its lines.
-    let own = String::from_iter(
-        Splice::between(before.text(), after.text())
-            .iter()
-            .flat_map(|one| [&before.text()[one.range.clone()], &one.text]),
-    );
-    let shared = |one: &Splice| {
-        let lines = now.text()[one.range.clone()].lines().chain(one.text.lines());
-        lines
-            .filter(|line| line.contains(char::is_alphanumeric) && own.lines().contains(line))
-            .count()
-    };
-    let splices = Splice::between(now.text(), result.text());
-    let Some(splice) = splices.iter().filter(|one| shared(one) > 0).max_by_key(|one| shared(one))
+    let is_alone = editor.patch.edits.len() == 1;
+    let Some(splice) =
+        &own_part([before.text(), after.text()], [now.text(), result.text()], is_alone)
     else {
         return Ok(None);
     };
@@ -109,6 +100,39 @@ fn mended<'a>(
         }
     }
     Ok(None)
+}
+
+/// The part of the change from `now` to `result` that an edit made from `before` to `after`. Lines
+/// beside it may be another edit's, with other `versions`, unless this one `is_alone`.
+fn own_part(
+    [before, after]: [&str; 2],
+    [now, result]: [&str; 2],
+    is_alone: bool,
+) -> Option<Splice> {
+    let own = Splice::between(before, after);
+    let (start, end) = (own.first()?.range.start, own.last()?.range.end);
+    let (old, new) = (&before[start..end], &after[start..after.len() - (before.len() - end)]);
+    let splices = Splice::between(now, result);
+    let exact = splices.iter().filter(|one| one.text.contains(new)).filter_map(|one| {
+        let at = match old {
+            "" if one.text.starts_with(new) => one.range.start,
+            "" => one.range.end,
+            _ => one.range.start + now[one.range.clone()].find(old)?,
+        };
+        Some(Splice { range: at..at + old.len(), text: new.into() })
+    });
+    let shared = |one: &Splice| {
+        let lines = now[one.range.clone()].lines().chain(one.text.lines());
+        lines
+            .filter(|line| {
+                line.contains(char::is_alphanumeric)
+                    && old.lines().chain(new.lines()).contains(line)
+            })
+            .count()
+    };
+    let alike =
+        splices.iter().filter(|one| is_alone && shared(one) > 0).max_by_key(|one| shared(one));
+    exact.exactly_one().ok().or(alike.cloned())
 }
 
 impl ManifestEditor<'_> {
@@ -139,18 +163,46 @@ impl ManifestEditor<'_> {
     }
 }
 
-/// Takes an edit out. One that provides for other releases too stays for those.
-fn retire(editor: &mut ManifestEditor, index: usize, tree: &dyn Tree) {
-    let edit @ Edit { file, versions, .. } = &editor.patch.edits[index];
-    let has_alternatives =
-        matches!(edit.text_op(), Some(TextOp::Replace { one_of, .. }) if one_of.len() > 1);
-    let release =
-        tree.version().filter(|_| has_alternatives || file.len() > 1 || versions.is_some());
-    let keep = |mut edit: Table| {
-        narrow(&mut edit, &format!("!={}", release?.base()));
-        Some(edit)
-    };
-    revise_edit(&mut editor.manifest, index, |edit| Some(Vec::from_iter(keep(edit))));
+impl ManifestEditor<'_> {
+    /// The release of `tree`, if the manifest tells releases apart, and so must stay as it is for others.
+    fn one_of_several(&self, tree: &dyn Tree) -> Option<Version> {
+        let tells_apart = |edit: &Edit| {
+            let has_alternatives =
+                matches!(edit.text_op(), Some(TextOp::Replace { one_of, .. }) if one_of.len() > 1);
+            has_alternatives
+                || edit.file.len() > 1
+                || edit.versions.is_some()
+                || !edit.only_if.is_empty()
+        };
+        tree.version().filter(|_| self.patch.edits.iter().any(tells_apart)).map(Version::base)
+    }
+
+    /// Takes an edit out, or only out of this release.
+    pub(super) fn retire(&mut self, index: usize, tree: &dyn Tree) {
+        let release = self.one_of_several(tree);
+        let keep = |mut edit: Table| {
+            narrow(&mut edit, &format!("!={}", release.as_ref()?));
+            Some(edit)
+        };
+        revise_edit(&mut self.manifest, index, |edit| Some(Vec::from_iter(keep(edit))));
+        if let Some(release) = release {
+            let message =
+                format!("an edit is no longer made on {release}, and stays for the other releases");
+            self.notes.push(Finding::note("versions", message));
+        }
+    }
+
+    /// Keeps the edits from `first` on to this release, where they take the place of retired ones.
+    pub(super) fn confine(&mut self, first: usize, tree: &dyn Tree) {
+        let Some(release) = self.one_of_several(tree) else { return };
+        self.notes.retain(|note| note.code != NEW_EDITS);
+        for index in first..edit_count(&self.manifest) {
+            revise_edit(&mut self.manifest, index, |mut edit| {
+                narrow(&mut edit, &format!("=={release}"));
+                Some(vec![edit])
+            });
+        }
+    }
 }
 
 /// Retires the edits that are for this release, and adds one that is a diff of the `wanted` changes.
@@ -171,9 +223,10 @@ pub fn replace_by_diff(
             .zip(below.version())
             .is_some_and(|(own, this)| !own.contains(this));
         if !is_other && edit.is_for(below)? {
-            retire(editor, index, below);
+            editor.retire(index, below);
         }
     }
+    editor.confine(edit_count(&editor.manifest) - 1, below);
     editor.notes.push(Finding::note(
         "diff",
         "no anchors give its change, so its edits for this release are now one diff",

@@ -85,7 +85,7 @@ impl<'a> Restack<'a> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = Finding> {
-        self.revisions.iter().flat_map(|one| one.notes.clone())
+        self.revisions.iter().flat_map(|one| one.notes.clone()).unique_by(Finding::to_string)
     }
 
     pub fn revised(&self) -> impl Iterator<Item = &Patch> {
@@ -177,7 +177,7 @@ impl<'a> Restack<'a> {
             reanchor::replace_by_diff(&mut editor, below, wanted)?;
             return Ok((editor.unsaved(), editor.notes));
         }
-        reanchor::mend(&mut editor, [former, below], wanted)?;
+        let has_retired = reanchor::mend(&mut editor, [former, below], wanted)?;
         // The edits are folded as they are now, so the manifest is read again.
         let Ok(mended) = editor.read() else { return Ok(Default::default()) };
         let made = Plan::of_edits(below, &mended.edits)?.change_set();
@@ -186,7 +186,11 @@ impl<'a> Restack<'a> {
         };
         let files =
             wrong_files(&made, wanted).map(|path| after(path).map(|file| (path.clone(), file)));
-        let editor = fold::into_manifest(editor, &mended.edits, below, &files.try_collect()?)?;
+        let (mut editor, first_new) =
+            fold::into_manifest(editor, &mended.edits, below, &files.try_collect()?)?;
+        if has_retired {
+            editor.confine(first_new, below);
+        }
         Ok((editor.unsaved(), editor.notes))
     }
 }

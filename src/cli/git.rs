@@ -75,6 +75,9 @@ pub struct FromGit {
     /// The package that a fork holds (repeatable) [default: vllm]
     #[arg(long, value_name = "NAME", value_parser = package_name)]
     package: Vec<String>,
+    /// Let lines move between patches that have different switches or versions
+    #[arg(long)]
+    force: bool,
     /// Print the change to your files, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -88,6 +91,7 @@ impl FromGit {
             range: self.range.as_deref(),
             packages: &self.package,
             exclude: Globs::new(&self.exclude)?,
+            force: self.force,
             dry_run: self.dry_run,
         }
         .run()?;

@@ -69,10 +69,7 @@ impl Diff {
                 return Err(refused!("the stack of --base does not fit: {failure}"));
             }
             let checks = Checks::new(environment.interpreter(), &environment.checks);
-            let new = Run::of_present(trees.to_vec(), patches, None, &checks)?;
-            let report = new.report();
-            let diff = if report.is_ok() { new.diff_from(&old)? } else { Vec::new() };
-            Ok(Report { changed: !diff.is_empty(), diff, ..report })
+            Run::of_present(trees.to_vec(), patches, None, &checks)?.report_against(&old)
         })
     }
 }

@@ -167,8 +167,12 @@ impl<'a> Run<'a> {
         self.write(&Vec::from_iter(self.plans.iter().map(Plan::change_set)))
     }
 
-    /// How its files differ from those of another run on the same trees.
-    pub fn diff_from(&self, other: &Self) -> Result<Vec<u8>> {
+    /// Its report, with the files and the diff by which it differs from another run on the same trees.
+    pub fn report_against(&self, other: &Self) -> Result<Report> {
+        let mut report = self.report();
+        if !report.is_ok() {
+            return Ok(report);
+        }
         let mut sets = Vec::new();
         for (&tree, old, new) in izip!(&self.trees, &other.plans, &self.plans) {
             let (mut before, changes) = (LayeredTree::new(tree), old.change_set());
@@ -178,7 +182,14 @@ impl<'a> Run<'a> {
             after.apply(&new.change_set());
             sets.push(after.change_set()?);
         }
-        Ok(self.write(&sets))
+        for (package, changes) in report.packages.iter_mut().zip(&sets) {
+            let files = changes.iter().map(|(path, one)| {
+                FileReport::new(path, hash_of(&one.before), hash_of(&one.after))
+            });
+            package.files = files.collect();
+        }
+        let diff = self.write(&sets);
+        Ok(Report { changed: !diff.is_empty(), diff, ..report })
     }
 
     fn write(&self, sets: &[ChangeSet]) -> Vec<u8> {

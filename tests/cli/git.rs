@@ -178,3 +178,69 @@ fn loose_patches_of_two_packages_get_a_series() {
     site.ok("sync set");
     assert_eq!(site.read("site/other/__init__.py"), "N = 2\nM = 1\n");
 }
+
+#[test]
+fn lines_keep_the_conditions_of_their_patch() {
+    let site = site();
+    let both = module(&[("return 1", "return 11"), ("return 6", "return 66")]);
+    site.git_diff("set/old.patch", "", "b.py", &module(&[]), &both);
+    site.write("set/series", "one.patch\nold.patch --versions '<0.36' --unless-env NO\n");
+    site.bare(TO_GIT).exits(0);
+    site.git("sed -i 's/return 66/return 6/' vllm/b.py; git commit -qa --amend; git checkout -q HEAD@{1} .; commit Half").exits(0);
+    site.bare(FROM_GIT).exits(0);
+    assert!(site.read("set/series").ends_with("half.patch --versions '<0.36' --unless-env NO\n"));
+
+    site.rebase_with("2s/pick/fixup/").exits(0);
+    site.bare(FROM_GIT).exits(1).says("lines of `old`").says("other conditions");
+    site.bare(&format!("{FROM_GIT} --force")).exits(0).says("warning");
+    site.gives_last_commit();
+}
+
+#[test]
+fn a_commit_that_comes_back_gets_its_patch_again() {
+    let site = site();
+    site.write("set/series", "one.patch\ntwo.toml --unless-env NO\n");
+    site.bare(TO_GIT).exits(0);
+    site.git("git checkout -q HEAD~").exits(0);
+    site.bare(FROM_GIT).exits(0).says("HEAD is detached");
+    site.git("git checkout -q patches").exits(0);
+    site.bare(FROM_GIT).exits(0);
+    assert_eq!(site.read("set/series"), "one.patch\ntwo.toml --unless-env NO\n");
+}
+
+#[test]
+fn other_releases_get_what_they_got() {
+    let site = released();
+    site.release(
+        "0.36.0",
+        &[("a.py", &module(&[("return 2", "yield 2")])), ("b.py", &module(&[]))],
+    );
+    site.manifest("low", &replace("a.py", "first_1 = job.tokens", "first_1 = job.ids"));
+    let quoting =
+        replace("a.py", "ids\n    second_1 = job.blocks", "ids\n    second_1 = job.slots");
+    site.manifest(
+        "high",
+        &format!("{quoting}versions = '<0.36'\n{}", replace("a.py", "return 1", "return 10")),
+    );
+    site.write("set/two.toml", MANIFEST);
+    site.write("set/series", "../low.toml\n../high.toml\ntwo.toml\n");
+    let there = || site.bare("diff set --release 0.36.0").exits(0).stdout;
+    let before = there().replace("job.ids", "job.all");
+    site.bare(TO_GIT).exits(0);
+    site.git(
+        "for n in 2 1 0; do git checkout -q patches~$n .; sed -i 's/job.ids/job.all/; s/return 20/return 2/' vllm/a.py
+           test $n != 2 || { git checkout -q --detach; git reset -q --soft base; }
+           test $n != 0 || echo 'B = 1' >vllm/new.py; git add -A; git commit -qC patches~$n; done",
+    )
+    .exits(0);
+    site.bare(FROM_GIT).exits(0).says("stays for the other releases").says("new edits");
+    site.gives_last_commit();
+    assert!(there().starts_with(&before), "{}", there());
+}
+
+#[test]
+fn a_switched_off_patch_that_no_longer_fits_is_named() {
+    let site = in_git();
+    site.git("sed -i 's/END = 0/END = 5/' vllm/b.py; git commit -qa --fixup HEAD~2; git rebase -qi --autosquash base").exits(0);
+    site.bare(FROM_GIT).exits(0).says("with every patch switched on");
+}

@@ -31,7 +31,11 @@ fn a_branch_becomes_a_series_and_can_be_written_again() {
     assert_eq!(site.read("set/series"), series);
     site.gives_last_commit();
 
-    site.git("sed -i 's/return 11/return 12/' vllm/a.py; git commit -qa --amend").exits(0);
+    site.git("mv .git/vllm-patch.json ..").exits(0);
+    site.bare(&command).exits(0).says("Nothing to change");
+    site.git("sed -i 's/return 11/return 12/' vllm/a.py; git commit -qa --amend; rm .git/vllm-patch.json").exits(0);
+    site.bare(&command).exits(1).says("no commit has the change of `one-2`");
+    site.git("mv ../vllm-patch.json .git").exits(0);
     site.bare(&command).exits(0).says("one-2  revised");
     assert_eq!(site.read("set/series"), series);
     site.gives_last_commit();
@@ -48,10 +52,10 @@ fn what_no_series_gives_is_refused() {
     site.bare("from-git work --range v0.36.0..mine --into set")
         .exits(1)
         .says("do not start from the base");
-    site.write("set/series", "cache-trace\n");
-    site.bare(&format!("{RANGE} --exclude *.bin"))
-        .exits(1)
-        .says("not the series that these commits stand for");
+    site.git("git checkout -q mine; git mv vllm/b.py b; mkdir vllm/b.py; git mv b vllm/b.py/b.py; commit Folder").exits(0);
+    site.bare(&format!("{RANGE} --exclude *.bin")).exits(1).says("cannot both be files");
+    site.write("set/mine.toml", "");
+    site.bare(RANGE).exits(1).says("would leave out mine.toml");
 }
 
 #[test]

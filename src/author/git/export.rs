@@ -101,7 +101,12 @@ pub fn to_git(
             .collect(),
         diffs: loader.diff_options,
         diff_package: loader.diff_package,
-        stacks: vec![Stack { base: git.commit(BASE)?, patches: known, is_loose }],
+        stacks: vec![Stack {
+            base: git.commit(BASE)?,
+            patches: known,
+            is_loose,
+            dropped: Vec::new(),
+        }],
     }
     .write(&git)?;
     fs_err::rename(&git.folder, &folder)?;

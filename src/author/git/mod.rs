@@ -4,6 +4,9 @@ mod commits;
 mod export;
 mod import;
 mod matching;
+mod moved;
+mod old;
+mod patches;
 mod record;
 mod series;
 

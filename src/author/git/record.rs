@@ -33,6 +33,16 @@ pub struct Stack {
     pub patches: Vec<Known>,
     /// Whether no series named them.
     pub is_loose: bool,
+    /// The patches that have left the series, for a commit that comes back.
+    pub dropped: Vec<Dropped>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Dropped {
+    pub name: String,
+    pub subject: Option<String>,
+    /// As a line of the series.
+    pub line: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

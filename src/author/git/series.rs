@@ -89,9 +89,10 @@ pub fn rewritten(
     lines.iter().chain(&first).flat_map(|line| [line, "\n"]).collect()
 }
 
-/// Every line is in one. The comments at the very top are about the series, and stand by themselves.
+/// Every line is in one. Comments at the very top are taken to be about the series, and stand by
+/// themselves, unless other entries have comments too.
 fn entries<'a>(text: &'a str, patches: &'a [Patch]) -> Vec<Entry<'a>> {
-    let (mut all, mut comments) = (Vec::new(), Vec::new());
+    let (mut all, mut comments) = (Vec::<Entry>::new(), Vec::new());
     let alone = |line: &str| Entry { line: line.into(), ..Entry::default() };
     for (number, line) in (1..).zip(text.lines()) {
         let own = patches
@@ -99,7 +100,7 @@ fn entries<'a>(text: &'a str, patches: &'a [Patch]) -> Vec<Entry<'a>> {
             .filter(|patch| patch.lines.last().is_some_and(|entry| entry.at.line == number));
         let patches = own.collect_vec();
         let is_comment = |line: &str| line.trim_start().starts_with('#');
-        if is_comment(line) && !all.iter().all(|one: &Entry| is_comment(&one.line)) {
+        if is_comment(line) {
             comments.push(line);
         } else if patches.is_empty() {
             all.extend(comments.drain(..).chain([line]).map(alone));
@@ -108,6 +109,12 @@ fn entries<'a>(text: &'a str, patches: &'a [Patch]) -> Vec<Entry<'a>> {
         }
     }
     all.extend(comments.into_iter().map(alone));
+    if let [first, rest @ ..] = &mut all[..]
+        && rest.iter().all(|one| one.comments.is_empty())
+    {
+        let top = std::mem::take(&mut first.comments);
+        all.splice(..0, top.into_iter().map(alone));
+    }
     all
 }
 
@@ -115,13 +122,21 @@ fn entries<'a>(text: &'a str, patches: &'a [Patch]) -> Vec<Entry<'a>> {
 fn spelled_out<'a>(entry: Entry<'a>, folder: &Path, notes: &mut Vec<Finding>) -> Vec<Entry<'a>> {
     let name = entry.patches[0].lines.last().map_or("", |line| &line.name);
     notes.push(Finding::note("series", format!("the patches of {name} are now listed one by one, since they no longer stand as it has them")));
-    let mut comments = entry.comments;
-    let each = entry.patches.into_iter().map(|patch| {
-        let words = patch.lines.iter().rev().flat_map(|line| &line.words).map(String::as_str);
-        let line = line(patch.name(), patch.path.as_deref(), folder, words);
-        Entry { comments: std::mem::take(&mut comments), line, patches: vec![patch] }
+    let (mut comments, own) =
+        (entry.comments, entry.patches[0].lines.last().map_or("", |line| line.at.text()));
+    comments.extend(own.find(" #").map(|start| own[start..].trim()));
+    let each = entry.patches.into_iter().map(|patch| Entry {
+        comments: std::mem::take(&mut comments),
+        line: line_of(patch, folder),
+        patches: vec![patch],
     });
     each.collect()
+}
+
+/// One line that gives a patch the options of all the lines that name it.
+pub fn line_of(patch: &Patch, folder: &Path) -> String {
+    let words = patch.lines.iter().rev().flat_map(|line| &line.words).map(String::as_str);
+    line(patch.name(), patch.path.as_deref(), folder, words)
 }
 
 /// The line of a series in `folder` that names a patch's `file`, or else the built-in `name`.

@@ -19,7 +19,8 @@ mod workdir;
 use itertools::Itertools;
 
 use super::editor::ManifestEditor;
-use crate::base::{Finding, RelPath, Result, Severity, refused};
+use super::switches::no_longer_fits;
+use crate::base::{RelPath, Result, Severity, refused};
 use crate::check::{CheckOptions, Checks};
 use crate::engine::Run;
 use crate::patch::{Patch, Source, Unsaved, real_path};
@@ -89,7 +90,11 @@ impl<'a> Rebase<'a> {
             }
         }
         self.check(&mut rebased, resolver)?;
-        self.try_switched_on(&mut rebased)?;
+        if rebased.is_ok() {
+            let (before, after) =
+                ([self.with, self.patches].concat(), self.stack(&rebased, &rebased.unsaved)?);
+            rebased.findings.extend(no_longer_fits((self.from, &before), (self.to, &after))?);
+        }
         self.revise_series(&mut rebased)?;
         Ok(rebased)
     }
@@ -140,6 +145,11 @@ impl<'a> Rebase<'a> {
             result.reason = patch.releases().map(|own| format!("its series has it for {own}"));
             result.outcome =
                 if is_for(self.to) { PatchOutcome::Fits } else { PatchOutcome::Skipped };
+            if !after.fits() {
+                let why = "it does not fit, and is not for the release of --from; rebase from one that it is for";
+                (result.outcome, result.conflicts) =
+                    (PatchOutcome::InConflict, vec![Conflict::because(why)]);
+            }
         } else if new.outcome == Outcome::Obsolete || is_in_merged_series {
             own.old.apply(&in_old);
             (result.outcome, result.reason) = (PatchOutcome::MergedUpstream, new.reason.clone());
@@ -226,27 +236,6 @@ impl<'a> Rebase<'a> {
             } else if report.outcome == Outcome::Skipped && own.outcome == PatchOutcome::Fits {
                 own.reason = report.reason.clone();
             }
-        }
-        Ok(())
-    }
-
-    /// The later patches were carried without those that are switched off, and may not fit with them.
-    fn try_switched_on(&self, rebased: &mut Rebased) -> Result<()> {
-        if !rebased.is_ok() || !self.patches.iter().any(|patch| patch.is_off) {
-            return Ok(());
-        }
-        let failure = |tree, stack: Vec<Patch>| -> Result<_> {
-            let stack =
-                stack.into_iter().map(|patch| Patch { is_off: false, ..patch }).collect_vec();
-            Ok(Run::new([tree], &stack, None)?.report().failures().into_iter().next())
-        };
-        if failure(self.from, [self.with, self.patches].concat())?.is_none()
-            && let Some(failure) = failure(self.to, self.stack(rebased, &rebased.unsaved)?)?
-        {
-            let message =
-                format!("with every patch switched on, the set no longer fits: {failure}");
-            let advice = "give the two uses a series each, with a copy of that patch, and rebase each with its variables set";
-            rebased.findings.push(Finding::warning("switched-off", message).advise(advice));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{PatchOutcome, Rebase, Rebased};
-use crate::base::{Error, Result, invalid, limits, read_text};
+use crate::base::{Error, Result, Version, invalid, limits, read_text};
 use crate::edit::Document;
 use crate::patch::{Entry, Patch, real_path, series_line};
 
@@ -77,7 +77,13 @@ impl Rebase<'_> {
             )
             .advise("make it the `source` of a manifest"));
         }
-        let name = format!("{}-{}.patch", patch.name, to.public());
+        // It may be such a copy itself.
+        let is_copy = |(_, end): &(&str, &str)| {
+            line.versions.is_some() && end.contains('.') && end.parse::<Version>().is_ok()
+        };
+        let stem =
+            patch.name.rsplit_once('-').filter(is_copy).map_or(patch.name(), |(stem, _)| stem);
+        let name = format!("{stem}-{}.patch", to.public());
         let copy = PathBuf::from(&line.name).with_file_name(name);
         let with = |name: &str, bound: &str| {
             series_line(name, line.words.iter().map(String::as_str).chain(["--versions", bound]))

@@ -11,12 +11,13 @@ use super::HandEdits;
 use super::editor::changes_to;
 use super::hand_edits::{Baseline, planned_file};
 use super::restack::{Former, Restack, Step};
+use super::switches::no_longer_fits;
 use crate::base::{Error, Finding, RelPath, Result, refused};
 use crate::edit::Splice;
 use crate::engine::{Access, ChangeRequest, Opened, Report};
 use crate::patch::{Kind, Loader, Patch, Unsaved, save};
 use crate::plan::Plan;
-use crate::store::Package;
+use crate::store::{Applied, Package};
 use crate::tree::{Files, hash_of, text_of};
 use files::{PatchFiles, as_applied};
 
@@ -54,6 +55,14 @@ impl Refresh<'_> {
         let (package, mut files) =
             (&opened.packages[index], PatchFiles { near: self.file, loader });
         let (revised, unsaved) = fold_in(package, patch, &edited, &mut files, &mut notes)?;
+
+        let before = package.applied().iter().map(Applied::patch).collect::<Result<Vec<_>>>()?;
+        let now =
+            |old: &Patch| revised.iter().find(|new| new.name == old.name).unwrap_or(old).clone();
+        notes.extend(no_longer_fits(
+            (package, &before),
+            (package, &Vec::from_iter(before.iter().map(now))),
+        )?);
 
         let (diff, request) = (changes_to(&unsaved)?, ChangeRequest::Add(&revised));
         let proposal = opened.propose(request, Some(&opened.checks()))?;
