@@ -155,10 +155,12 @@ impl Reader<'_> {
             );
         }
         // Cached releases and slim images lack the libraries, and a local build adds its own.
-        let is_listed = |path: &RelPath| self.installed.vouches_for(path, &None) == Some(false);
-        paths.retain(|path| {
-            path.extension() != Some("so")
-                || (is_listed(path) && self.package.install.has(path) && !self.is_given)
+        let record = self.package.installers_record()?;
+        let listed = record.iter().flat_map(|record| record.libraries(self.package.package()));
+        let listed = BTreeSet::from_iter(listed);
+        paths.retain(|path| match listed.contains(path) {
+            true => self.package.install.has(path) && !self.is_given,
+            false => path.extension() != Some("so"),
         });
         Ok(paths)
     }

@@ -4,7 +4,12 @@
 
 use std::borrow::Cow;
 
-use crate::base::{RelPath, Sha256};
+use crate::base::{RelPath, Sha256, limits};
+
+/// Whether a file is a compiled library, or else too large for any patch to read.
+pub fn is_library(name: &str, size: u64) -> bool {
+    name.ends_with(".so") || size > limits::FILE as u64
+}
 
 /// The text of a RECORD file.
 pub struct Record {
@@ -17,6 +22,8 @@ pub struct Row<'a> {
     pub path: Cow<'a, str>,
     /// Such as `sha256=…`; empty for bytecode and for RECORD itself.
     pub hash: &'a str,
+    /// In bytes; 0 where it is not given.
+    size: u64,
 }
 
 impl Record {
@@ -33,6 +40,12 @@ impl Record {
     pub fn files_of<'a>(&'a self, package: &'a str) -> impl Iterator<Item = (RelPath, &'a str)> {
         let rows = self.text.lines().filter_map(Row::parse);
         rows.filter_map(|row| Some((row.path_in(package)?, row.hash)))
+    }
+
+    /// The compiled libraries and programs of `package`.
+    pub fn libraries<'a>(&'a self, package: &'a str) -> impl Iterator<Item = RelPath> {
+        let rows = self.text.lines().filter_map(Row::parse);
+        rows.filter(|row| is_library(&row.path, row.size)).filter_map(|row| row.path_in(package))
     }
 
     /// The files of `package` whose paths have this end.
@@ -54,13 +67,13 @@ impl Record {
 impl<'a> Row<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         // Only the path can hold a comma or a quote.
-        let (rest, _size) = line.rsplit_once(',')?;
+        let (rest, size) = line.rsplit_once(',')?;
         let (path, hash) = rest.rsplit_once(',')?;
         let path = match path.strip_prefix('"').and_then(|path| path.strip_suffix('"')) {
             Some(quoted) => quoted.replace("\"\"", "\"").into(),
             None => path.into(),
         };
-        Some(Self { path, hash })
+        Some(Self { path, hash, size: size.trim().parse().unwrap_or(0) })
     }
 
     fn path_in(&self, package: &str) -> Option<RelPath> {

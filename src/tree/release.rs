@@ -10,11 +10,10 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::installer::Installer;
+use super::record::is_library;
 use super::wheel::unreadable;
 use super::{Tree, Wheel};
-use crate::base::{
-    Finding, Result, Version, Versions, if_exists, invalid, limits, required_cache_folder,
-};
+use crate::base::{Finding, Result, Version, Versions, if_exists, invalid, required_cache_folder};
 
 /// The releases that `--release` names.
 #[derive(Clone, Debug)]
@@ -149,14 +148,13 @@ impl ReleaseCache<'_> {
 
 /// Makes a wheel of another, or of a folder.
 fn copy_without_libraries(source: &Path, destination: &Path) -> zip::result::ZipResult<()> {
-    let is_wanted = |name: &[u8], size| !name.ends_with(b".so") && size <= limits::FILE as u64;
     let mut writer = ZipWriter::new(BufWriter::new(fs_err::File::create(destination)?));
     if source.is_dir() {
         for entry in WalkDir::new(source).sort_by_file_name() {
             let path = entry.map_err(io::Error::from)?.into_path();
             let name = path.strip_prefix(source).unwrap_or(&path).to_string_lossy();
             let file = fs_err::metadata(&path)?;
-            if file.is_file() && is_wanted(name.as_bytes(), file.len()) {
+            if file.is_file() && !is_library(&name, file.len()) {
                 writer
                     .start_file(name, SimpleFileOptions::default().unix_permissions(file.mode()))?;
                 io::copy(&mut fs_err::File::open(&path)?, &mut writer)?;
@@ -166,7 +164,7 @@ fn copy_without_libraries(source: &Path, destination: &Path) -> zip::result::Zip
         let mut archive = ZipArchive::new(BufReader::new(fs_err::File::open(source)?))?;
         for index in 0..archive.len() {
             let file = archive.by_index_raw(index)?;
-            if is_wanted(file.name_raw(), file.size()) {
+            if !is_library(&String::from_utf8_lossy(file.name_raw()), file.size()) {
                 writer.raw_copy_file(file)?;
             }
         }

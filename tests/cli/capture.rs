@@ -162,3 +162,13 @@ fn no_other_run_writes_while_it_reads() {
     site.ok(&format!("{CAPTURE} --python ./python"));
     assert!(site.path("held").exists());
 }
+
+#[test]
+fn a_large_program_that_a_slim_image_lacks_is_no_edit() {
+    let site = site();
+    let record = "site/vllm-0.35.0.dist-info/RECORD";
+    site.write(record, site.read(record) + "vllm/vllm-rs,sha256=abc,50000000\r\n");
+    site.edit("config.py", "16", "32");
+    site.untouched(CAPTURE, 0);
+    assert!(!site.read("mine.toml").contains("vllm-rs"));
+}
