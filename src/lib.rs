@@ -24,6 +24,7 @@ mod cli;
 mod diff;
 mod edit;
 mod engine;
+mod experiment;
 mod launch;
 mod patch;
 mod plan;

@@ -6,7 +6,7 @@ Each function runs the `vllm-patch` that came in this wheel, and returns its `Re
 """
 
 from ._binary import find_binary
-from ._commands import activate, apply, check, rollback, status, sync, verify
+from ._commands import activate, apply, check, coverage, rollback, status, sync, test, verify
 from ._report import AlreadyImportedWarning, PatchError, PatchWarning, Report
 
 __all__ = [
@@ -17,9 +17,11 @@ __all__ = [
     "activate",
     "apply",
     "check",
+    "coverage",
     "find_binary",
     "rollback",
     "status",
     "sync",
+    "test",
     "verify",
 ]

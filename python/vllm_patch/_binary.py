@@ -36,7 +36,8 @@ def call(command: str, patches: Patches | None, options: Mapping[str, object]) -
         # To the binary, none means the built-ins, or all.
         raise ValueError(f"`{command}` was given an empty list of patches")
     env = dict(os.environ)
-    if options.get("python") is None:
+    # `coverage` only reads its file, and so has no install to find.
+    if options.get("python") is None and command != "coverage":
         options = {**options, "python": sys.executable}
         env["PYTHONPATH"] = os.pathsep.join(_search_path())
     done = subprocess.run(

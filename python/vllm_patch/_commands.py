@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from . import _options, _process
-from ._binary import Patches, call
+from ._binary import Patches, StrPath, call
 from ._report import AlreadyImportedWarning, PatchError, PatchWarning, Report
 
 if TYPE_CHECKING:
@@ -43,6 +43,19 @@ def verify(patches: Patches | None = None, **options: Unpack[_options.Verify]) -
 def status(**options: Unpack[_options.Target]) -> Report:
     """The install, its patches, and the state of each touched file."""
     return call("status", None, options)
+
+
+def test(patches: Patches, **options: Unpack[_options.Test]) -> Report:
+    """Runs each patch's test with the stack and without that patch, and raises if one fails."""
+    return _warn(call("test", patches, options))
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported.
+
+
+def coverage(file: StrPath, **options: Unpack[_options.Coverage]) -> Report:
+    """Which patches ran, by the file of `run --coverage`."""
+    return _warn(call("coverage", file, options))
 
 
 def activate(patches: Patches, **options: Unpack[_options.Activate]) -> Report:

@@ -61,3 +61,17 @@ class Verify(Target, Diffs, CacheKey, total=False):
 
 class Rollback(Target, CacheKey, Leniency, total=False):
     force: bool
+
+
+class Test(Checks, total=False):
+    root: StrPath | None
+    python: StrPath | None
+    package: str | None
+    assume_version: str | None
+    only: str | Iterable[str]
+    timeout: float
+
+
+class Coverage(TypedDict, total=False):
+    strict: bool
+    lcov: StrPath | None

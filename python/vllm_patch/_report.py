@@ -32,6 +32,9 @@ class Report:
     @classmethod
     def of(cls, json: dict[str, Any]) -> Report:
         packages = json.get("packages", [])
+        outcomes = {one["name"]: one["outcome"] for part in packages for one in part["patches"]}
+        for one in json.get("patches", []):
+            outcomes[one["name"]] = one.get("test") or one["coverage"]
         return cls(
             ok=json["ok"],
             changed=json.get("changed", False),
@@ -39,7 +42,7 @@ class Report:
             warnings=json["warnings"],
             findings=json["findings"],
             notes=[note for part in [json, *packages] for note in part.get("notes", [])],
-            outcomes={one["name"]: one["outcome"] for part in packages for one in part["patches"]},
+            outcomes=outcomes,
             overlay=json.get("overlay"),
             json=json,
         )

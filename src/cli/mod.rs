@@ -5,6 +5,7 @@ mod blame;
 mod cache;
 mod capture;
 mod describe;
+mod experiments;
 mod git;
 mod install;
 mod list;
@@ -64,6 +65,9 @@ enum Command {
     Show(blame::Show),
     List(list::List),
     Lock(preview::WriteLock),
+    Coverage(experiments::Coverage),
+    Test(experiments::Test),
+    Bisect(experiments::Bisect),
     Capture(capture::Capture),
     Refresh(refresh::Refresh),
     Rebase(rebase::Rebase),
@@ -77,10 +81,11 @@ enum Command {
 }
 
 /// The commands by task, as `--help` lists them.
-const TASKS: [(&str, &[&str]); 6] = [
+const TASKS: [(&str, &[&str]); 7] = [
     ("Patch an install", &["apply", "sync", "run", "rollback"]),
     ("Try patches first", &["check", "diff", "lock", "list"]),
     ("See what is applied", &["status", "verify", "blame", "show"]),
+    ("Prove that patches work", &["coverage", "test", "bisect"]),
     ("Write patches", &["capture", "refresh", "rebase", "to-git", "from-git"]),
     ("Measure a server", &["sweep", "probe", "report"]),
     ("Set up", &["cache", "schema", "completions"]),
@@ -120,6 +125,9 @@ pub fn main() -> ExitCode {
         Command::Rollback(command) => command.run(output),
         Command::List(command) => command.run(output),
         Command::Lock(command) => command.run(output),
+        Command::Coverage(command) => command.run(output),
+        Command::Test(command) => command.run(output),
+        Command::Bisect(command) => command.run(output),
         Command::Capture(command) => command.run(output),
         Command::Refresh(command) => command.run(output),
         Command::Rebase(command) => command.run(output),

@@ -1,7 +1,7 @@
 //! `blame` and `show`: what the applied patches did, from saved state alone.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -57,32 +57,50 @@ pub struct BlamedLine {
     pub original_line: Option<usize>,
 }
 
+/// A file that patches change.
+pub struct Authorship {
+    /// With its package, such as `vllm/envs.py`.
+    pub name: String,
+    pub path: PathBuf,
+    pub original: String,
+    /// As they are on disk.
+    pub lines: Vec<BlamedLine>,
+    /// Each patch that changes it, and whether that adds a line.
+    pub patches: HashMap<String, bool>,
+}
+
 impl Environment {
     /// `file` is as a traceback has it, or relative to site-packages or to the package.
     pub(crate) fn blame(&self, file: &str) -> Result<Blame> {
         let opened = self.open_intact(&[], Access::Read)?;
         let (package, path) = find_file(&opened.packages, file)?;
         let (plan, changes) = replay(package, |other| *other == path)?;
-        let original = package.read(&path)?;
-        let planned = plan.files.get(&path).map_or(original.clone(), |draft| draft.content());
-        let disk = package.on_disk(&path)?.and_then(|file| file.document());
-        let disk = disk.ok_or_else(|| refused!("{} is not UTF-8 text", package.name_of(&path)))?;
-        let (origins, mut lines) = (origins(&original, &path, &changes), Vec::new());
-        for (kept, text) in kept_lines(&text_of(&planned), &disk).into_iter().zip(disk.iter()) {
-            let text = text.trim_end_matches('\n').into();
-            let mut line = BlamedLine { line: lines.len() + 1, text, ..BlamedLine::default() };
-            match kept.map(|kept| (kept, origins[kept])) {
-                Some((_, LineOrigin::Original(own))) => line.original_line = Some(own + 1),
-                Some((kept, LineOrigin::Patch(patch))) => {
-                    let PatchReport { name, upstream, .. } = &plan.patches[patch];
-                    (line.patch, line.upstream) = (Some(name.clone()), upstream.clone());
-                    line.edit = plan.edit_of_line(&path, kept, patch).map(|edit| edit.name.clone());
-                }
-                None => {}
-            }
-            lines.push(line);
-        }
+        let lines = blamed_lines(package, &path, &plan, &changes)?;
         Ok(Blame { package: package.package().to_owned(), file: path, lines })
+    }
+
+    /// Who wrote what, in every file that a patch changes.
+    pub(crate) fn authorship(&self) -> Result<Vec<Authorship>> {
+        let mut files = Vec::new();
+        for package in &self.open_intact(&[], Access::Read)?.packages {
+            let (plan, changes) = replay(package, |_| true)?;
+            for path in BTreeSet::from_iter(changes.iter().flat_map(ChangeSet::keys)) {
+                let patches = plan.patches.iter().zip(&changes).filter_map(|(patch, changes)| {
+                    let [before, after] = changes.get(path)?.texts();
+                    Some((patch.name.clone(), kept_lines(&before, &after).contains(&None)))
+                });
+                let is_text = package.on_disk(path)?.is_some_and(|file| file.document().is_some());
+                let lines = is_text.then(|| blamed_lines(package, path, &plan, &changes));
+                files.push(Authorship {
+                    name: package.name_of(path),
+                    path: package.install.location().join(path),
+                    original: text_of(&package.read(path)?).text().to_owned(),
+                    lines: lines.transpose()?.unwrap_or_default(),
+                    patches: patches.collect(),
+                });
+            }
+        }
+        Ok(files)
     }
 
     /// An applied patch's record, and its prose with its changes as a diff on top of the patches before it.
@@ -100,6 +118,34 @@ impl Environment {
         }
         Err(refused!("`{name}` is not applied").advise("`status` lists those that are"))
     }
+}
+
+fn blamed_lines(
+    package: &Package,
+    path: &RelPath,
+    plan: &Plan,
+    changes: &[ChangeSet],
+) -> Result<Vec<BlamedLine>> {
+    let original = package.read(path)?;
+    let planned = plan.files.get(path).map_or(original.clone(), |draft| draft.content());
+    let disk = package.on_disk(path)?.and_then(|file| file.document());
+    let disk = disk.ok_or_else(|| refused!("{} is not UTF-8 text", package.name_of(path)))?;
+    let (origins, mut lines) = (origins(&original, path, changes), Vec::new());
+    for (kept, text) in kept_lines(&text_of(&planned), &disk).into_iter().zip(disk.iter()) {
+        let text = text.trim_end_matches('\n').into();
+        let mut line = BlamedLine { line: lines.len() + 1, text, ..BlamedLine::default() };
+        match kept.map(|kept| (kept, origins[kept])) {
+            Some((_, LineOrigin::Original(own))) => line.original_line = Some(own + 1),
+            Some((kept, LineOrigin::Patch(patch))) => {
+                let PatchReport { name, upstream, .. } = &plan.patches[patch];
+                (line.patch, line.upstream) = (Some(name.clone()), upstream.clone());
+                line.edit = plan.edit_of_line(path, kept, patch).map(|edit| edit.name.clone());
+            }
+            None => {}
+        }
+        lines.push(line);
+    }
+    Ok(lines)
 }
 
 /// Plans the applied patches again, with each one's changes to the files that are `wanted`.

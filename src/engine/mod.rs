@@ -26,7 +26,7 @@ mod verify;
 
 use std::path::{Path, PathBuf};
 
-pub use blame::{Blame, BlamedLine, LineOrigin, origins};
+pub use blame::{Authorship, Blame, BlamedLine, LineOrigin, origins};
 pub use cache_key::CacheKey;
 pub use lock::Lock;
 pub(crate) use open::{Access, Opened};

@@ -54,6 +54,10 @@ impl Report {
         Finding::lines(&self.findings(), Severity::Warning)
     }
 
+    pub(crate) fn patch(&self, name: &str) -> Option<&PatchReport> {
+        self.packages.iter().flat_map(|package| &package.patches).find(|one| one.name == name)
+    }
+
     pub(crate) fn note(&mut self, code: &str, messages: impl IntoIterator<Item = String>) {
         self.findings.extend(messages.into_iter().map(|message| Finding::note(code, message)));
     }

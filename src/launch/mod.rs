@@ -5,6 +5,7 @@ mod shell;
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::IntoRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -41,10 +42,7 @@ impl<'a> Launch<'a> {
     pub fn prepare(&self, report: &Report) -> Result<Command> {
         let overlay = report.overlay.clone().expect("it was synced to an overlay");
         // The command and its children keep this open, so that `cache prune` leaves the overlay.
-        if let Some(file) = startup::hold(&overlay)? {
-            rustix::io::fcntl_setfd(&file, FdFlags::empty()).map_err(Error::io)?;
-            _ = file.into_raw_fd();
-        }
+        startup::hold(&overlay)?.map(leave_open).transpose()?;
         let inherited = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
         let others =
             inherited.iter().flat_map(env::split_paths).filter(|at| !at.join(OVERLAY).is_dir());
@@ -65,6 +63,13 @@ impl<'a> Launch<'a> {
         command.args(&self.words[1..]).env("PYTHONPATH", path);
         Ok(command)
     }
+}
+
+/// Lets the command inherit a file, and with it the file's lock.
+pub fn leave_open(file: File) -> Result<()> {
+    rustix::io::fcntl_setfd(&file, FdFlags::empty()).map_err(Error::io)?;
+    _ = file.into_raw_fd();
+    Ok(())
 }
 
 /// Becomes the command. It returns only if that cannot start.

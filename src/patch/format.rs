@@ -40,6 +40,8 @@ pub struct Manifest {
     pub(super) allow: Texts,
     /// A link to the pull request or the issue, for reports to show.
     pub(super) upstream: Option<String>,
+    /// A program and its arguments, which `vllm-patch test` runs in this manifest's folder.
+    pub(super) test: Option<Vec<String>>,
     /// Any keys of your own, for `list` to show.
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub(super) metadata: Option<toml::Table>,

@@ -8,7 +8,7 @@ use toml::de::{DeTable, Deserializer};
 
 use super::format::{self, Manifest, Op as Kind, Texts};
 use super::keys::{EditTexts, Keys, SourceFiles, unix_text};
-use super::{DEFAULT_PACKAGE, Edit, Op, Patch, conditions};
+use super::{DEFAULT_PACKAGE, Edit, Op, Patch, Test, conditions};
 use crate::base::{
     Error, Globs, InputFile, RelPath, Result, as_diff, as_text, invalid, limits, package_name,
     toml_error, unix_lines,
@@ -62,6 +62,10 @@ pub fn read(file: &Arc<InputFile>, sources: &mut dyn SourceFiles) -> Result<Patc
         obsolete_if: conditions::evidence("obsolete-if", written.obsolete_if, &top)?,
         allow: BTreeSet::from_iter(top.list("allow", written.allow, |code| code.parse())?),
         upstream: written.upstream,
+        test: top.check(
+            "test",
+            written.test.map(|words| Test::new(words, &top.at("test"))).transpose(),
+        )?,
         edits: edits.collect::<Result<_>>()?,
         description: written.description,
         at: Some(top.at(if top.has("versions") { "versions" } else { "name" })),

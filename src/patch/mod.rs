@@ -63,11 +63,30 @@ pub struct Patch {
     pub(crate) prose: String,
     pub(crate) metadata: toml::Table,
     pub(crate) tested: Option<Versions>,
+    pub(crate) test: Option<Test>,
     /// The series' lines that name it, innermost first.
     pub(crate) lines: Vec<Entry>,
     pub(crate) at: Option<Location>,
     /// The folder or series that it came from, unless it was named directly.
     pub(crate) found_in: Option<Arc<Folder>>,
+}
+
+/// A command that shows that a patch works. Only `test` runs it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Test {
+    /// The program and its arguments.
+    pub words: Vec<String>,
+    /// Where it runs: in the folder of the manifest or the series that names it.
+    pub folder: PathBuf,
+}
+
+impl Test {
+    fn new(words: Vec<String>, at: &Location) -> Result<Self, String> {
+        if words.first().is_none_or(String::is_empty) {
+            return Err("a test needs a program to run".into());
+        }
+        Ok(Self { words, folder: at.file().with_file_name("") })
+    }
 }
 
 /// Whose a patch is, and whether it was asked for.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Patch;
 use super::conditions::holds;
+use super::{Patch, Test};
 use crate::base::{Check, Error, Globs, InputFile, Location, Result, Versions, package_name};
 use crate::diff::DiffOptions;
 
@@ -27,6 +27,7 @@ pub struct Entry {
     pub optional: bool,
     pub when_env: Option<String>,
     pub unless_env: Option<String>,
+    pub test: Option<Test>,
     pub at: Location,
 }
 
@@ -48,6 +49,9 @@ impl Entry {
         if let (Some(versions), Some(_)) = (&self.versions, patch.as_plain_diff()) {
             let own = &mut patch.edits[0].versions;
             *own = Some(both(own.as_ref(), &versions.to_string()).map_err(blame)?);
+        }
+        if self.test.is_some() && std::mem::replace(&mut patch.test, self.test.clone()).is_some() {
+            return Err(blame(format!("`{}` has a test already", patch.name)));
         }
         patch.optional |= self.optional;
         patch.allow.extend(&self.allow);
@@ -95,10 +99,11 @@ pub fn read(file: &Arc<InputFile>, defaults: &DiffOptions) -> Result<Vec<Entry>>
             optional: false,
             when_env: None,
             unless_env: None,
+            test: None,
             at: at.clone(),
         };
         read_options(rest, defaults, &mut entry).map_err(|message| {
-            blame(message).advise("a line is a path, in quotes if it has a space, and then -pN, --fuzz, --exclude, --package, --versions, --allow, --optional, --when-env or --unless-env")
+            blame(message).advise("a line is a path, in quotes if it has a space, and then -pN, --fuzz, --exclude, --package, --versions, --allow, --optional, --when-env, --unless-env or --test")
         })?;
         entries.push(entry);
     }
@@ -137,7 +142,18 @@ fn read_options(words: &[String], defaults: &DiffOptions, entry: &mut Entry) -> 
             ("--unless-env", _) if entry.unless_env.is_none() => {
                 entry.unless_env = Some(value()?.into())
             }
-            ("--when-env" | "--unless-env", _) => return Err(format!("`{flag}` is given twice")),
+            ("--test", _) if entry.test.is_none() => {
+                // In a series, a backslash is a Windows path's.
+                if entry.at.text().split_once("--test").is_some_and(|(_, rest)| rest.contains('\\'))
+                {
+                    return Err("a test with a backslash needs a script, or a manifest".into());
+                }
+                let words = shlex::split(value()?).ok_or("a quote in the test is not closed")?;
+                entry.test = Some(Test::new(words, &entry.at)?);
+            }
+            ("--when-env" | "--unless-env" | "--test", _) => {
+                return Err(format!("`{flag}` is given twice"));
+            }
             ("-R", _) => {
                 return Err("a diff is not applied in reverse; make it the other way round".into());
             }

@@ -11,6 +11,7 @@ mod guards;
 mod import;
 mod module;
 mod outline;
+mod probes;
 mod reader;
 mod scopes;
 mod strings;
@@ -23,6 +24,7 @@ pub use duplicates::Duplicate;
 pub use import::{Attempt, Caught, Form, Guard, Import, When};
 pub use module::{Binder, Module, Unbound};
 pub use outline::{Outline, Scope, defined_name, first_word};
+pub use probes::{Probe, Signal, Weight, probes};
 pub use ruff_python_ast::PythonVersion;
 pub use tokens::{Token, tokens};
 

@@ -1,6 +1,7 @@
 //! Reports as text for people, and as JSON.
 
 pub mod blame;
+pub mod experiments;
 pub mod list;
 mod markdown;
 pub mod matrix;

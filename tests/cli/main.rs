@@ -1,11 +1,13 @@
 //! The patching commands, run as a user runs them, on a small package of our own.
 
 mod api;
+mod bisect;
 mod blame;
 mod cache_key;
 mod capture;
 mod commands;
 mod conditions;
+mod coverage;
 mod cycles;
 mod dead_on_arrival;
 mod diagnostics;
@@ -29,6 +31,7 @@ mod output;
 mod overlay;
 mod ownership;
 mod patch_files;
+mod patch_tests;
 mod prebuilt;
 mod presence;
 mod private_overlays;

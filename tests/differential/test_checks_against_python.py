@@ -4,24 +4,16 @@ import collections
 import difflib
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from install_rig import CACHE, run, tool
+from install_rig import tool
 from needs import need
 from packages import generate
+from pythons import interpreter
 
 CHANGES = int(os.environ.get("VPATCH_DIFFERENTIAL_CHANGES", "200"))
-
-
-def interpreter(version):
-    for python in (CACHE / f"pythons/{version}/bin/python", shutil.which(f"python{version}")):
-        # A version manager's shim is on PATH even where it has no such Python to start.
-        if python and Path(python).exists() and run(python, "-V", code=None).returncode == 0:
-            return python
-    pytest.skip(f"needs Python {version}: put python{version} on PATH, or install micromamba")
 
 
 def write(site, files):

@@ -90,6 +90,18 @@ def test_an_error_carries_the_report_and_survives_pickling(python, call, code, c
     assert cause in message
 
 
+def test_tests_run_on_this_interpreter_and_coverage_is_read(python, tmp_path):
+    code = "import sys, vllm.config as c; sys.exit(c.BLOCK_SIZE != 8)"
+    manifest(tmp_path / "eight.toml", replace("config.py", "16", "8"), test=["python", "-c", code])
+    assert python("""
+        record = ["run", "eight.toml", "--python", sys.executable, "--coverage", "lines", "--"]
+        subprocess.run([vllm_patch.find_binary(), *record, sys.executable, "-c", "import vllm"])
+        tested = vllm_patch.test("eight.toml", timeout=60, strict=True)
+        result = [tested.outcomes, vllm_patch.coverage("lines").outcomes]
+    """) == [{"eight": "passes"}, {"eight": "never-imported"}]
+    assert "PatchWarning: eight: no process imported its code" in python.stderr
+
+
 def test_an_empty_list_is_not_taken_for_all(python):
     assert python("""
         vllm_patch.apply("double.toml")

@@ -4,8 +4,10 @@
 pub mod console;
 mod error;
 mod finding;
+pub mod flag;
 mod hash;
 mod input;
+pub mod interrupt;
 pub mod limit;
 mod lines;
 mod location;

@@ -3,38 +3,20 @@
 //! Network calls block on other threads while the main thread, the only one that writes files,
 //! waits here. So a run stops at once, and never in the middle of a row.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-
-use common::{Case, Error, Result};
+pub use common::interrupt::catch;
+use common::{Error, Result};
 
 /// The longest that a waiting main thread goes without calling [`check`].
 pub const POLL: Duration = Duration::from_millis(50);
 
-static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// Makes SIGINT and SIGTERM fail the next [`check`] instead of killing the process.
-///
-/// SIGHUP is left alone: a handler would undo `nohup`, and end a long run with its SSH session.
-pub fn catch() -> Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&REQUESTED))?;
-    }
-    Ok(())
-}
-
 /// Fails once the user has asked to stop.
 pub fn check() -> Result<()> {
-    if REQUESTED.load(Ordering::Relaxed) {
-        let message = "interrupted; the rows that had finished are saved";
-        return Err(Error::new(Case::Interrupted, message));
-    }
-    Ok(())
+    let message = "interrupted; the rows that had finished are saved".into();
+    common::interrupt::check().map_err(|error| Error { message, ..error })
 }
 
 /// Blocking work on a thread of its own.

@@ -70,6 +70,8 @@ def main() -> None:
     sys.meta_path[:] = [finder, *others]
     # `vllm_patch.activate` loads this under another name, long after Python has started.
     if __name__ == "sitecustomize":
+        if os.environ.get("VPATCH_COVERAGE"):
+            __import__("sitecustomize.tracer").tracer.start(os.environ["VPATCH_COVERAGE"])
         run_the_hidden_one(finder)
 
 

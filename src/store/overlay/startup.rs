@@ -8,18 +8,24 @@ use crate::base::{OVERLAY, Result, Sha256, if_exists, write_whole};
 
 /// It is a package, so that its bytecode is written inside it.
 pub const STARTUP: &str = "sitecustomize";
-const CODE: &str = include_str!("sitecustomize.py");
+/// Its files. The one that starts the others is written last.
+const FILES: [(&str, &str); 2] = [
+    ("sitecustomize/tracer.py", include_str!("tracer.py")),
+    (HELD_BY_PYTHON, include_str!("sitecustomize.py")),
+];
 /// Each Python that has the overlay in force holds this file open, with a shared lock.
 pub const HELD_BY_PYTHON: &str = "sitecustomize/__init__.py";
 /// So do the command that `run` starts and its children, whatever they do with their PYTHONPATH.
 const HELD_BY_COMMAND: &str = "sitecustomize/in-use";
 
 pub fn revision() -> Sha256 {
-    Sha256::of(CODE)
+    Sha256::of(FILES.map(|(_, code)| code).concat())
 }
 
 pub fn is_current(site: &Path) -> bool {
-    std::fs::read(site.join(HELD_BY_PYTHON)).is_ok_and(|code| code == CODE.as_bytes())
+    FILES
+        .iter()
+        .all(|(file, code)| std::fs::read(site.join(file)).is_ok_and(|now| now == code.as_bytes()))
 }
 
 pub fn install(site: &Path) -> Result<()> {
@@ -31,7 +37,7 @@ pub fn install(site: &Path) -> Result<()> {
     fs_err::create_dir_all(&folder)?;
     if_exists(fs_err::remove_dir_all(folder.join("__pycache__")))?;
     fs_err::write(site.join(HELD_BY_COMMAND), "")?;
-    write_whole(&site.join(HELD_BY_PYTHON), CODE)
+    FILES.iter().try_for_each(|(file, code)| write_whole(&site.join(file), code))
 }
 
 fn in_overlay(folder: &Path, file: &str) -> PathBuf {
