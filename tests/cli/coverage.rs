@@ -40,7 +40,33 @@ fn each_verdict_is_explained() {
     let before = site.snapshot();
     record(&site, "hot.toml half.toml cold.toml unused.toml data.toml off.toml", STEP).exits(0);
     assert_eq!(site.snapshot(), before);
-    insta::assert_snapshot!(site.bare("coverage lines --lcov out.info").exits(0).shown());
+    insta::assert_snapshot!(site.bare("coverage lines --lcov out.info").exits(0).shown(), @r"
+    ----- stdout -----
+    Patch   Coverage        Lines   Ran in
+    hot     ran             1 of 1  python3
+    half    partly-ran      1 of 2  python3
+    cold    never-ran       0 of 1  -
+    unused  never-imported  0 of 1  -
+    data    not-observable  0 of 0  -
+
+    half
+      vllm/core/engine.py:7: Engine.step ran, and did not get here
+          7 |             self.drain()
+
+    cold
+      vllm/core/engine.py:11: Engine.drain was never called
+         11 |         self.poll(timeout=6)
+
+    unused
+      vllm/unused.py:1: the module was never imported
+          1 | A = 2
+
+    data
+      vllm/table.json: not observable: it is not a Python module
+    ----- stderr -----
+    warning: cold: its code never ran
+    warning: unused: no process imported its code
+    ");
     site.bare("coverage lines --strict").exits(1).says("error: cold: its code never ran");
     let lcov = site.read("out.info");
     assert!(lcov.contains("/vllm/core/engine.py\nDA:6,1\nDA:7,0\nLF:2\nLH:1\nend_of_record\n"));
