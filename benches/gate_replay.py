@@ -23,7 +23,7 @@ from harness import NEWEST, Lab, Server
 from vpatch.compat.server import ApiServer
 from vpatch.gate import asgi, synthetic
 from vpatch.gate.client import Client
-from vpatch.gate.config import Mode, Require
+from vpatch.gate.config import Require, Warmup
 from vpatch.gate.progress import Progress
 from vpatch.gate.prompt import Prompt
 from vpatch.gate.replay import Replay
@@ -32,7 +32,7 @@ CONCURRENCIES = (1, 2, 4, 8, 16, 32)
 ROUNDS = 3
 MAX_TOKENS = 4
 # 16 to 128 tokens. The first goes alone, which leaves 32.
-PROMPTS = synthetic.prompts(Mode(33, MAX_TOKENS, 1, Require.NOTHING, ""), max_model_len=151)
+PROMPTS = synthetic.prompts(Warmup(33, MAX_TOKENS, 1, Require.NOTHING, "", 128), max_model_len=151)
 
 
 class RemoteApp:
@@ -77,7 +77,9 @@ async def one_pass(server: Server, client: Client, concurrency: int) -> tuple[fl
 
 async def measure(server: Server) -> None:
     release = tuple(map(int, server.release.split(".")))
-    client = await Client.connect(ApiServer(RemoteApp(server), None, None, release))
+    client = await Client.connect(
+        ApiServer(RemoteApp(server), None, None, release), is_required=False
+    )
     await one_pass(server, client, max(CONCURRENCIES))  # warms the server up
     rounds = []
     for number in range(ROUNDS):

@@ -18,6 +18,7 @@ PROGRAMS = {
     "actionlint": "micromamba install -c conda-forge actionlint",
     "buildah": "apt-get install buildah",
     "ip": "apt-get install iproute2",
+    "logrotate": "apt-get install logrotate",
     "openssl": "apt-get install openssl",
     "setpriv": "apt-get install util-linux",
     "strace": "apt-get install strace",

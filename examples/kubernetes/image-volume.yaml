@@ -1,5 +1,6 @@
 # The stock image, patched as it starts, on a cluster that has image volumes. The tool's image is one:
 #   docker build --tag registry.example.com/vllm-patch --push .
+# A runtime that mounts them noexec, as early CRI-O did, cannot start it: use init-container.yaml there.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -6,17 +6,13 @@ the engine.
 
 from __future__ import annotations
 
-import errno
-import fcntl
-import io
-import os
 import threading
-from contextlib import suppress
 from itertools import takewhile
 from typing import Callable, Generic, Sequence, TypeVar
 
 from . import settings
 from .ending import FLUSH_INTERVAL_S, at_end, sign_of_open_log
+from .sinks import Introduce, Sink
 
 Row = TypeVar("Row")
 
@@ -26,58 +22,11 @@ CLOSE_TIMEOUT_S = 3.0
 BACKLOG = 50_000
 
 
-class Sink:
-    """An open file that takes whole lines, each behind `prefix`."""
-
-    def __init__(self, file: io.FileIO, prefix: bytes = b"") -> None:
-        self._file = file
-        self._prefix = prefix
-
-    def write(self, lines: list[bytes]) -> None:
-        data = self._prefix + self._prefix.join(lines)
-        # An append to a local file is atomic. The lock extends that to pipes and to NFS, where
-        # the file system has locks at all.
-        with suppress(OSError):
-            fcntl.lockf(self._file, fcntl.LOCK_EX)
-        written = 0
-        try:
-            while written < len(data):
-                written += os.write(self._file.fileno(), memoryview(data)[written:])
-        except OSError:
-            self._take_back(written - (data.rfind(b"\n", 0, written) + 1))
-            raise
-        finally:
-            with suppress(OSError):
-                fcntl.lockf(self._file, fcntl.LOCK_UN)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _take_back(self, count: int) -> None:
-        """Removes the half line that a full disk leaves."""
-        if count:
-            with suppress(OSError):  # a pipe cannot
-                self._file.truncate(self._file.tell() - count)
-
-
-def file_sinks(variable: str, path: str) -> list[Sink]:
-    """The file that `variable` names. A wrong path stops start-up; a full disk only warns."""
-    try:
-        return [Sink(io.FileIO(path, "a"))]
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise settings.SettingError(
-                variable, path, f"a file that can be written ({error.strerror})"
-            ) from None
-        settings.logger("log").warning("vllm-patch: %s is off: %s", variable, error)
-        return []
-
-
 class RowLog(Generic[Row]):
     """Queues rows from one thread. With no sink it is off from the start.
 
-    `render` turns rows into lines, and `ready` holds a row back until it can be rendered. Both
-    run on the writer's thread.
+    `render` turns rows into lines, and `ready` holds a row back until it can be rendered.
+    These and `introduce` run on the writer's thread.
     """
 
     def __init__(
@@ -86,8 +35,10 @@ class RowLog(Generic[Row]):
         sinks: Sequence[Sink],
         render: Callable[[list[Row]], list[bytes]],
         ready: Callable[[Row], bool] | None = None,
+        introduce: Introduce = bytes,
     ) -> None:
         self.on = bool(sinks)
+        self._introduce = introduce
         self._name, self._sinks, self._render, self._ready = name, sinks, render, ready
         self._rows: list[Row] = []
         # Each counter has one writing thread, so neither thread takes a lock.
@@ -156,4 +107,4 @@ class RowLog(Generic[Row]):
             lines.append(b'{"version":1,"kind":"dropped","rows":%d}\n' % dropped)
         if lines:
             for sink in self._sinks:
-                sink.write(lines)
+                sink.write(lines, self._introduce)

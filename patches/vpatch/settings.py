@@ -7,7 +7,9 @@ value counts as unset, as it does in a launch script's `NAME=${NAME:-}`.
 from __future__ import annotations
 
 import logging
+import math
 import os
+from contextlib import suppress
 from typing import Mapping, TypeVar
 
 T = TypeVar("T")
@@ -77,3 +79,14 @@ def integer(*names: str, default: int, minimum: int | None = None) -> int:
     if minimum is not None and number < minimum:
         raise SettingError(name, value, f"{minimum} or more")
     return number
+
+
+def positive(*names: str) -> float | None:
+    """A number above zero, which may have a fraction."""
+    found = lookup(*names)
+    if not found:
+        return None
+    with suppress(ValueError):
+        if 0 < float(found[1]) < math.inf:
+            return float(found[1])
+    raise SettingError(*found, "a number above 0")

@@ -136,7 +136,7 @@ fn with_lab(
     if environment.overlay.is_some() {
         return Err(invalid!("this command makes a temporary overlay, and takes no --overlay"));
     }
-    let lab = Lab::new(environment.beside_install(python), &planning.patches()?, limit)?;
+    let mut lab = Lab::new(environment.beside_install(python), &planning.patches()?, limit)?;
     let whole = lab.sync(&[])?;
     if whole.is_ok() { work(lab, &whole) } else { show(output, &whole, View::Change) }
 }

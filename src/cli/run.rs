@@ -76,6 +76,10 @@ impl Run {
         let end = ordered.iter().position(|patch| patch.name == *last);
         let end =
             end.ok_or_else(|| invalid!("--until names `{last}`, which is not among the patches"))?;
-        Ok(ordered[..=end].iter().copied().cloned().collect())
+        let switched = |(index, patch): (usize, &Patch)| Patch {
+            is_off: patch.is_off || index > end,
+            ..patch.clone()
+        };
+        Ok(ordered.into_iter().enumerate().map(switched).collect())
     }
 }

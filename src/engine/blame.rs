@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Access, Environment};
 use crate::base::{EditName, RelPath, Result, invalid, refused};
 use crate::diff::{self, ChangeSet, File, FileChange, FileDiff};
-use crate::edit::kept_lines;
+use crate::edit::{compare_ranges, kept_lines};
 use crate::plan::{PatchReport, Plan};
 use crate::store::Package;
 use crate::tree::{Tree, text_of};
@@ -65,8 +65,14 @@ pub struct Authorship {
     pub original: String,
     /// As they are on disk.
     pub lines: Vec<BlamedLine>,
-    /// Each patch that changes it, and whether that adds a line.
-    pub patches: HashMap<String, bool>,
+    pub patches: HashMap<String, LineChanges>,
+}
+
+/// What one patch does to a file's lines.
+pub struct LineChanges {
+    pub adds: bool,
+    /// Whether it takes some out, and puts none in their place.
+    pub deletes: bool,
 }
 
 impl Environment {
@@ -87,7 +93,11 @@ impl Environment {
             for path in BTreeSet::from_iter(changes.iter().flat_map(ChangeSet::keys)) {
                 let patches = plan.patches.iter().zip(&changes).filter_map(|(patch, changes)| {
                     let [before, after] = changes.get(path)?.texts();
-                    Some((patch.name.clone(), kept_lines(&before, &after).contains(&None)))
+                    let [before, after] = [&before, &after].map(|text| Vec::from_iter(text.iter()));
+                    let hunks = compare_ranges(&before, &after).filter(|(is_equal, ..)| !is_equal);
+                    let adds = Vec::from_iter(hunks.map(|(_, _, new)| !new.is_empty()));
+                    let (adds, deletes) = (adds.contains(&true), adds.contains(&false));
+                    Some((patch.name.clone(), LineChanges { adds, deletes }))
                 });
                 let is_text = package.on_disk(path)?.is_some_and(|file| file.document().is_some());
                 let lines = is_text.then(|| blamed_lines(package, path, &plan, &changes));

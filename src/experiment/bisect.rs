@@ -62,9 +62,8 @@ struct Search<'a> {
 
 /// `whole` is the report of the whole stack.
 pub fn bisect(mut lab: Lab, whole: &Report, command: &[OsString]) -> Result<Bisected> {
-    let is_applied =
-        |name: &String| whole.patch(name).is_some_and(|one| one.outcome == Outcome::Applied);
-    let names = Vec::from_iter(lab.patches.iter().map(|one| one.name.clone()).filter(is_applied));
+    let names = lab.patches.iter().map(|one| one.name.clone());
+    let names = Vec::from_iter(names.filter(|name| is_in_force(whole, name)));
     if names.is_empty() {
         return Err(refused!(
             "none of these patches changes a file, so there is nothing to bisect"
@@ -123,7 +122,11 @@ impl Search<'_> {
         let up_to = last.iter().map(|name| format!(", up to {name}")).join("");
         let (number, total) = (self.steps.len() + 1, self.names.len());
         say(format!("Step {number}: {count} of {total} patches{up_to}: "));
-        let ending = report.is_ok().then(|| self.lab.run(self.command, &report)).transpose();
+        // An optional patch that does not load is left out, which makes this another stack.
+        let lost = self.names[..count].iter().find(|name| !is_in_force(&report, name));
+        let lost = lost.map(|name| format!("`{name}` is not taken"));
+        let failure = report.failures().into_iter().next().or(lost);
+        let ending = failure.is_none().then(|| self.lab.run(self.command, &report)).transpose();
         let ending = ending.inspect_err(|_| say("stopped\n".into()))?;
         let (verdict, label) = match ending.as_ref().map(|ending| ending.exit_code) {
             None | Some(Some(125)) => (Verdict::Skip, "skipped"),
@@ -131,11 +134,18 @@ impl Search<'_> {
             Some(Some(128..)) => (Verdict::Abort, "stopped"),
             Some(_) => (Verdict::Bad, "bad"),
         };
-        let failure = || format!("they do not load: {}", report.failures()[0]);
+        let failure = || format!("they do not load: {}", failure.unwrap_or_default());
         say(format!("{label} ({})\n", ending.as_ref().map_or_else(failure, Ending::to_string)));
         self.steps.push(Step { patches: count, last, verdict, ending });
         Ok(verdict)
     }
+}
+
+/// A patch is unchanged where the install, or the step before, has it too.
+fn is_in_force(report: &Report, name: &str) -> bool {
+    report
+        .patch(name)
+        .is_some_and(|one| matches!(one.outcome, Outcome::Applied | Outcome::Unchanged))
 }
 
 /// The middle of the longest stretch that is untried. Skipped steps tend to come together, so that

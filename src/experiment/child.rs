@@ -50,13 +50,14 @@ impl fmt::Display for Ending {
     }
 }
 
-/// Makes Ctrl-C an error. So is the terminal's hangup, which a command in its own group would
+/// Makes Ctrl-C and Ctrl-\ an error. So is the terminal's hangup, which a command in its own group would
 /// outlive, unless `nohup` has us ignore it.
 pub fn catch_interrupts() -> Result<()> {
     let (own, hangup) = (Process::myself().and_then(|own| own.status()), Signal::HUP.as_raw());
     if own.is_ok_and(|status| status.sigign & (1 << (hangup - 1)) == 0) {
         interrupt::catch_signal(hangup)?;
     }
+    interrupt::catch_signal(Signal::QUIT.as_raw())?;
     interrupt::catch()
 }
 

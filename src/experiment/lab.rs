@@ -22,7 +22,9 @@ pub struct Lab {
     limit: Option<Duration>,
     /// The parts of the commands that go without the overlay.
     warnings: Vec<Finding>,
-    _folder: TempDir,
+    /// Whether a command has run on the overlay, and so may have left files in it.
+    is_used: bool,
+    folder: TempDir,
 }
 
 impl Lab {
@@ -35,7 +37,8 @@ impl Lab {
             patches: in_order(&Vec::from_iter(all))?.into_iter().cloned().collect(),
             limit,
             warnings: Vec::new(),
-            _folder: folder,
+            is_used: false,
+            folder,
         })
     }
 
@@ -43,13 +46,17 @@ impl Lab {
     pub(super) fn conclude(self, whole: &Report, own: Vec<Finding>) -> Vec<Finding> {
         let mut findings = [self.warnings, own].concat();
         if self.environment.checks.strict {
-            findings.iter_mut().for_each(|finding| finding.severity = Severity::Error);
+            let warnings = findings.iter_mut().filter(|one| one.severity == Severity::Warning);
+            warnings.for_each(|finding| finding.severity = Severity::Error);
         }
         [whole.findings(), findings].concat()
     }
 
     /// Puts the stack in force, less the patches with these names, unless the report fails.
-    pub fn sync(&self, without: &[String]) -> Result<Report> {
+    pub fn sync(&mut self, without: &[String]) -> Result<Report> {
+        if std::mem::take(&mut self.is_used) {
+            fs_err::remove_dir_all(self.folder.path().join("overlay"))?;
+        }
         // Switched off, a patch still brings its package into the overlay, and so hides whatever
         // the install has applied.
         let switch = |patch: &Patch| Patch {
@@ -103,6 +110,7 @@ impl Lab {
                 self.warnings.push(warning);
             }
         }
+        self.is_used = true;
         child::run(command, self.limit)
     }
 }

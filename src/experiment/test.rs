@@ -44,7 +44,7 @@ pub struct TestedPatch {
     pub dependents: Vec<String>,
 }
 
-/// `whole` is the report of the whole stack, which is in force. `only` names the patches to test.
+/// `whole` is the report of the whole stack. `only` names the patches to test.
 pub fn test(mut lab: Lab, whole: &Report, only: &[String]) -> Result<Tested> {
     let mut wanted = lab.patches.clone();
     if let Some(name) = only.iter().find(|name| wanted.iter().all(|one| one.name != **name)) {
@@ -83,7 +83,8 @@ fn with_stack<'a>(
         return Ok(TestedPatch { reason: "the patch is skipped".into(), ..untested });
     } else if !runs.contains_key(test) {
         announce(&patch.name, "with the stack");
-        let ending = match lab.run_test(test, whole) {
+        let report = lab.sync(&[])?;
+        let ending = match lab.run_test(test, &report) {
             Err(error) if error.kind() == ErrorKind::Io => return Err(error),
             ending => ending.map_err(|error| error.message),
         };
@@ -158,6 +159,10 @@ impl TestedPatch {
                 .advise("either upstream has fixed the bug, or the test does not show it"),
             TestOutcome::Untested if self.with.is_some() => {
                 Finding::warning("untested", &self.reason)
+            }
+            // A slow test, and not the bug, may be why.
+            TestOutcome::Passes if self.without.as_ref()?.exit_code.is_none() => {
+                Finding::note("timed-out", &self.reason)
             }
             TestOutcome::Passes | TestOutcome::Untested => return None,
         };

@@ -149,6 +149,12 @@ fn read_options(words: &[String], defaults: &DiffOptions, entry: &mut Entry) -> 
                     return Err("a test with a backslash needs a script, or a manifest".into());
                 }
                 let words = shlex::split(value()?).ok_or("a quote in the test is not closed")?;
+                let is_operator = |word: &&String| word.chars().all(|c| "&|;<>".contains(c));
+                if let Some(word) = words.iter().filter(|word| !word.is_empty()).find(is_operator) {
+                    return Err(format!(
+                        "no shell runs a test, so `{word}` needs a script, or sh -c"
+                    ));
+                }
                 entry.test = Some(Test::new(words, &entry.at)?);
             }
             ("--when-env" | "--unless-env" | "--test", _) => {

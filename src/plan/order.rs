@@ -46,7 +46,8 @@ pub fn skip_reason(
     unfit: &HashMap<&str, String>,
 ) -> Result<Option<(Outcome, String)>> {
     if patch.is_off {
-        return Ok(Some((Outcome::Skipped, patch.off_when())));
+        let why = Some(patch.off_when()).filter(|words| !words.is_empty());
+        return Ok(Some((Outcome::Skipped, why.unwrap_or("it is left out".into()))));
     }
     if patch.package == tree.package()
         && let Some(path) = Evidence::find(&patch.obsolete_if, tree)?

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use ruff_python_ast::token::TokenKind;
+use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{Decorator, ExceptHandler, Expr, Stmt, StmtFunctionDef};
 use ruff_text_size::{Ranged, TextSize};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Probe {
     pub weight: Weight,
     /// The def that it is in, or that it is a part of.
     pub function: Option<Function>,
+    /// Whether it starts the `a` of `a if b else c`. Before 3.12, Python reports that with `b`.
+    pub is_first_branch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +33,8 @@ pub enum Signal {
     Line { at: usize, first: usize, last: usize },
     /// The def is called. Its header and decorators run on import, which proves nothing.
     Call,
+    /// A lambda that starts on this line is called. The line itself runs on import.
+    Lambda,
 }
 
 /// How much it says of a patch that this line ran. A patch is judged by its weightiest lines.
@@ -70,6 +75,7 @@ fn read(text: &str, known: &HashSet<String>) -> (Vec<Option<Probe>>, HashSet<Str
         }
         let mut reader = Reader { lines, marks, known, assigned: HashSet::new() };
         reader.block(&parsed.syntax().body, &Place::default());
+        reader.visit_body(&parsed.syntax().body);
         // What is still open is `try:`, `else:` or `finally:`, which ran if the line below it did.
         let mut below = None;
         let probes = reader.marks.into_iter().rev().map(|mark| match mark {
@@ -134,7 +140,7 @@ impl Reader<'_> {
     fn watch(&mut self, (first, last): (usize, usize), weight: Weight, place: &Place) {
         self.mark((first, last), |at| {
             let (signal, function) = (Signal::Line { at, first, last }, place.function.clone());
-            Mark::Probe(Probe { signal, weight, function })
+            Mark::Probe(Probe { signal, weight, function, is_first_branch: false })
         });
     }
 
@@ -222,13 +228,36 @@ impl Reader<'_> {
             line: self.line(start),
             is_kernel: is_in_kernel || def.decorator_list.iter().any(is_compiler),
         });
-        let probe =
-            Probe { signal: Signal::Call, weight: Weight::Statement, function: function.clone() };
+        let probe = Probe {
+            signal: Signal::Call,
+            weight: Weight::Statement,
+            function: function.clone(),
+            is_first_branch: false,
+        };
         self.mark(self.header(def, &def.body), |_| Mark::Probe(probe.clone()));
         self.block(
             &def.body,
             &Place { prefix: format!("{}{}.", place.prefix, def.name), function },
         );
+    }
+}
+
+/// Refines the probes of the lines that have a lambda or a conditional expression.
+impl Visitor<'_> for Reader<'_> {
+    fn visit_expr(&mut self, expression: &Expr) {
+        let line = self.line(expression.start());
+        let test_line = expression.as_if_expr().map(|choice| self.line(choice.test.start()));
+        if let Mark::Probe(probe) = &mut self.marks[line - 1]
+            && let Signal::Line { first, .. } = probe.signal
+        {
+            probe.is_first_branch |= test_line.is_some_and(|test| first < line && line < test);
+            if expression.is_lambda_expr() && probe.function.is_none() {
+                let function = Function { name: "its lambda".into(), line, is_kernel: false };
+                (probe.signal, probe.function) = (Signal::Lambda, Some(function));
+                probe.weight = Weight::Statement;
+            }
+        }
+        walk_expr(self, expression);
     }
 }
 

@@ -8,6 +8,7 @@ use super::console::{BOLD, CYAN, GREEN, RED, YELLOW, clipped, paint, printable, 
 use super::table::{NONE, Table};
 use crate::experiment::coverage::{Coverage, FileCoverage, Gap, LineCoverage, PatchCoverage};
 use crate::experiment::{Bisected, Ending, TestOutcome, Tested};
+use crate::patch::is_builtin;
 
 /// The most lines that are shown of one stretch that did not run, without `-v`.
 const MOST_LINES: usize = 3;
@@ -44,7 +45,11 @@ pub fn coverage(coverage: &Coverage, verbose: bool) -> String {
 fn gaps(patch: &PatchCoverage, verbose: bool) -> String {
     let reason = patch.reason.iter().map(|reason| format!("  not observable: {reason}\n"));
     let gaps = String::from_iter(reason.chain(patch.files.iter().map(|one| gaps_in(one, verbose))));
-    if gaps.is_empty() { gaps } else { format!("\n{}\n{gaps}", paint(BOLD, &patch.name)) }
+    // A built-in has code for every release, so most of it never runs.
+    if gaps.is_empty() || (is_builtin(&patch.name) && !verbose) {
+        return String::new();
+    }
+    format!("\n{}\n{gaps}", paint(BOLD, &patch.name))
 }
 
 fn gaps_in(FileCoverage { file, lines, reason, .. }: &FileCoverage, verbose: bool) -> String {
@@ -77,9 +82,10 @@ fn explained(why: Gap, function: &str) -> String {
         Gap::NeverCalled => format!("{function} was never called"),
         Gap::NotReached => format!("{function} ran, and did not get here"),
         Gap::Compiled => format!(
-            "not observable: torch.compile compiled {function}; to see it run, serve with --enforce-eager"
+            "not observable: torch.compile compiled {function}; to see it run, use --enforce-eager or TORCH_COMPILE_DISABLE=1"
         ),
         Gap::Kernel => format!("not observable: {function} is a compiled kernel"),
+        Gap::Branch => "not observable: Python before 3.12 cannot tell this branch".into(),
         Gap::Untraced => "not observable: the record is incomplete".into(),
     }
 }

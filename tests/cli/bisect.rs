@@ -79,9 +79,25 @@ fn a_hang_is_bad_and_no_process_outlives_its_run() {
 #[test]
 fn an_interrupt_ends_the_command_and_removes_the_overlay() {
     let site = site(2);
-    for signal in ["INT", "TERM", "HUP"] {
+    for signal in ["INT", "TERM", "HUP", "QUIT"] {
         let script = format!("sleep 600 & echo $! >pid; kill -{signal} $PPID; wait");
         bisect(&site, "", &script).exits(130).says("interrupted");
         site.shell("test ! -e /proc/$(cat pid); test -z \"$(ls | grep vllm-patch-)\"").exits(0);
     }
+}
+
+#[test]
+fn neither_the_installs_patches_nor_an_earlier_runs_files_count() {
+    let site = site(4);
+    site.ok("apply p1.toml p2.toml");
+    let script = "has made && exit 200; touch $PYTHONPATH/vllm/made.py; ! has p2";
+    assert_eq!(bisect(&site, "--json", script).exits(0).json()["first_bad"], "p2");
+}
+
+#[test]
+fn a_step_that_loses_an_optional_patch_is_skipped() {
+    let site = site(2);
+    site.manifest("p1", &format!("optional = true\n{}", add("p1.py", "import vllm.p2\n")));
+    let json = bisect(&site, "--json", "! has p1").exits(1).json();
+    assert_eq!(json["candidates"], serde_json::json!(["p1", "p2"]));
 }

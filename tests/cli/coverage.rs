@@ -91,6 +91,12 @@ fn what_an_import_runs_does_not_vouch_for_a_function() {
 fn a_patch_with_no_line_to_run_is_not_observable() {
     assert_eq!(verdict(&replace("config.py", "MAX_SEQS = 256\n", "")), "not-observable");
     assert_eq!(verdict(&replace("config.py", "MAX_SEQS", "# Why.\nMAX_SEQS")), "not-observable");
+    let helper = add("helper.py", "def unused():\n    return 1\n");
+    let without_poll = |def: &str| {
+        let edit = replace("core/engine.py", "        self.poll(timeout=5)\n", "");
+        verdict(&format!("{helper}{edit}within = \"Engine.{def}\"\n"))
+    };
+    assert_eq!([without_poll("step"), without_poll("drain")], ["not-observable", "never-imported"]);
     let site = Site::new();
     site.manifest("first", &replace("config.py", "16", "32"));
     site.manifest("second", &replace("config.py", "32", "64"));

@@ -65,9 +65,12 @@ fn a_series_gives_a_diff_its_test_which_only_test_runs() {
     assert!(!site.path("set/log").exists());
     site.untouched("test set --strict", 0).says("passes");
     assert_eq!(site.read("set/log"), "..");
-    for (line, error) in
-        [("''", "needs a program"), ("'a \\\"b'", "backslash"), ("a --test b", "twice")]
-    {
+    for (line, error) in [
+        ("''", "needs a program"),
+        ("'a \\\"b'", "backslash"),
+        ("a --test b", "twice"),
+        ("'a && b'", "no shell"),
+    ] {
         site.write("set/series", format!("size.patch --test {line}\n"));
         site.untouched("test set", 2).says(error);
     }

@@ -26,6 +26,12 @@ TABLE = (  # ran
 )
 
 
+HOOKS = {  # ran
+    "used": lambda: 1,  # ran
+    "unused": lambda: 1 / 0,  # never-called
+}
+
+
 def unused(  # never-called
     first=len("evaluated on import"),  # never-called
 ):
@@ -65,7 +71,7 @@ def branches(flag):  # ran
     else:  # not-reached
         text = "c"  # not-reached
     text += (  # ran
-        str(flag)  # ran
+        str(flag)  # ran, as far as 3.12 tells
         if flag  # ran
         else repr(  # not-reached
             "one "  # not-reached
@@ -139,6 +145,7 @@ def kernel():  # kernel
 
 
 def main():  # ran
+    HOOKS["used"]()  # ran
     Shape().area, branches(1), next(generator()), asyncio.run(coroutine())  # ran
     for worker in (  # ran
         multiprocessing.get_context("fork").Process(target=in_fork),  # ran
@@ -170,7 +177,9 @@ def test_each_line_in_every_process_of_a_program_that_is_killed(tmp_path, versio
     (patch,) = report["patches"]
     found = {line["text"]: line for line in patch["files"][0]["lines"]}
     lines = {line["line"]: line.get("why", "ran") for line in patch["files"][0]["lines"]}
-    marks = [re.search(r"# ([a-z-]+)$", line) for line in MARKED.splitlines()]
+    old = "branch" if version in ("3.10", "3.11") else "ran"
+    marked = MARKED.replace("ran, as far as 3.12 tells", old).splitlines()
+    marks = [re.search(r"# ([a-z-]+)$", line) for line in marked]
     assert lines == {number: mark[1] for number, mark in enumerate(marks, 1) if mark}
     assert found["        return self.corners  # ran"]["function"] == "Shape.area"
     assert (patch["coverage"], len(patch["processes"]), report["warnings"]) == ("partly-ran", 3, [])
@@ -178,7 +187,7 @@ def test_each_line_in_every_process_of_a_program_that_is_killed(tmp_path, versio
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_line_is_not_called_unused_when_another_tracer_takes_over(tmp_path, version):
-    code = "import sys, vllm.m; sys.settrace(lambda *_: None); vllm.m.used()"
+    code = "import os, sys, vllm.m; sys.settrace(lambda *_: None); vllm.m.used(); os._exit(0)"
     report = record(tmp_path, version, "def used():\n    return 1\n", code, 0)
     is_displaced = version in ("3.10", "3.11")
     assert report["patches"][0]["coverage"] == ("not-observable" if is_displaced else "ran")

@@ -15,7 +15,11 @@ from vllm.engine.arg_utils import EngineArgs
 from vllm.utils.hashing import get_hash_fn_by_name
 from vllm.v1.core import kv_cache_utils
 from vllm.v1.core.sched.scheduler import Scheduler
-from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, MambaManager
+from vllm.v1.core.single_type_kv_cache_manager import (
+    FullAttentionManager,
+    MambaManager,
+    SlidingWindowManager,
+)
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheGroup, MambaSpec
 from vllm.v1.outputs import KVConnectorOutput, ModelRunnerOutput
 from vllm.v1.request import Request
@@ -26,7 +30,7 @@ MAX_TOKENS = 2**19
 BLOCK = 16
 
 
-def configure(connector: str | None = None) -> Any:
+def configure(connector: str | None = None, **options: Any) -> Any:
     transfer = connector and KVTransferConfig(kv_connector=connector, kv_role="kv_both")
     return EngineArgs(
         model=MODEL,
@@ -39,12 +43,17 @@ def configure(connector: str | None = None) -> Any:
         enforce_eager=True,
         skip_tokenizer_init=True,
         kv_transfer_config=transfer,
+        **options,
     ).create_engine_config()
 
 
 def attention() -> Any:
     spec = AttentionSpec(block_size=BLOCK, num_kv_heads=1, head_size=8, dtype=torch.bfloat16)
     return FullAttentionManager.layer_config(spec)
+
+
+def sliding_window(tokens: int) -> Any:
+    return SlidingWindowManager.layer_config(attention().spec, sliding_window=tokens)
 
 
 def mamba(block_size: int) -> Any:
@@ -57,7 +66,8 @@ class DryEngine:
 
     def __init__(self, config: Any, blocks: int, *layers: Any) -> None:
         groups = [KVCacheGroup.from_layers({str(n): layer}) for n, layer in enumerate(layers)]
-        cache = KVCacheConfig(blocks, [], groups)
+        retention = config.cache_config.prefix_cache_retention_interval
+        cache = KVCacheConfig(blocks, [], groups, prefix_cache_retention_interval=retention)
         config.cache_config.num_gpu_blocks = blocks
         block_size, hash_size = kv_cache_utils.resolve_kv_cache_block_sizes(cache, config)
         outputs = StructuredOutputManager(config)

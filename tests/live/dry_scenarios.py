@@ -4,7 +4,7 @@ import gc
 import time
 import weakref
 
-from dry_engine import BLOCK, DryEngine, attention, configure, mamba
+from dry_engine import BLOCK, DryEngine, attention, configure, mamba, sliding_window
 from vllm.v1.request import RequestStatus
 
 PROMPT = list(range(1000, 1000 + 12 * BLOCK + 3))
@@ -16,6 +16,20 @@ def hybrid() -> None:
     engine.run(engine.request("hybrid-cold", PROMPT, 2))
     engine.run(engine.request("hybrid-same", PROMPT, 2))
     engine.run(engine.request("hybrid-fork", PROMPT[: 8 * BLOCK] + [5] * 40, 2))
+
+
+def window() -> None:
+    """By default only the window at a prompt's end is kept, and then those where prompts fork."""
+    engine = DryEngine(configure(), 256, sliding_window(2 * BLOCK))
+    engine.run(engine.request("window-cold", PROMPT, 2))
+    engine.run(engine.request("window-fork", PROMPT[: 8 * BLOCK] + [5] * 40, 2))
+
+
+def match_unit() -> None:
+    """A hit may end inside a block."""
+    engine = DryEngine(configure(prefix_match_unit=BLOCK), 256, attention(), mamba(8 * BLOCK))
+    engine.run(engine.request("unit-cold", PROMPT, 2))
+    engine.run(engine.request("unit-longer", PROMPT + [5] * 40, 2))
 
 
 def connector() -> None:
@@ -79,5 +93,7 @@ def dropped() -> None:
 
 
 if __name__ == "__main__":
-    for scenario in (hybrid, connector, streamed_input, delayed_free, abort_while_loading, dropped):
+    for scenario in (hybrid, window, match_unit, connector, streamed_input):
+        scenario()
+    for scenario in (delayed_free, abort_while_loading, dropped):
         scenario()

@@ -1,10 +1,12 @@
 """The cache trace of the shared server, judged by that server's own responses."""
 
+import base64
 import json
+import socket
 import time
 
 import pytest
-from harness import OLDEST, PRECACHE_DATASET
+from harness import INSTALLED, MODEL, OLDEST, PRECACHE_DATASET
 from recorded import (
     BLOCK,
     assert_agrees,
@@ -109,6 +111,7 @@ def test_a_cache_salt(shared_server):
         assert_agrees(shared_server, row, response)
     assert [row["observed_effective_cached_tokens"] for row in found] == [0, 0, 2 * BLOCK]
     assert hashes(first) == hashes(again)
+    assert first["salted"] and first["chunks"] == again["chunks"] != other["chunks"]
     assert not set(hashes(first)) & set(hashes(other))
 
 
@@ -118,6 +121,21 @@ def test_the_gates_requests_come_first_and_are_marked(shared_server):
     found = sorted(rows(shared_server, "trace.jsonl"), key=lambda row: row["ordinal"])
     assert replayed > 0
     assert [row["replay"] for row in found] == [True] * replayed + [False] * (len(found) - replayed)
+
+
+def test_the_first_row_describes_the_engine(shared_server):
+    row = trace_row(shared_server, shared_server.complete(prompt("info", 100), max_tokens=1))
+    assert sum(base64.b64decode(row["chunks"])[7::8]) == 100
+    assert (len(row["hash_key_id"]), row["hash_sample"]) == (16, 1)
+    info = rows(shared_server, "trace.jsonl")[0]["engine_info"]
+    assert (info["host"], info["prefix_caching"]) == (socket.gethostname(), True)
+    assert {"cache-trace", "step-timing"} <= set(info["patches"])
+    assert (info["connector"], info["sliding_window"], info["prefix_match_unit"]) == (None,) * 3
+    if shared_server.release != OLDEST:
+        assert (info["model"], info["workers"], info["speculative_dropped_blocks"]) == (MODEL, 1, 0)
+    if shared_server.release != OLDEST and not INSTALLED:
+        layers, heads, head_size, float_bytes = 30, 3, 64, 4
+        assert info["bytes_per_block"] == 2 * BLOCK * layers * heads * head_size * float_bytes
 
 
 def test_no_text_or_id_is_written(shared_server):

@@ -41,8 +41,11 @@ def logs(tmp_path_factory):
         return [json.loads(line) for line in (work / name).read_text().splitlines()]
 
     trace = {row["request_id_sha256"]: row for row in read("trace.jsonl")}
+    introduced = [row for row in trace.values() if row["engine_info"]]
+    infos = {row["trace_session_sha256"]: row["engine_info"] for row in introduced}
     return SimpleNamespace(
         row=lambda name: trace[digest(f"chatcmpl-{name}")[:16]],
+        info=lambda name: infos[trace[digest(f"chatcmpl-{name}")[:16]]["trace_session_sha256"]],
         steps=read("steps.jsonl"),
         work=work,
     )
@@ -58,6 +61,25 @@ def test_a_state_miss_that_shortens_an_attention_hit_shows(logs):
     assert [group["hit_tokens"] for group in cold["kv_groups"]] == [0, 0]
     assert [group["hit_tokens"] for group in same["kv_groups"]] == [192, 192]
     assert same["observed_effective_cached_tokens"] == 192
+
+
+def test_a_sliding_window_alone_has_its_group_and_its_retention(logs):
+    fork, info = logs.row("window-fork"), logs.info("window-fork")
+    assert fork["kv_groups"] == [{"kind": "sliding_window", "block_size": 16, "hit_tokens": 0}]
+    assert (info["sliding_window"], info["retention_interval"]) == (32, 0)
+
+
+def test_a_hit_inside_a_block_is_told_to_the_token(logs):
+    longer, info = logs.row("unit-longer"), logs.info("unit-longer")
+    assert (longer["block_size"], info["prefix_match_unit"]) == (128, 16)
+    assert (longer["local_hit_tokens"], longer["connector_hit_tokens"]) == (192, 0)
+    assert logs.info("hybrid-cold")["prefix_match_unit"] is None
+
+
+def test_a_connectors_hit_is_told_from_the_local_one(logs):
+    longer = logs.row("connector-longer")
+    assert (longer["local_hit_tokens"], longer["connector_hit_tokens"]) == (192, 102)
+    assert logs.info("connector-longer")["connector"] == "DecodeBenchConnector"
 
 
 def test_the_report_lays_that_miss_to_the_group_and_explains_every_other(logs):

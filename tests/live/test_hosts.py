@@ -38,6 +38,25 @@ def test_a_host_that_takes_only_the_handlers_stops(lab):
         assert "does not serve vLLM's app, but is required by PRECACHE_REQUIRE" in server.log()
 
 
+def test_a_host_that_drives_the_engine_stops(tmp_path):
+    venv, recipe = Venv(NEWEST), RECIPES[NEWEST]
+    code = "import vllm; vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(%r))"
+    env = {**ENV, **recipe.env, **REQUIRED, "PYTHONPATH": recipe.shim}
+    launcher = overlay.launcher(venv, GATE, tmp_path / "overlay")
+    done = run(*launcher, venv.python, "-c", code % model_path(venv), env=env, code=1, timeout=300)
+    assert "a host that drives the engine itself, but is required" in done.said
+
+
+def test_a_short_queue_and_the_automatic_front_end_open_the_gate(lab):
+    env = {"WARMUP_BRIDGE": "1", "WARMUP_REQUIRE": "1", "WARMUP_LONGEST_TOKENS": "64"}
+    env |= {"VLLM_USE_RUST_FRONTEND": "auto", "VPATCH_GATE_PATHS": "0"}
+    flags = [*small_model(), "--max-num-queued-reqs=2"]
+    with lab.serve(NEWEST, *flags, env=env, patches=GATE) as server:
+        assert server.get("/vpatch/ready").json()["done"] == 32
+        assert "frontend=python mode=auto" in server.log()
+        assert "waits for room" not in server.log()
+
+
 def test_the_supervisor_starts_to_answer_only_after_both_gates(lab):
     flags = small_model(num_experts=1)  # it serves only what claims to be a mixture of experts
     flags += ["--data-parallel-multi-port-external-lb", "--dp-supervisor-probe-interval-s=0.1"]

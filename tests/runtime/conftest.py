@@ -5,7 +5,7 @@ import pytest
 from gate_rig import TEXTS
 from harness import RELEASES
 from vpatch.compat import server as compat
-from vpatch.gate import client
+from vpatch.gate import client, hooks
 
 
 @pytest.fixture
@@ -18,6 +18,8 @@ def env(monkeypatch, tmp_path, caplog):
     newest = tuple(map(int, RELEASES[-1].split(".")[:3]))
     monkeypatch.setattr(compat, "installed_release", lambda: newest)
     monkeypatch.setattr(client, "RETRY_DELAY_S", 0)
+    monkeypatch.setattr(hooks._Process, "may_build_app", False)
+    monkeypatch.setattr(hooks._Process, "is_settled", False)
     caplog.set_level("INFO")
     yield os.environ
     assert "secret" not in caplog.text

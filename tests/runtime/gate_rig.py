@@ -19,6 +19,7 @@ class App:
     def __init__(self, respond=None, engines=1, root_path=None, metrics="", **cache_config):
         self.root_path = root_path
         self.requests = []
+        self.is_healthy, self.max_model_len = True, 2048
         self.in_flight = self.most_in_flight = 0
         self._respond = respond
         self._metrics = metrics
@@ -35,8 +36,10 @@ class App:
         if scope["path"] == "/metrics":
             await send({"type": "http.response.start", "status": 200})
             await send({"type": "http.response.body", "body": self._metrics.encode()})
+        elif scope["path"] == "/health":
+            await asgi.answer(send, 200 if self.is_healthy else 503, {})
         elif scope["method"] == "GET":
-            models = [{"id": "served", "max_model_len": 2048}, {"id": "adapter"}]
+            models = [{"id": "served", "max_model_len": self.max_model_len}, {"id": "adapter"}]
             await asgi.answer(send, 200, {"data": models})
         else:
             await asgi.answer(send, *await self._generate(scope, receive))

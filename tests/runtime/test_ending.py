@@ -7,7 +7,8 @@ import time
 import pytest
 from recorder_rig import rows
 from vpatch import ending
-from vpatch.rowlog import RowLog, file_sinks
+from vpatch.rowlog import RowLog
+from vpatch.sinks import file_sinks
 
 
 def engine(path, ready):

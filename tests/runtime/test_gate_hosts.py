@@ -135,3 +135,25 @@ def test_a_required_gate_may_be_elsewhere(env, monkeypatch, caplog):
     assert "the gate must be on in its API server" in caplog.text
     env["VPATCH_GATE_BY_HOST"] = "1"
     assert init(SimpleNamespace())
+
+
+def test_a_host_that_drives_the_engine_stops_as_soon_as_that_is_certain(env):
+    env["PRECACHE_REQUIRE"] = "1"
+    create, request = hooks.create_engine(bool), hooks.add_request(bool)
+    with pytest.raises(hooks.CannotRun, match=r"drives the engine itself.*VPATCH_GATE_BY_HOST"):
+        create(1)
+    build = hooks.build_app(lambda args: Framework(App()))  # It has imported vLLM's server.
+    assert create(1)
+    with pytest.raises(hooks.CannotRun, match="drives the engine itself"):
+        request(1)
+    build(None)
+    assert request(1)
+
+
+def test_such_a_host_is_warned_once_if_the_gate_is_not_required(env, caplog):
+    assert hooks.create_engine(bool)(1) and hooks.add_request(bool)(1)
+    assert caplog.text.count("cannot run in a host that drives the engine") == 1
+
+
+def test_auto_chooses_the_front_end_that_has_the_gate():
+    assert hooks.outside_rollout_scope(lambda: None)() == "precache-gate is on"

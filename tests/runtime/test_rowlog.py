@@ -11,8 +11,9 @@ import threading
 import pytest
 from recorder_rig import rows, wait_until
 from vpatch import rowlog
-from vpatch.rowlog import RowLog, Sink, file_sinks
+from vpatch.rowlog import RowLog
 from vpatch.settings import SettingError
+from vpatch.sinks import Stream, file_sinks
 
 fork = multiprocessing.get_context("fork")
 
@@ -60,9 +61,9 @@ def test_processes_that_share_a_pipe_write_whole_lines():
         collector = threading.Thread(target=lambda: received.extend(output))
 
         def write(letter):
-            sink = Sink(open(writer, "wb", buffering=0), b"> ")  # noqa: SIM115
+            sink = Stream(open(writer, "wb", buffering=0), b"> ")  # noqa: SIM115
             for _ in range(20):
-                sink.write([letter * 100_000 + b"\n"] * 2)
+                sink.write([letter * 100_000 + b"\n"] * 2, bytes)
 
         processes = [fork.Process(target=write, args=[letter]) for letter in [b"a", b"b", b"c"]]
         for process in processes:
@@ -102,7 +103,7 @@ def test_a_full_disk_gives_one_warning_and_turns_the_log_off(caplog):
 def test_a_stuck_disk_costs_rows_which_are_counted(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(rowlog, "BACKLOG", 10)
     stuck, released = threading.Event(), threading.Event()
-    monkeypatch.setattr(fcntl, "lockf", lambda *_: (stuck.set(), released.wait(20)))
+    monkeypatch.setattr(fcntl, "flock", lambda *_: (stuck.set(), released.wait(20)))
     log = open_log(tmp_path / "log")
     log.add("first")
     assert stuck.wait(20)

@@ -1,6 +1,5 @@
 """The parts of a trace row that are worked out: ids, hashes and where a stop string fell."""
 
-import base64
 import json
 import re
 from types import SimpleNamespace
@@ -9,14 +8,18 @@ import pytest
 from harness import REPO
 from vpatch.compat.engine import client_id, dp_rank
 from vpatch.timing import engine
-from vpatch.trace.rows import Cache, Record, pack, render
+from vpatch.trace.content import Encoder
+from vpatch.trace.info import Settings
+from vpatch.trace.key import Key
+from vpatch.trace.rows import Cache, Record, Renderer
 from vpatch.trace.stops import WINDOW_TOKENS, tokens_until_stop
 
 
 def row(request_id="id", **facts):
-    record = Record(Cache("session", 0, "1.0", "v1", 16, 8, False), request_id, None)
+    record = Record(Cache("session", 0, "1.0", "v1", 16, 8, False, Settings()), request_id, None)
     vars(record).update(facts)
-    return json.loads(render([record])[0])
+    renderer = Renderer(Encoder(Key("secret"), 1))
+    return json.loads(renderer.introduce(renderer.render([record])[0]))
 
 
 @pytest.mark.parametrize(
@@ -45,20 +48,12 @@ def test_engines_of_a_dense_model_are_told_apart_by_index():
     assert dp_rank(SimpleNamespace(data_parallel_rank=2)) == 2
 
 
-@pytest.mark.parametrize(
-    ("hashes", "packed"),
-    [
-        ([bytes(range(32)), bytes(range(32, 64))], bytes([*range(24, 32), *range(56, 64)])),
-        ([bytes(range(16))], bytes(range(8, 16))),
-        ([-1, 2**200 + 1], b"\xff" * 8 + bytes(7) + b"\x01"),
-        ([], b""),
-    ],
-    ids=["sha256", "xxhash", "numbers", "none"],
-)
-def test_a_hash_is_its_low_64_bits(hashes, packed):
-    written = row(hashes=pack(hashes))
-    assert base64.b64decode(written["block_hashes"]) == packed
-    assert written["full_blocks"] == len(hashes)
+def test_an_adapter_and_a_salt_are_told_without_their_text():
+    written = row(adapter="acme-legal", salt="tenant-7", cached_tokens=40, first_local_hit=16)
+    assert "acme" not in str(written) and "tenant" not in str(written)
+    assert written["adapter"] == row(adapter="acme-legal")["adapter"] != row(adapter="b")["adapter"]
+    assert (written["salted"], row()["salted"], row()["adapter"]) == (True, False, None)
+    assert (written["local_hit_tokens"], written["connector_hit_tokens"]) == (16, 24)
 
 
 def test_a_request_that_ended_in_the_queue():
@@ -95,3 +90,4 @@ def test_the_docs_list_every_field():
     (line,) = engine.render([((("session", 0, 8), 1, 1, 1, 0, 0, 0, 0, (1, 0)), 0, 0)])
     assert documented_fields("step-timing.md", "Engine rows") == set(json.loads(line))
     assert documented_fields("cache-trace.md", "Rows") == set(row())
+    assert documented_fields("cache-trace.md", "The engine") == set(row()["engine_info"])

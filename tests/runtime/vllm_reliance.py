@@ -12,6 +12,8 @@ SCHEDULER = "v1/core/sched/scheduler.py v1/core/scheduler.py"
 OUTPUT = "v1/core/sched/output.py v1/core/scheduler_output.py v1/core/scheduler.py"
 MANAGER = "v1/core/kv_cache_manager.py"
 GROUPS = "v1/core/single_type_kv_cache_manager.py"
+COORDINATOR = "v1/core/kv_cache_coordinator.py"
+INTERFACE = "v1/kv_cache_interface.py"
 POOL = "v1/core/block_pool.py"
 WORKER = "v1/worker/gpu_worker.py"
 WRAPPER = "worker/worker_base.py v1/worker/worker_base.py"
@@ -24,6 +26,7 @@ CLI = " ".join(f"entrypoints/{folder}/cli_args.py" for folder in ["common", "lau
 RELIANCE = {
     "-": [
         ("__init__.py", "", "__version__"),
+        ("lora/request.py", "LoRARequest", "lora_name"),
         ("envs.py", "", "VLLM_DISABLE_REQUEST_ID_RANDOMIZATION:0.17.0-"),
         ("sampling_params.py", "SamplingParams", "stop min_tokens skip_special_tokens"),
         (
@@ -65,7 +68,9 @@ RELIANCE = {
             "request_id sampling_params num_prompt_tokens num_output_tokens num_tokens "
             "num_computed_tokens output_token_ids get_finished_reason metrics:-0.7.3 "
             "arrival_time:0.9.2- num_cached_tokens:0.9.0-0.20.0 prefill_stats:0.20.0- "
-            "num_preemptions:0.11.1- block_hashes:0.10.1- _kv_block_hashes:0.6.6-0.7.3",
+            "num_preemptions:0.11.1- block_hashes:0.10.1- _kv_block_hashes:0.6.6-0.7.3 "
+            "_all_token_ids lora_request cache_salt:0.9.0- mm_features:0.10.2- "
+            "prompt_embeds:0.11.0- mm_positions:-0.11.0",
         ),
         ("v1/core/kv_cache_utils.py", "KVCacheBlock", "block_id"),
         ("v1/engine/__init__.py", "EngineCoreRequest", "external_req_id:0.14.0-"),
@@ -112,7 +117,7 @@ RELIANCE = {
         ),
     ],
     "0.9.1-": [
-        ("v1/core/kv_cache_coordinator.py", "KVCacheCoordinator", "single_type_managers"),
+        (COORDINATOR, "KVCacheCoordinator", "single_type_managers"),
         (GROUPS, "SingleTypeKVCacheManager", "block_size"),
         (GROUPS, "FullAttentionManager.find_longest_cache_hit", "block_pool kv_cache_group_ids"),
     ],
@@ -132,6 +137,24 @@ RELIANCE = {
         ("v1/request.py", "StreamingUpdate", "prompt_token_ids"),
     ],
     "0.11.0-": [(POOL, "BlockHashToBlockMap", "__len__")],
+    "0.10.2-": [
+        ("multimodal/inputs.py", "MultiModalFeatureSpec", "identifier mm_position"),
+        ("multimodal/inputs.py", "PlaceholderRange", "offset length"),
+    ],
+    "0.8.5-0.35.0": [
+        (MANAGER, "KVCacheManager", "use_eagle"),
+        (INTERFACE, "KVCacheGroupSpec", "layer_names kv_cache_spec"),
+        (INTERFACE, "SlidingWindowSpec", "sliding_window"),
+    ],
+    "0.23.0-": [(COORDINATOR, "KVCacheCoordinator", "retention_interval")],
+    "0.26.0-": [(COORDINATOR, "HybridKVCacheCoordinator", "enable_partial_hash_hits")],
+    "0.29.0-": [("config/scheduler.py", "SchedulerConfig", "max_num_queued_reqs")],
+    "0.33.0-": [(POOL, "BlockPool", "num_hash_lookahead_tokens")],
+    "0.35.0-": [
+        (INTERFACE, "KVCacheConfig", "pipeline_stages"),
+        (INTERFACE, "KVCacheStage", "bytes_per_block"),
+        (INTERFACE, "KVCacheGroup", "manager_config"),
+    ],
     "0.22.0-": [("v1/utils.py", "shutdown", "procs timeout")],
     # V0
     "-0.11.0": [
@@ -155,8 +178,9 @@ RELIANCE = {
         ("core/block/prefix_caching_block.py", "PrefixCachingBlockAllocator", "_cached_blocks"),
         ("core/block/prefix_caching_block.py", "PrefixCachingBlock", "content_hash"),
         ("utils/__init__.py utils.py", "Device", "GPU"),
-        ("sequence.py", "SequenceGroup", "request_id seqs metrics is_finished"),
+        ("sequence.py", "SequenceGroup", "request_id seqs metrics is_finished lora_request"),
         ("sequence.py", "Sequence", "seq_id data status get_prompt_len get_output_len"),
+        ("sequence.py", "Sequence", "get_token_ids multi_modal_data"),
         ("sequence.py", "SequenceData", "get_num_computed_tokens"),
         ("sequence.py", "SequenceStatus", "get_finished_reason"),
         ("sequence.py", "RequestMetrics", "arrival_time first_token_time"),

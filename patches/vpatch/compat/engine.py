@@ -35,6 +35,11 @@ def dp_rank(parallel_config: Any) -> int:
     return int(getattr(parallel_config, "data_parallel_index", rank))
 
 
+def adapter(request: Any) -> str | None:
+    """The name of its LoRA adapter."""
+    return getattr(request.lora_request, "lora_name", None)
+
+
 def ids_are_randomised() -> bool:
     """Whether the front end appends random digits to each id, as it does from 0.14.0."""
     request_type = sys.modules["vllm.v1.engine"].EngineCoreRequest

@@ -9,6 +9,7 @@ import importlib
 import importlib.metadata
 import os
 import re
+import sys
 import uuid
 from dataclasses import dataclass
 from typing import Any
@@ -86,11 +87,11 @@ class ApiServer:
 
     def batch_limit(self) -> int:
         """The most requests that an engine runs at once."""
-        config = getattr(
-            getattr(self._engine_client, "vllm_config", None), "scheduler_config", None
-        )
-        limits = (getattr(each, "max_num_seqs", None) for each in (config, self._args))
-        return int(next(filter(None, limits), USUAL_BATCH_LIMIT))
+        return min(self._limit("max_num_seqs") or USUAL_BATCH_LIMIT, self.queue_limit())
+
+    def queue_limit(self) -> int:
+        """One engine's share of the requests that the server takes at once, from 0.29.0."""
+        return max(1, (self._limit("max_num_queued_reqs") or sys.maxsize) // self.engines)
 
     def only_pools(self) -> bool:
         """Old releases have every route, and would let a chat kill an embedding model's engine."""
@@ -99,8 +100,9 @@ class ApiServer:
         )
 
     def harmful_options(self) -> tuple[str, ...]:
-        """V0's engine can die of `prompt_logprobs` on a cached prefix."""
-        return () if hasattr(self._engine_client, "engine_core") else ("prompt_logprobs",)
+        """V0's engine can die of `prompt_logprobs` on a cached prefix, and `n` needs two places."""
+        harmful = () if hasattr(self._engine_client, "engine_core") else ("prompt_logprobs",)
+        return harmful if self.queue_limit() > 1 else (*harmful, "n")
 
     def begin_replay(self, engine: int) -> dict[str, str]:
         """Marks the current task's request as a replay for `engine`, and returns its headers."""
@@ -132,6 +134,12 @@ class ApiServer:
             capacity = int(blocks) * int(size) // self.engines  # the blocks of all engines
         enabled = {"True": True, "False": False}.get(fact("enable_prefix_caching"))
         return PrefixCache(enabled, capacity)
+
+    def _limit(self, name: str) -> int | None:
+        config = getattr(
+            getattr(self._engine_client, "vllm_config", None), "scheduler_config", None
+        )
+        return getattr(config, name, None) or getattr(self._args, name, None)
 
     def _wrap_generate(self, adjust: Any) -> None:
         """Stands in for a header that this release ignores. Other requests pass unchanged."""

@@ -38,6 +38,16 @@ def capacity_blocks(scheduler: Any) -> int:
     return int(getattr(scheduler.block_manager, "num_total_gpu_blocks", 0))
 
 
+def settings(scheduler: Any) -> dict[str, Any]:
+    """The fields of `engine_info` that a V0 scheduler knows."""
+    config = scheduler.cache_config
+    return {"prefix_caching": config.enable_prefix_caching, "sliding_window": config.sliding_window}
+
+
+def is_only_text(sequence: Any) -> bool:
+    return not sequence.multi_modal_data
+
+
 def prefills(scheduler: Any, batch: Any) -> Iterator[Prefill]:
     """The prefills in what `schedule` returned."""
     metadata_list, outputs, _ = batch

@@ -134,6 +134,19 @@ def block_hashes(manager: Any, request: Any, size: int, count: int) -> list[Any]
     return chosen
 
 
+def media(request: Any) -> list[tuple[int, int, str]] | None:
+    """The place and identifier of each image or the like. None if the tokens and these do not
+    tell the prompt: it has embeddings, or media before 0.10.2."""
+    if getattr(request, "prompt_embeds", None) is not None:
+        return None
+    if not hasattr(request, "mm_features"):
+        return None if getattr(request, "mm_positions", None) else []
+    return [
+        (one.mm_position.offset, one.mm_position.length, one.identifier)
+        for one in request.mm_features
+    ]
+
+
 def samples_separately(worker: Any) -> bool:
     """Whether `execute_model` may leave sampling to a second call, as it does from 0.11.1."""
     return hasattr(worker, "sample_tokens")

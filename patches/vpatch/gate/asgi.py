@@ -12,6 +12,8 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
+RETRY_AFTER_S = 5
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -82,5 +84,7 @@ async def answer(send: Send, status: int, body: object) -> None:
         (b"content-length", b"%d" % len(payload)),
         (b"cache-control", b"no-store"),
     ]
+    if status == 503:
+        headers.append((b"retry-after", b"%d" % RETRY_AFTER_S))
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": payload})

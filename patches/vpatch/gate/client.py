@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import re
+import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Awaitable, Callable
 
 from ..compat.server import NO_CHAT_TEMPLATE, ApiServer, PrefixCache
@@ -14,11 +17,20 @@ from . import asgi, routes
 from .log import log
 from .prompt import Prompt
 
+Request = Callable[[], Awaitable[asgi.Reply]]
+
 TRIES = 3
 RETRY_DELAY_S = 2.0
 TIMEOUT_S = 120.0
 FIRST_TIMEOUT_S = 600.0  # the first request may compile kernels
+HEALTH_TIMEOUT_S = 5.0
+#: How long a request waits for a server that is busy, unless the gate is required; and a path.
+PATIENCE_S = 600.0
+PATH_PATIENCE_S = 30.0
+#: A prompt of more characters may take as long as the first, and for the same reason.
+LONG_PROMPT = 50_000
 
+_BUSY = (429, 503)
 # The server has judged the request itself, and would do so again.
 _NO_ROUTE = (404, 405, 501)
 _REFUSALS = (400, 413, 422, *_NO_ROUTE)
@@ -34,9 +46,15 @@ class Refused(Failed):
     """The server works, but will not take this prompt."""
 
 
+class _Busy(Exception):
+    """The server has no room for a request just now."""
+
+
 class Client:
-    def __init__(self, server: ApiServer, models: list[dict[str, Any]]) -> None:
+    def __init__(self, server: ApiServer, models: list[dict[str, Any]], patience_s: float) -> None:
         self.server = server
+        self._patience_s = patience_s
+        self._has_waited = False
         self.max_model_len: int = models[0]["max_model_len"]
         self._models = [model["id"] for model in models]
         #: The routes that another has had to stand in for.
@@ -44,10 +62,10 @@ class Client:
         self._has_dropped_options = False
 
     @classmethod
-    async def connect(cls, server: ApiServer) -> Client:
+    async def connect(cls, server: ApiServer, is_required: bool) -> Client:
         """Learns what is served as any client would, so that nothing has to be set twice."""
         reply = await _answer(lambda: asgi.call(server.app, "/v1/models", server.headers()), "data")
-        return cls(server, reply.json()["data"])
+        return cls(server, reply.json()["data"], math.inf if is_required else PATIENCE_S)
 
     async def prefix_cache(self) -> PrefixCache:
         metrics = ""
@@ -58,12 +76,12 @@ class Client:
 
     async def generate(self, prompt: Prompt, max_tokens: int, engine: int, first: bool) -> int:
         """Has one engine answer a prompt, and returns the prompt's length in tokens."""
-        timeout_s = FIRST_TIMEOUT_S if first else TIMEOUT_S
+        is_slow = first or len(str(prompt.fields)) > LONG_PROMPT
+        timeout_s = FIRST_TIMEOUT_S if is_slow else TIMEOUT_S
 
         async def send(form: Prompt, tries: int) -> int:
-            reply = await _answer(
-                lambda: self._post_in_any_form(form, max_tokens, engine), "usage", timeout_s, tries
-            )
+            post = partial(self._post_in_any_form, form, max_tokens, engine)
+            reply = await self._when_free(post, "usage", timeout_s, tries, self._patience_s)
             return _prompt_tokens(_usage(reply))
 
         if not prompt.options:
@@ -82,7 +100,8 @@ class Client:
         """Waits as long as compiling may take. A chat goes in the form that is known to work."""
         form = self.form_of(prompt) if prompt.route == routes.CHAT else prompt
         key = None if form.options.get("stream") else "usage"
-        await _answer(lambda: self._post(form, max_tokens, engine), key, FIRST_TIMEOUT_S, tries=1)
+        post = partial(self._post, form, max_tokens, engine)
+        await self._when_free(post, key, FIRST_TIMEOUT_S, 1, PATH_PATIENCE_S)
 
     def form_of(self, prompt: Prompt) -> Prompt:
         """Its first form that is not known to be useless here."""
@@ -90,6 +109,29 @@ class Client:
             return prompt
         other = prompt.elsewhere()
         return self.form_of(other) if other else prompt
+
+    async def _when_free(
+        self, request: Request, key: str | None, timeout_s: float, tries: int, patience_s: float
+    ) -> asgi.Reply:
+        """A healthy server that turns a request away is busy, which costs the request no try."""
+        deadline, pause_s = time.monotonic() + patience_s, RETRY_DELAY_S / 32
+
+        async def unless_busy() -> asgi.Reply:
+            reply = await request()
+            is_turned_away = reply.status in _BUSY and time.monotonic() < deadline
+            if is_turned_away and await is_healthy(self.server):
+                raise _Busy(_describe(reply))
+            return reply
+
+        while True:
+            try:
+                return await _answer(unless_busy, key, timeout_s, tries)
+            except _Busy as busy:
+                if not self._has_waited:
+                    self._has_waited = True
+                    log.info("the server is busy, so the replay waits for room: %s", busy)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, RETRY_DELAY_S)
 
     async def _post_in_any_form(self, prompt: Prompt, max_tokens: int, engine: int) -> asgi.Reply:
         """If no form has a route here, the reply is that to the first."""
@@ -116,8 +158,17 @@ class Client:
         return await asgi.call(self.server.app, prompt.route, headers, body)
 
 
+async def is_healthy(server: ApiServer) -> bool:
+    """Whether `/health` passes. A host's own app may have no such route."""
+    try:
+        request = asgi.call(server.app, "/health", server.headers())
+        return (await asyncio.wait_for(request, HEALTH_TIMEOUT_S)).status < 500
+    except Exception:
+        return False
+
+
 async def _answer(
-    request: Callable[[], Awaitable[asgi.Reply]],
+    request: Request,
     expected_key: str | None,
     timeout_s: float = TIMEOUT_S,
     tries: int = TRIES,
@@ -130,6 +181,8 @@ async def _answer(
         except asyncio.TimeoutError:
             fault = f"no answer in {timeout_s:g} s"
             continue
+        except _Busy:
+            raise
         except Exception as error:
             fault = type(error).__name__
             continue

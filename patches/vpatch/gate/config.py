@@ -7,9 +7,12 @@ import re
 from dataclasses import dataclass
 
 from .. import settings
+from .routes import INFERENCE
 
 READY_ROUTE = "/vpatch/ready"
 DEFAULT_CONCURRENCY = 16
+#: vLLM prefills longer prompts in chunks of about this size, so few models need more.
+DEFAULT_LONGEST_TOKENS = 8192
 
 
 class Require(enum.Enum):
@@ -32,6 +35,11 @@ class Mode:
 
 
 @dataclass(frozen=True)
+class Warmup(Mode):
+    longest_tokens: int
+
+
+@dataclass(frozen=True)
 class Precache(Mode):
     dataset: str | None
     subset: int
@@ -40,7 +48,7 @@ class Precache(Mode):
 @dataclass(frozen=True)
 class Config:
     #: Synthetic prompts come first, so that they evict none of the dataset's.
-    modes: tuple[Mode, ...]
+    modes: tuple[Warmup | Precache, ...]
     routes: tuple[str, ...]
     concurrency: int
     warms_paths: bool
@@ -50,7 +58,7 @@ class Config:
 
 def from_environment() -> Config | None:
     """The settings, or `None` if the gate is off."""
-    modes = []
+    modes: list[Warmup | Precache] = []
     if settings.flag("WARMUP_BRIDGE"):
         modes.append(_warmup())
     if settings.flag("VPATCH_PRECACHE", "PRECACHE_BENCH"):
@@ -65,13 +73,16 @@ def from_environment() -> Config | None:
     return Config(tuple(modes), _routes(), concurrency, warms_paths, is_left_to_host)
 
 
-def _warmup() -> Mode:
-    return Mode(
+def _warmup() -> Warmup:
+    return Warmup(
         num_prompts=settings.integer("WARMUP_NUM_PROMPTS", default=32, minimum=1),
         max_tokens=settings.integer("WARMUP_MAX_TOKENS", default=1, minimum=1),
         seed=settings.integer("WARMUP_SEED", default=42),
         require=_require("WARMUP_REQUIRE"),
         require_variable="WARMUP_REQUIRE",
+        longest_tokens=settings.integer(
+            "WARMUP_LONGEST_TOKENS", default=DEFAULT_LONGEST_TOKENS, minimum=1
+        ),
     )
 
 
@@ -98,8 +109,11 @@ def _require(name: str) -> Require:
 def _routes() -> tuple[str, ...]:
     name = "VPATCH_GATE_ROUTES"
     value = settings.text(name) or "/v1/models"
-    routes = [route.strip() for route in value.split(",") if route.strip()]
+    routes: list[str] = []
+    for word in filter(None, map(str.strip, value.split(","))):
+        routes += ["/v1/models", *INFERENCE] if word.lower() == "inference" else [word]
     # A route that matches no request would let a probe through, and nobody would notice.
     if not routes or not all(re.fullmatch(r"/[\w./~-]*", route) for route in routes):
-        raise settings.SettingError(name, value, "paths and commas, such as /v1/models,/health")
-    return tuple(route.rstrip("/") or "/" for route in routes)
+        expected = "paths or `inference`, with commas between them, such as /v1/models,/health"
+        raise settings.SettingError(name, value, expected)
+    return tuple(dict.fromkeys(route.rstrip("/") or "/" for route in routes))

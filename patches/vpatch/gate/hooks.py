@@ -22,6 +22,21 @@ class CannotRun(RuntimeError):
     """The gate is required, but this kind of server has no place for it."""
 
 
+class _Process:
+    """What is known so far of how this process serves."""
+
+    #: It has imported vLLM's server, and so may yet put an engine behind a gate.
+    may_build_app = False
+    #: It has a gate, needs none, or has been told that it can have none.
+    is_settled = False
+
+
+_BY_HOST = (
+    ". Have the host add vllm._vpatch.gate.middleware.PrecacheGate to its own app,"
+    " and set VPATCH_GATE_BY_HOST=1"
+)
+
+
 def _hook(wrap: Callable[[Function, config.Config], Function]) -> Callable[[Function], Function]:
     def decorator(function: Function) -> Function:
         settings = config.from_environment()
@@ -33,8 +48,10 @@ def _hook(wrap: Callable[[Function, config.Config], Function]) -> Callable[[Func
 @_hook
 def serve_http(serve: Function, settings: config.Config) -> Function:
     """Serves the app behind the gate, and replays on the server's own event loop."""
+    _Process.may_build_app = True
 
     async def serve_behind_gate(app: Any, *args: Any, **kwargs: Any) -> Any:
+        _Process.is_settled = True
         if not launch.has_engine(app):
             _cannot_run(settings, "a server that has no engine")
             return await serve(app, *args, **kwargs)
@@ -52,8 +69,10 @@ def serve_http(serve: Function, settings: config.Config) -> Function:
 @_hook
 def build_app(build: Function, settings: config.Config) -> Function:
     """Puts a gate in the app itself, for a host that serves it without `serve_http`."""
+    _Process.may_build_app = True
 
     def build_with_gate(args: Any, *more: Any, **kwargs: Any) -> Any:
+        _Process.is_settled = True
         app = build(args, *more, **kwargs)
         if not settings.is_left_to_host and not launch.only_renders([*more, *kwargs.values()]):
             # Around the stack, where it stays outermost whatever middleware the host adds.
@@ -75,14 +94,16 @@ def init_app_state(init: Function, settings: config.Config) -> Function:
         state = inspect.signature(init).bind(*args, **kwargs).arguments["state"]
         is_gated = settings.is_left_to_host or getattr(state, "vpatch_is_gated", False)
         if not is_gated and not launch.is_batch_run():
-            advice = (
-                ". Have the host add vllm._vpatch.gate.middleware.PrecacheGate to its own app,"
-                " and set VPATCH_GATE_BY_HOST=1"
-            )
-            _cannot_run(settings, "a host that does not serve vLLM's app", advice)
+            _cannot_run(settings, "a host that does not serve vLLM's app", _BY_HOST)
         return init(*args, **kwargs)
 
     return check_and_init
+
+
+@_hook
+def outside_rollout_scope(objection: Function, settings: config.Config) -> Function:
+    """Keeps `VLLM_USE_RUST_FRONTEND=auto` to the Python front end, where the gate can run."""
+    return lambda *args, **kwargs: objection(*args, **kwargs) or "precache-gate is on"
 
 
 @_hook
@@ -130,6 +151,23 @@ def run_headless(settings: config.Config) -> None:
         log.warning("a headless node holds nothing: the gate must be on in its API server")
 
 
+@_checked
+def create_engine(settings: config.Config) -> None:
+    """A host makes its engine before its app, so this stops only one that can have no app."""
+    _Process.is_settled |= launch.is_batch_run()
+    if not _Process.may_build_app:
+        _check_host(settings)
+
+
+def _check_host(settings: config.Config) -> None:
+    if not _Process.is_settled and not settings.is_left_to_host:
+        _cannot_run(settings, "a host that drives the engine itself", _BY_HOST)
+
+
+#: By its first request, a host has built whatever app it is going to.
+add_request = _checked(_check_host)
+
+
 def _cannot_run(settings: config.Config, server: str, advice: str = "") -> None:
     required_by = [
         mode.require_variable
@@ -139,6 +177,7 @@ def _cannot_run(settings: config.Config, server: str, advice: str = "") -> None:
     if required_by:
         names = " and ".join(required_by)
         raise CannotRun(f"precache-gate cannot run in {server}, but is required by {names}{advice}")
+    _Process.is_settled = True
     log.warning(
         "cannot run in %s: nothing is replayed, and readiness is not held%s", server, advice
     )

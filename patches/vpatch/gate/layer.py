@@ -8,6 +8,7 @@ from typing import Any
 
 from ..compat import server as compat
 from . import asgi
+from .client import is_healthy
 from .config import READY_ROUTE, Config
 from .log import log
 from .progress import Progress
@@ -15,6 +16,7 @@ from .warming import Warming
 
 #: In the scope of what has passed a gate, or comes from one. A second gate lets that through.
 _PASSED = "vpatch.gate"
+_TRY_AGAIN_LATER = 1013
 
 
 class Gate:
@@ -31,6 +33,7 @@ class Gate:
         self._progress = Progress()
         self._is_open = False
         self._warming: asyncio.Task[None] | None = None
+        self._server: compat.ApiServer
 
     def start(self, host: Any, state: Any = None) -> None:
         """Begins to warm on the running loop, once. `host` is the framework's app."""
@@ -44,7 +47,9 @@ class Gate:
         async def warm_and_open() -> None:
             self._is_open = await Warming(self._config, server, self._progress).run()
 
-        server = compat.ApiServer(inside, host, self._args, compat.installed_release())
+        self._server = server = compat.ApiServer(
+            inside, host, self._args, compat.installed_release()
+        )
         log.info("holding %s at 503; see %s", ", ".join(self._config.routes), READY_ROUTE)
         self._warming = asyncio.create_task(warm_and_open())
 
@@ -59,10 +64,14 @@ class Gate:
             return
         if is_ours:  # an app that is mounted in another hears of no start-up
             self.start(scope.get("app", self._app), scope.get("state"))
-        if is_ours and scope["type"] == "http" and self._answers(scope):
-            await asgi.answer(send, 200 if self._is_open else 503, self._progress.report())
-        else:
+        if not is_ours or not self._answers(scope):
             await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": _TRY_AGAIN_LATER})
+        elif self._is_open and not await is_healthy(self._server):
+            await asgi.answer(send, 503, {**self._progress.report(), "engine": "unhealthy"})
+        else:
+            await asgi.answer(send, 200 if self._is_open else 503, self._progress.report())
 
     def __getattr__(self, name: str) -> Any:
         """`serve_http` also reads the app's routes and state."""

@@ -14,6 +14,23 @@ GENERATING = (CHAT, COMPLETIONS, MESSAGES, RESPONSES)
 #: Those of pooling models that take any text, in the order that they are tried.
 POOLING = (EMBEDDINGS, "/classify", SCORE, "/pooling")
 ALL = (*GENERATING, *POOLING, RERANK, "/v2/rerank", "/v2/embed")
+#: Every route, of any release, that gives the model work. The gate can hold them all.
+INFERENCE = (
+    *ALL,
+    "/cohere/v2/chat",
+    "/generate",
+    "/generative_scoring",
+    "/inference/v1/generate",
+    "/invocations",
+    "/rerank",
+    "/score",
+    "/v1/audio/transcriptions",
+    "/v1/audio/translations",
+    "/v1/chat/completions/batch",
+    "/v1/decisions",
+    "/v1/realtime",
+    "/v1/systemone",
+)
 
 
 def named_by(url: object) -> str | None:

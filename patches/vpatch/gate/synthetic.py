@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import random
 
-from .config import Mode
+from .config import DEFAULT_LONGEST_TOKENS, Warmup
 from .prompt import Prompt
 
 SHORTEST_TOKENS = 16
-# vLLM prefills longer prompts in chunks of about this size, so they reach no new kernel.
-LONGEST_TOKENS = 8192
+#: An eighth of the context, up to this, is left for templates that vLLM adds after truncating.
+MARGIN_TOKENS = 1024
 
 # Each is one token in common vocabularies.
 WORDS = (
@@ -20,11 +20,12 @@ WORDS = (
 )
 
 
-def prompts(mode: Mode, max_model_len: int) -> list[Prompt]:
+def prompts(mode: Warmup, max_model_len: int) -> list[Prompt]:
     """Chats whose lengths in tokens rise geometrically. The same settings give the same chats."""
-    # An eighth is left for the few templates that vLLM adds after truncating.
-    longest = max(1, min(LONGEST_TOKENS, (max_model_len - mode.max_tokens) * 7 // 8))
-    shortest = min(SHORTEST_TOKENS, longest)
+    room = max_model_len - mode.max_tokens
+    longest = max(1, min(mode.longest_tokens, max(room * 7 // 8, room - MARGIN_TOKENS)))
+    is_long_one_asked = mode.num_prompts == 1 and mode.longest_tokens != DEFAULT_LONGEST_TOKENS
+    shortest = longest if is_long_one_asked else min(SHORTEST_TOKENS, longest)
     steps = max(1, mode.num_prompts - 1)
     rng, words = random.Random(mode.seed), WORDS.split()
     made = []

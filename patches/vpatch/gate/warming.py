@@ -8,8 +8,8 @@ import threading
 
 from ..compat.server import ApiServer
 from . import dataset, synthetic
-from .client import Client, Failed
-from .config import Config, Mode, Precache, Require
+from .client import Client, Failed, is_healthy
+from .config import READY_ROUTE, Config, Precache, Require, Warmup
 from .log import log
 from .progress import Progress, State
 from .prompt import Prompt
@@ -26,6 +26,7 @@ class Warming:
     async def run(self) -> bool:
         """Whether the gate may open."""
         outcomes = {mode: await self._outcome(mode) for mode in self._config.modes}
+        is_up = await is_healthy(self._server)
         self._progress.finish(max(outcomes.values()))
         holders = [
             mode.require_variable
@@ -34,13 +35,15 @@ class Warming:
         ]
         if holders:
             log.error("%s: the gate stays shut, as %s asks", self._progress, " and ".join(holders))
+        elif not is_up:
+            log.error("%s: the engine is unhealthy, so %s gives 503", self._progress, READY_ROUTE)
         elif self._progress.state is State.READY:
             log.info("%s: the gate is open", self._progress)
         else:
             log.warning("%s: the gate is open, since nothing requires more", self._progress)
         return not holders
 
-    async def _outcome(self, mode: Mode) -> State:
+    async def _outcome(self, mode: Warmup | Precache) -> State:
         try:
             return State.READY if await self._replay(mode) else State.FAILED
         except dataset.Unreadable as fault:
@@ -52,8 +55,10 @@ class Warming:
             log.exception("the replay failed")
         return State.FAILED
 
-    async def _replay(self, mode: Mode) -> bool:
-        client, engines = await Client.connect(self._server), self._server.engines
+    async def _replay(self, mode: Warmup | Precache) -> bool:
+        client = await Client.connect(self._server, mode.require is not Require.NOTHING)
+        engines = self._server.engines
+        concurrency = min(self._config.concurrency, self._server.queue_limit())
         if isinstance(mode, Precache):
             prompts, source = await _load_in_thread(mode), f"prompts from {mode.dataset}"
         else:
@@ -64,14 +69,12 @@ class Warming:
             log.warning("this vLLM picks each request's engine itself: some may miss a prompt")
         self._progress.total += len(prompts) * engines
         before = self._progress.prompt_tokens
-        replay = Replay(client, self._progress, mode.max_tokens, self._config.concurrency)
+        replay = Replay(client, self._progress, mode.max_tokens, concurrency)
         complete = await replay.run(prompts)
         if isinstance(mode, Precache):
             await _check_cache(client, (self._progress.prompt_tokens - before) // engines)
         elif complete and self._config.warms_paths:
-            return await Rehearsal(
-                client, self._progress, mode.seed, self._config.concurrency
-            ).run()
+            return await Rehearsal(client, self._progress, mode.seed, concurrency).run()
         return complete
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Tuple
 
 from ..recording import UNIX_OFFSET_NS
-from ..rowlog import RowLog, file_sinks
+from ..rowlog import RowLog
+from ..sinks import file_sinks
 from . import ENGINE_FILE
 
 #: Session, data-parallel rank and capacity in blocks.

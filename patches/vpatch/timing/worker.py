@@ -9,7 +9,8 @@ from typing import Any, Tuple
 from .. import settings
 from ..ending import at_end
 from ..recording import UNIX_OFFSET_NS, Method
-from ..rowlog import RowLog, Sink, file_sinks
+from ..rowlog import RowLog
+from ..sinks import Sink, file_sinks
 from . import WORKER_VARIABLES
 from .device import DeviceClock
 

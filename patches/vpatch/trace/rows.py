@@ -5,8 +5,6 @@ from __future__ import annotations
 import io
 import json
 import time
-from array import array
-from base64 import b64encode
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -14,28 +12,31 @@ from typing import Any, NamedTuple
 from ..compat.engine import client_id
 from ..recording import UNIX_OFFSET_NS
 from ..replay_mark import REPLAY_MARK
-from ..rowlog import RowLog, Sink, file_sinks
-from . import FILE, RUN, STDOUT
+from ..rowlog import RowLog
+from ..sinks import Stream, file_sinks
+from . import FILE, KEY, PATCHES, RUN, SAMPLE, STDOUT, info
+from .content import NO_CHUNKS, NO_HASHES, Encoder, Text
 
 STDOUT_PREFIX = b"[BI100_CACHE_TRACE] "
-HASH_BYTES = 8
 NULL = b"null"
 
 _LINE = (
     b'{"version":1,"kind":"request",%s,"ordinal":%d,"request_id_sha256":"%s","trace_request":%s,'
     b'"prompt_index":%d,"sample_index":%d,"replay":%s,'
     b'"prompt_tokens":%d,"generated_tokens":%d,"total_tokens":%d,'
-    b'"observed_effective_cached_tokens":%d,'
+    b'"observed_effective_cached_tokens":%d,"local_hit_tokens":%d,"connector_hit_tokens":%d,'
+    b'"adapter":%s,"salted":%s,'
     b'"initial_raw_kv_contiguous_hit_blocks":%d,"raw_kv_contiguous_hit_blocks":%d,'
     b'"prompt_allocated_blocks":%d,"allocated_blocks":%d,"full_blocks":%d,'
     b'"admitted_unix_ns":%s,"finished_unix_ns":%d,'
     b'"time_in_queue_s":%s,"ttft_s":%s,"request_latency_s":%s,'
     b'"observed_input_tps":%s,"observed_output_tps":%s,'
     b'"finish_reason":%s,"preemptions":%d,"evicted_blocks":%d,"cache_resets":%d,'
-    b'"kv_groups":%s,%s}\n'
+    b'"kv_groups":%s,%s,%s,"engine_info":null}\n'
 )
-_HASHES = b'"hash_encoding":"base64:%d","block_hashes":"%s"'
-_NO_HASHES = b'"hash_encoding":null,"block_hashes":null'
+_END = b"null}\n"
+#: A row that waits to be written counts as one more for each this many tokens that it holds.
+_TOKENS_PER_ROW = 256
 
 
 class Cache(NamedTuple):
@@ -48,6 +49,7 @@ class Cache(NamedTuple):
     block_size: int
     capacity_blocks: int
     ids_are_randomised: bool
+    settings: info.Settings
 
 
 class Record:
@@ -74,7 +76,10 @@ class Record:
     later_pieces = 0
     input_tokens = 0
     last_reason: str | None = None
-    hashes: bytes | None = None  # from `pack`
+    adapter: str | None = None
+    salt: str | None = None
+    hashes: list[Any] | None = None  # vLLM's own
+    text: Text | None = None
 
     def __init__(self, cache: Cache, request_id: str, arrival: float | None) -> None:
         self.cache = cache
@@ -111,7 +116,9 @@ class Ledger:
             record.first_token_ns = record.ended_ns
 
     def _release(self, record: Record) -> None:
-        self.log.add(record, size=1 + len(record.hashes or b"") // 512)
+        self.log.add(
+            record, size=1 + (record.stored_tokens // _TOKENS_PER_ROW if record.hashes else 0)
+        )
 
     def _number(self, record: Record) -> None:
         self._ordinal += 1
@@ -124,34 +131,43 @@ def monotonic_ns_at(unix_time: float) -> int:
     return time.monotonic_ns() - max(int((time.time() - unix_time) * 1e9), 0)
 
 
-def pack(hashes: list[Any]) -> bytes:
-    """The low 64 bits of each hash, big-endian, which is the number in vLLM's KV events."""
-    if hashes and isinstance(hashes[0], bytes):
-        words = len(hashes[0]) // HASH_BYTES
-        return array("Q", b"".join(hashes))[words - 1 :: words].tobytes()
-    return b"".join([(number % 2**64).to_bytes(HASH_BYTES, "big") for number in hashes])
-
-
 def open_log() -> RowLog[Record]:
     sinks = file_sinks(*FILE) if FILE else []
     if STDOUT:
         # Not `sys.stdout`, which vLLM wraps to put the process's name before each line.
-        sinks.append(Sink(io.FileIO(1, "w", closefd=False), STDOUT_PREFIX))
-    return RowLog("the cache trace", sinks, render)
+        sinks.append(Stream(io.FileIO(1, "w", closefd=False), STDOUT_PREFIX))
+    renderer = Renderer(Encoder(KEY, SAMPLE))
+    return RowLog("the cache trace", sinks, renderer.render, introduce=renderer.introduce)
 
 
-def render(records: list[Record]) -> list[bytes]:
-    return [_line(record) for record in records]
+class Renderer:
+    """Turns one engine's records into lines."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._cache: Cache | None = None
+
+    def render(self, records: list[Record]) -> list[bytes]:
+        self._cache = records[-1].cache if records else self._cache
+        return [_line(record, self._encoder) for record in records]
+
+    def introduce(self, line: bytes) -> bytes:
+        """Fills in `engine_info`."""
+        if self._cache is None or not line.endswith(_END):
+            return line
+        return b"%s%s}\n" % (line[: -len(_END)], _engine_info(self._cache.settings))
 
 
-def _line(record: Record) -> bytes:
+def _line(record: Record, encoder: Encoder) -> bytes:
     cache, size = record.cache, record.cache.block_size
     client = client_id(record.request_id, cache.ids_are_randomised)
     arrived, admitted, finished = record.arrived_ns, record.admitted_ns, record.ended_ns
     first_token, hashes = record.first_token_ns, record.hashes
     prompt, generated, stored = record.prompt_tokens, record.generated_tokens, record.stored_tokens
+    adapter, salt, text = record.adapter, record.salt, record.text
+    local_hit = min(record.first_local_hit, record.cached_tokens)
     return _LINE % (
-        _cache_fields(cache),
+        _cache_fields(cache, encoder),
         record.ordinal,
         _digest(client.id)[:16],
         b'"%s"' % _digest(f"{RUN}:{client.id}")[:24] if RUN else NULL,
@@ -162,11 +178,15 @@ def _line(record: Record) -> bytes:
         generated,
         prompt + generated,
         record.cached_tokens,
+        local_hit,
+        record.cached_tokens - local_hit,
+        NULL if adapter is None else _adapter_id(adapter, encoder),
+        b"true" if salt else b"false",
         record.first_local_hit // size,
         record.largest_local_hit // size,
         -(-prompt // size),
         -(-stored // size),
-        stored // size if hashes is None else len(hashes) // HASH_BYTES,
+        stored // size if hashes is None else len(hashes),
         NULL if admitted is None else b"%d" % (admitted + UNIX_OFFSET_NS),
         record.released_ns + UNIX_OFFSET_NS,
         _seconds(arrived, admitted),
@@ -179,7 +199,8 @@ def _line(record: Record) -> bytes:
         record.evicted_blocks,
         record.cache_resets,
         _json(record.kv_groups) if record.kv_groups else NULL,
-        _NO_HASHES if hashes is None else _HASHES % (HASH_BYTES, b64encode(hashes)),
+        NO_HASHES if hashes is None else encoder.blocks(hashes),
+        NO_CHUNKS if hashes is None or text is None else encoder.chunks(text, adapter, salt),
     )
 
 
@@ -191,7 +212,16 @@ _json_of_constant = lru_cache(_json)
 
 
 @lru_cache
-def _cache_fields(cache: Cache) -> bytes:
+def _engine_info(settings: info.Settings) -> bytes:
+    return _json(info.describe(settings, PATCHES))
+
+
+def _adapter_id(name: str, encoder: Encoder) -> bytes:
+    return b'"%s"' % encoder.key.digest(b"adapter", name.encode(errors="replace")).hex().encode()
+
+
+@lru_cache
+def _cache_fields(cache: Cache, encoder: Encoder) -> bytes:
     fields = {
         "trace_session_sha256": cache.session,
         "dp_rank": cache.dp_rank,
@@ -199,6 +229,8 @@ def _cache_fields(cache: Cache) -> bytes:
         "engine": cache.engine,
         "block_size": cache.block_size,
         "capacity_blocks": cache.capacity_blocks,
+        "hash_key_id": encoder.key.id,
+        "hash_sample": encoder.sample,
     }
     return _json(fields)[1:-1]
 

@@ -10,7 +10,9 @@ from ..compat import engine, v0
 from ..recording import Hooks, session_of
 from ..rowlog import RowLog
 from . import ENABLED, HASHES
-from .rows import Cache, Ledger, Record, monotonic_ns_at, open_log, pack
+from .content import Text
+from .info import Settings
+from .rows import Cache, Ledger, Record, monotonic_ns_at, open_log
 
 
 class Tracer(Ledger):
@@ -29,6 +31,7 @@ class Tracer(Ledger):
             block_size=scheduler.cache_config.block_size,
             capacity_blocks=v0.capacity_blocks(scheduler),
             ids_are_randomised=False,
+            settings=Settings(**v0.settings(scheduler)),
         )
         #: By sequence id, since blocks are freed for a sequence, which does not know its group.
         self._open: dict[int, tuple[Record, Any]] = {}
@@ -97,9 +100,12 @@ class Tracer(Ledger):
         record.finish_reason = v0.finish_reason(last)
         if group.metrics.first_token_time is not None and record.generated_tokens:
             record.first_token_ns = monotonic_ns_at(group.metrics.first_token_time)
+        record.adapter = engine.adapter(group)
         if HASHES and self._allocator:
             count = record.stored_tokens // self._cache.block_size
-            record.hashes = pack(v0.block_hashes(self._manager, last, count))
+            record.hashes = v0.block_hashes(self._manager, last, count)
+            if v0.is_only_text(last):
+                record.text = Text(last.get_token_ids(), record.stored_tokens, [])
         self._end(record)
         self._release(record)
 

@@ -11,11 +11,13 @@ import weakref
 from typing import Any
 
 from .. import ending
-from ..compat import engine, v1
+from ..compat import engine, v1, v1_settings
 from ..recording import Hooks, Method, session_of, watch
 from ..rowlog import RowLog
 from . import ENABLED, HASHES
-from .rows import Cache, Ledger, Record, open_log, pack
+from .content import Text
+from .info import Settings
+from .rows import Cache, Ledger, Record, open_log
 from .stops import tokens_until_stop
 
 
@@ -56,9 +58,11 @@ class Tracer(Ledger):
             block_size=scheduler.block_size,
             capacity_blocks=pool.num_gpu_blocks,
             ids_are_randomised=engine.ids_are_randomised(),
+            settings=Settings(**v1_settings.of(scheduler)),
         )
         self._with_hashes = HASHES and manager.enable_caching
         self._groups = v1.kv_groups(scheduler)
+        self._has_plain_cache = [kind for kind, _ in self._groups] in ([], ["full_attention"])
 
     def lookup_begins(self, *_: Any, **__: Any) -> None:
         self._group_hits = {}
@@ -138,10 +142,12 @@ class Tracer(Ledger):
             record.stored_tokens = min(record.stored_tokens, lookup[0])
             if self.evictions and request.num_computed_tokens:
                 self._claim_evictions(record, self._manager.get_block_ids(request_id))
+        record.adapter, record.salt = engine.adapter(request), getattr(request, "cache_salt", None)
         if self._with_hashes:
-            size = self._cache.block_size
-            hashes = v1.block_hashes(self._manager, request, size, record.stored_tokens // size)
-            record.hashes = None if hashes is None else pack(hashes)
+            size, stored = self._cache.block_size, record.stored_tokens
+            record.hashes = v1.block_hashes(self._manager, request, size, stored // size)
+            if (media := v1.media(request)) is not None:
+                record.text = Text(request._all_token_ids, stored, media)
         self._end(record)
         self._holding[request_id] = record
 
@@ -180,7 +186,7 @@ class Tracer(Ledger):
         local_hit, group_hits = self._lookups.pop(request_id, (0, {}))
         if not record.times_admitted:
             self._before_first_token[request_id] = record, request
-            if len(self._groups) > 1:
+            if not self._has_plain_cache:
                 record.kv_groups = [
                     {"kind": kind, "block_size": size, "hit_tokens": group_hits.get(group_id)}
                     for group_id, (kind, size) in enumerate(self._groups)

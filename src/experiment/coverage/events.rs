@@ -27,6 +27,8 @@ pub enum Gap {
     Compiled,
     /// It is in a kernel of Triton or the like.
     Kernel,
+    /// Python before 3.12 reports this branch of an expression whether or not it is taken.
+    Branch,
     /// The tracer was displaced, or the file changed.
     Untraced,
 }
@@ -34,7 +36,7 @@ pub enum Gap {
 impl Gap {
     /// Whether the line may have run all the same.
     pub fn is_unobservable(self) -> bool {
-        matches!(self, Self::Compiled | Self::Kernel | Self::Untraced)
+        matches!(self, Self::Compiled | Self::Kernel | Self::Branch | Self::Untraced)
     }
 }
 
@@ -45,6 +47,7 @@ pub struct Events {
     imported: HashSet<usize>,
     pub changed: BTreeSet<usize>,
     pub started: usize,
+    has_old_python: bool,
     pub displaced: BTreeSet<Process>,
     /// The rows that cannot be read.
     pub damaged: usize,
@@ -70,14 +73,24 @@ impl Events {
         let process = Process { pid, name: process };
         match event {
             EventKind::Start => self.started += 1,
+            EventKind::StartOld => (self.started, self.has_old_python) = (self.started + 1, true),
             EventKind::Import => _ = self.imported.insert(file),
             EventKind::Changed => _ = self.changed.insert(file),
             EventKind::Displaced => _ = self.displaced.insert(process.clone()),
-            EventKind::Call | EventKind::Line | EventKind::Compiled | EventKind::Kernel => {}
+            _ => {}
         }
         for line in lines {
             self.seen.entry((event, file, line)).or_default().insert(process.clone());
         }
+    }
+
+    /// Whether the def at this line of a watched file was entered, or with `None` the module.
+    pub fn was_entered(&self, file: usize, def: Option<usize>) -> bool {
+        let is_seen = |def| {
+            let mut events = [EventKind::Call, EventKind::Compiled].into_iter();
+            events.any(|event| self.seen.contains_key(&(event, file, def)))
+        };
+        def.map_or(self.imported.contains(&file), is_seen)
     }
 
     /// The processes in which a line of a watched file ran.
@@ -86,6 +99,7 @@ impl Events {
         let def = probe.function.as_ref().map(|function| function.line);
         let (event, line) = match probe.signal {
             Signal::Call => (EventKind::Call, def.unwrap_or_default()),
+            Signal::Lambda => (EventKind::Lambda, def.unwrap_or_default()),
             // A line with no bytecode, such as the rest of a string, runs with the one that has it.
             Signal::Line { at, first, last } => {
                 let mut lines = (first..=at).rev().chain(at..=last);
@@ -96,7 +110,11 @@ impl Events {
         if self.changed.contains(&file) {
             Err(Gap::Untraced)
         } else if let Some(processes) = seen(event, line) {
-            Ok(processes)
+            if probe.is_first_branch && self.has_old_python {
+                Err(Gap::Branch)
+            } else {
+                Ok(processes)
+            }
         } else if !self.displaced.is_empty() || self.damaged > 0 {
             Err(Gap::Untraced)
         } else if !self.imported.contains(&file) {

@@ -41,9 +41,11 @@ pub struct WrittenPatch {
 pub struct WrittenFile {
     /// Such as `vllm/v1/core/sched/scheduler.py`.
     pub name: String,
-    /// Its index in [`Header::watched`], if there are `lines`.
+    /// Its index in [`Header::watched`], if there are `lines` or `deletions`.
     pub watched: Option<usize>,
     pub lines: Vec<WrittenLine>,
+    /// Where it only takes lines out: in the def that starts at this line, or outside any.
+    pub deletions: Vec<Option<usize>>,
     /// Why there are no `lines`.
     pub unobservable: Option<String>,
 }
@@ -71,12 +73,16 @@ pub struct Event {
 pub enum EventKind {
     /// A Python has started.
     Start,
+    /// It is one from before 3.12.
+    StartOld,
     /// The file is loaded, and these lines of it have bytecode.
     Import,
     /// It is loaded, and is no longer the file that the header describes.
     Changed,
     /// The def that starts at this line is called.
     Call,
+    /// So is a lambda.
+    Lambda,
     Line,
     /// torch.compile has read the def with these lines.
     Compiled,

@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
+use itertools::Itertools;
+
 use super::format::{
     self, Header, MAGIC, VERSION, Watched, WrittenFile, WrittenLine, WrittenPatch,
 };
@@ -13,7 +15,7 @@ use crate::base::{Error, Result, invalid, refused};
 use crate::engine::{Authorship, Environment, Report};
 use crate::launch::leave_open;
 use crate::plan::Outcome;
-use crate::python::{Signal, probes};
+use crate::python::{Probe, Signal, Weight, probes};
 use crate::store::startup;
 
 /// Has `command` record at `path` which lines of the patches in `report` run.
@@ -78,7 +80,9 @@ fn header(report: &Report, files: &[Authorship]) -> Result<Header> {
         let probes = if is_python { probes(&text, &file.original) } else { Vec::new() };
         let mut signals = BTreeSet::new();
         for patch in &mut patches {
-            let Some(&adds_lines) = file.patches.get(&patch.name) else { continue };
+            let Some(change) = file.patches.get(&patch.name) else { continue };
+            let deletions = if change.deletes { deletions(file, &probes) } else { Vec::new() };
+            signals.extend(deletions.iter().map(|def| def.unwrap_or(1)));
             let is_own = |line: usize| file.lines[line - 1].patch.as_ref() == Some(&patch.name);
             let own = file.lines.iter().zip(&probes).filter(|(line, _)| is_own(line.line));
             let lines = Vec::from_iter(own.filter_map(|(line, probe)| {
@@ -96,13 +100,14 @@ fn header(report: &Report, files: &[Authorship]) -> Result<Header> {
             }
             let unobservable = lines.is_empty().then(|| match () {
                 _ if !is_python => "it is not a Python module",
-                _ if !adds_lines => "the patch adds no line to it",
+                _ if !change.adds => "the patch adds no line to it",
                 _ if (1..=file.lines.len()).any(is_own) => "the patch's lines have nothing to run",
                 _ => "later changes have replaced the patch's lines",
             });
             patch.files.push(WrittenFile {
                 name: file.name.clone(),
-                watched: unobservable.is_none().then_some(watched.len()),
+                watched: (!lines.is_empty() || !deletions.is_empty()).then_some(watched.len()),
+                deletions,
                 unobservable: unobservable.map(str::to_owned),
                 lines,
             });
@@ -114,4 +119,19 @@ fn header(report: &Report, files: &[Authorship]) -> Result<Header> {
         }
     }
     Ok(Header { vllm_patch_coverage: VERSION, watched, patches })
+}
+
+/// The def of each line of code that is gone with nothing in its place, by where that def now starts.
+fn deletions(file: &Authorship, now: &[Option<Probe>]) -> Vec<Option<usize>> {
+    let before = if now.is_empty() { Vec::new() } else { probes(&file.original, &file.original) };
+    let kept = file.lines.iter().map(|line| line.original_line);
+    let neighbours = [Some(0)].into_iter().chain(kept).chain([Some(before.len() + 1)]);
+    let gaps =
+        neighbours.tuple_windows().filter_map(|(above, below)| before.get(above?..below? - 1));
+    let start_of = |name: &str| {
+        let mut defs = now.iter().flatten().flat_map(|probe| &probe.function);
+        defs.find(|def| def.name == name).map(|def| def.line)
+    };
+    let gone = gaps.flatten().flatten().filter(|probe| probe.weight == Weight::Statement);
+    gone.map(|probe| start_of(&probe.function.as_ref()?.name)).unique().collect()
 }

@@ -101,8 +101,11 @@ fn doubts(events: &Events, watched: &[Watched]) -> impl Iterator<Item = Finding>
 }
 
 fn judge(patch: WrittenPatch, watched: &[Watched], events: &Events) -> PatchCoverage {
+    let has_live_deletion = patch.files.iter().any(|WrittenFile { watched, deletions, .. }| {
+        watched.is_some_and(|file| deletions.iter().any(|&def| events.was_entered(file, def)))
+    });
     let files = patch.files.into_iter().map(|file| {
-        let WrittenFile { name, watched: index, lines, unobservable } = file;
+        let WrittenFile { name, watched: index, lines, unobservable, .. } = file;
         let lines = lines.into_iter().map(|WrittenLine { line, text, probe }| {
             let seen = events.judge(index.unwrap_or_default(), &probe);
             let (why, processes) = (seen.err(), seen.cloned().unwrap_or_default());
@@ -120,6 +123,9 @@ fn judge(patch: WrittenPatch, watched: &[Watched], events: &Events) -> PatchCove
     let (coverage, reason) = match heaviest {
         None if files.is_empty() => (Verdict::NotObservable, Some("the patch changes no file")),
         None => (Verdict::NotObservable, None),
+        _ if has_live_deletion && !decisive().any(|line| line.ran) => {
+            (Verdict::NotObservable, Some("the patch also deletes lines from code that ran"))
+        }
         _ if decisive().all(|line| line.why == Some(Gap::NeverImported)) => {
             (Verdict::NeverImported, None)
         }

@@ -42,7 +42,9 @@ class Log:
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._unwritten: list[str] = []
         self._has_failed = False
+        atexit.register(self.flush)
 
     def write(self, event: str, **details: object) -> None:
         try:
@@ -50,17 +52,26 @@ class Log:
                 process = comm.read().strip()
         except OSError:
             process = "python"
-        row = json.dumps({"event": event, "pid": os.getpid(), "process": process, **details})
+        row = {"event": event, "pid": os.getpid(), "process": process, **details}
+        self._unwritten.append(json.dumps(row) + "\n")
+        self.flush()
+
+    def flush(self) -> None:
+        """Rows that cannot be written, as for want of a descriptor, go with the next."""
+        rows = []
         try:
-            file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
-            try:
-                os.write(file, row.encode() + b"\n")
-            finally:
-                os.close(file)
+            while self._unwritten:
+                rows.append(self._unwritten.pop())
+        except IndexError:  # Another thread has taken the last.
+            pass
+        try:
+            with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "wb", buffering=0) as file:
+                file.write("".join(rows).encode())
         except OSError as error:
-            if not self._has_failed:
+            self._unwritten += rows
+            if rows and not self._has_failed:
+                self._has_failed = True
                 warn(error)
-            self._has_failed = True
 
 
 class Module:
@@ -69,7 +80,7 @@ class Module:
     def __init__(self, log: Log, index: int, entry: "dict[str, Any]") -> None:
         self._log, self._index, self._entry = log, index, entry
         self._watched = frozenset(entry["lines"])
-        self._uncalled = set(self._watched)
+        self._uncalled = {event: set(self._watched) for event in ("call", "lambda")}
         self._lines: dict[CodeType, set[int]] = {}
         self._compiled: set[CodeType] = set()
         self._has_loaded = False
@@ -85,9 +96,11 @@ class Module:
             self._has_loaded = True
             lines = {line for one in with_nested(code) for line in own_lines(one)}
             self._write("import" if self._is_unchanged() else "changed", lines & self._watched)
-        elif code.co_firstlineno in self._uncalled and not code.co_name.startswith(("<", "__anno")):
-            self._uncalled.discard(code.co_firstlineno)
-            self._write("call", {code.co_firstlineno})
+        elif code.co_name == "<lambda>" or not code.co_name.startswith(("<", "__annotate__")):
+            event, line = "lambda" if code.co_name == "<lambda>" else "call", code.co_firstlineno
+            if line in self._uncalled[event]:
+                self._uncalled[event].discard(line)
+                self._write(event, {line})
 
     def reach(self, line: int) -> None:
         if line in self.unseen:
@@ -187,23 +200,31 @@ def trace(files: Files, log: Log) -> None:
         return on_line
 
     class Watchdog:
-        """A thread has one tracer. This checks that it is ours, at each import and at exit."""
+        """A thread has one tracer. This checks that it is ours: as it is set from Python, and for
+        those that are set from C, at each import and at exit."""
 
         has_reported = False
 
         def find_spec(self, *_: object, **__: object) -> None:
-            tracer = sys.gettrace()
-            if tracer is None and threading.get_ident() != threading.main_thread().ident:
-                sys.settrace(on_call)  # A native library has started this thread.
-            elif tracer is not on_call and not self.has_reported:
+            if sys.gettrace() is None and threading.get_ident() != threading.main_thread().ident:
+                settrace(on_call)  # `threading` has not started this thread.
+            self.check()
+
+        def settrace(self, tracer: "Any") -> None:
+            settrace(tracer)
+            self.check()
+
+        def check(self) -> None:
+            if sys.gettrace() is not on_call and not self.has_reported:
                 self.has_reported = True
                 log.write("displaced")
 
-    watchdog = Watchdog()
+    watchdog, settrace = Watchdog(), sys.settrace
+    sys.settrace = watchdog.settrace
     sys.meta_path.insert(0, watchdog)
-    atexit.register(sys.settrace, None)
+    atexit.register(settrace, None)
     atexit.register(sys.meta_path.remove, watchdog)
-    atexit.register(watchdog.find_spec)
+    atexit.register(watchdog.check)
     threading.settrace(on_call)
     sys.settrace(on_call)
 
@@ -219,5 +240,6 @@ def start(path: str) -> None:
             files = Files(log, json.loads(file.readline())["watched"])
     except (OSError, ValueError, KeyError) as error:
         return warn(error)
-    log.write("start")
-    (monitor if sys.version_info >= (3, 12) else trace)(files, log)
+    can_monitor = hasattr(sys, "monitoring")
+    log.write("start" if can_monitor else "start-old")
+    (monitor if can_monitor else trace)(files, log)
