@@ -87,7 +87,7 @@ const TASKS: [(&str, &[&str]); 7] = [
     ("See what is applied", &["status", "verify", "blame", "show"]),
     ("Prove that patches work", &["coverage", "test", "bisect"]),
     ("Write patches", &["capture", "refresh", "rebase", "to-git", "from-git"]),
-    ("Measure a server", &["sweep", "probe", "report"]),
+    ("Measure a server", &["sweep", "probe", "report", "watch"]),
     ("Set up", &["cache", "schema", "completions"]),
 ];
 

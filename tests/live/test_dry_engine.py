@@ -73,7 +73,7 @@ def test_a_hit_inside_a_block_is_told_to_the_token(logs):
     longer, info = logs.row("unit-longer"), logs.info("unit-longer")
     assert (longer["block_size"], info["prefix_match_unit"]) == (128, 16)
     assert (longer["local_hit_tokens"], longer["connector_hit_tokens"]) == (192, 0)
-    assert logs.info("hybrid-cold")["prefix_match_unit"] is None
+    assert logs.info("window-cold")["prefix_match_unit"] is None
 
 
 def test_a_connectors_hit_is_told_from_the_local_one(logs):

@@ -1,6 +1,6 @@
 //! Experiments on a running server, and the report made from their logs.
 //!
-//! Nothing here knows about patching: `sweep` and `probe` speak HTTP, and `report` reads JSON
+//! Nothing here knows about patching: `sweep` and `probe` speak HTTP, and `report` and `watch` read JSON
 //! Lines. A "recorder" is a patch that makes vLLM write a step log or a cache trace. The "readiness
 //! gate" is a patch that replays saved requests to warm the cache before clients are let in.
 
@@ -13,6 +13,7 @@ mod probe;
 mod report;
 mod server;
 mod sweep;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -30,7 +31,10 @@ pub enum Command {
     Probe(Box<probe::Args>),
     /// Summarise step logs, cache traces, sweeps and probes, in the terminal or as a page
     #[command(after_help = report::EXAMPLES)]
-    Report(report::Args),
+    Report(Box<report::Args>),
+    /// Follow cache traces and step logs, and serve what they say as Prometheus metrics
+    #[command(after_help = watch::EXAMPLES)]
+    Watch(watch::Args),
 }
 
 impl Command {
@@ -39,6 +43,7 @@ impl Command {
             Self::Sweep(args) => sweep::run(&args)?.show(output),
             Self::Probe(args) => probe::run(&args, output)?.show(output),
             Self::Report(args) => report::run(&args)?.show(output),
+            Self::Watch(args) => watch::run(&args)?.show(output),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The rows of each engine, worker or run, kept apart from the others' and joined across files.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -38,19 +37,22 @@ pub struct Series<T> {
     pub data: T,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct SeriesName {
     /// A short name that distinguishes it from the other series of its kind.
     pub label: String,
-    /// The same without the data-parallel rank.
+    /// The start of that, which is its log's label.
     #[serde(skip)]
-    pub run: String,
+    pub log: String,
+    /// That log's place among those that the user named.
+    #[serde(skip)]
+    order: usize,
     /// The shortest name in `files`. In a rotated log, that is the current file.
     file: String,
     /// Every file that has rows of it, in the order that they were read.
     files: Vec<String>,
     #[serde(skip)]
-    pub folder: PathBuf,
+    pub folder: usize,
     #[serde(flatten)]
     pub writer: Writer,
 }
@@ -74,16 +76,24 @@ struct Member<T> {
 impl<T: Default> SeriesSet<T> {
     /// Calls `add` with the tally of the row's writer, unless the row is a repeat.
     pub fn take(&mut self, origin: &RowOrigin, add: impl FnOnce(&mut T)) -> Result<Occurrence> {
+        let Some(place) = self.place_if_new(origin)? else { return Ok(Occurrence::Repeat) };
+        add(&mut self.members[place].tally);
+        Ok(Occurrence::First)
+    }
+
+    /// The index of the row's series, in order of their first rows, unless the row is a repeat.
+    pub fn place_if_new(&mut self, origin: &RowOrigin) -> Result<Option<usize>> {
         let place = match self.places.get(&(origin.log.index, origin.writer)) {
             Some(&place) => place,
             None => self.find_place(origin)?,
         };
-        let Member { seen, tally, .. } = &mut self.members[place];
-        if origin.number.is_some_and(|number| !seen.insert(number, origin.text)) {
-            return Ok(Occurrence::Repeat);
-        }
-        add(tally);
-        Ok(Occurrence::First)
+        let seen = &mut self.members[place].seen;
+        Ok(origin.number.is_none_or(|number| seen.insert(number, origin.text)).then_some(place))
+    }
+
+    /// Each one's name, by that index.
+    pub fn names(&self) -> Vec<SeriesName> {
+        self.members.iter().map(|member| member.name(&self.members)).collect()
     }
 
     /// Finds or starts the series for a writer's first row in a file. A session is one process, so
@@ -111,11 +121,21 @@ impl<T: Default> SeriesSet<T> {
     }
 
     /// Each tally's `summary`, in the order that the user named their files.
-    pub fn finish<S>(mut self, summary: impl Fn(T) -> S) -> Vec<Series<S>> {
-        self.members.sort_by_key(|member| member.main_log().index);
-        let names = Vec::from_iter(self.members.iter().map(|member| member.name(&self.members)));
-        let summaries = self.members.into_iter().map(|member| summary(member.tally));
-        names.into_iter().zip(summaries).map(|(name, data)| Series { name, data }).collect()
+    pub fn finish<S>(self, summary: impl Fn(T) -> S) -> Vec<Series<S>> {
+        let all = self.names().into_iter().zip(self.members);
+        let mut all =
+            Vec::from_iter(all.map(|(name, member)| Series { name, data: summary(member.tally) }));
+        all.sort_by_key(|series| series.name.order);
+        all
+    }
+}
+
+impl SeriesName {
+    /// The name of the part of it that is in `log`.
+    pub fn in_log(&self, log: &LogFile) -> Self {
+        let (label, file) =
+            (self.label.replacen(&self.log, &log.label, 1), log.path.display().to_string());
+        Self { label, log: log.label.clone(), file, ..self.clone() }
     }
 }
 
@@ -143,10 +163,11 @@ impl<T> Member<T> {
         let path = |log: &LogFile| log.path.display().to_string();
         SeriesName {
             label: format!("{}{rank}{session}", log.label),
-            run: format!("{}{session}", log.label),
+            log: log.label.clone(),
+            order: log.index,
             file: path(log),
             files: self.logs.iter().map(path).collect(),
-            folder: log.folder(),
+            folder: log.folder,
             writer,
         }
     }

@@ -2,20 +2,20 @@
 
 use serde::Serialize;
 
-use super::causes::{Cause, Span};
-use super::servers::Engine;
+use crate::report::analysis::{Outcome, Span};
 use crate::report::read::{HexId, TraceRow};
+use crate::report::series::SeriesName;
 use common::Sha256;
 
-/// The most rows of one id that an engine explains. Each sample and each prompt of a batch has one.
+/// The most rows of one id that are explained. Each sample and each prompt of a batch has one.
 pub const MAX_EXPLAINED: usize = 128;
 
 /// The value of `--request`.
 #[derive(Clone)]
 pub struct RequestId {
     pub text: String,
-    /// What a row's `request_id_sha256` or `trace_request` may be.
-    digests: Vec<String>,
+    /// What a row's `request_id_sha256` may be.
+    digests: Vec<HexId>,
 }
 
 impl From<&str> for RequestId {
@@ -23,14 +23,16 @@ impl From<&str> for RequestId {
         let text = text.trim().to_owned();
         // vLLM puts these before a client's `X-Request-Id`.
         let ids = ["", "chatcmpl-", "cmpl-"].map(|start| Sha256::of(format!("{start}{text}")));
-        let digests = ids.iter().map(|id| format!("{id:.16}")).chain([text.to_lowercase()]);
-        Self { digests: digests.collect(), text }
+        let digests = ids.iter().map(|id| format!("{id:.16}")).chain([text.clone()]);
+        let digests = digests.filter(|digits| digits.len() == 16);
+        Self { digests: digests.filter_map(|digits| HexId::from_hex(&digits)).collect(), text }
     }
 }
 
 impl RequestId {
     pub fn matches(&self, row: &TraceRow) -> bool {
-        row.request_id_sha256.iter().chain(&row.trace_request).any(|id| self.digests.contains(id))
+        row.request_id_sha256.0.is_some_and(|id| self.digests.contains(&id))
+            || row.trace_request.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(&self.text))
     }
 }
 
@@ -49,9 +51,13 @@ pub struct Explanation {
     /// Its uncached tokens, in order.
     pub misses: Vec<Span>,
     pub closest: Option<ClosestRequest>,
-    /// Its index in the workload, unless it was not stored.
+    /// Whether only some of its hashes were analysed, so that its misses are rough.
+    pub sampled: bool,
+    /// Whether `closest` would name any earlier request that shared a block with it.
     #[serde(skip)]
-    pub stored: Option<usize>,
+    pub is_comparable: bool,
+    #[serde(skip)]
+    engine: usize,
 }
 
 /// The earlier request with the longest shared prefix. Ties go to the same engine, then the latest.
@@ -65,62 +71,44 @@ pub struct ClosestRequest {
     pub shared_tokens: u32,
     /// From its admission to the later one's.
     pub earlier_s: f64,
+    #[serde(skip)]
+    engine: usize,
 }
 
 impl Explanation {
-    pub fn new(row: &TraceRow, spans: [Span; 3], stored: Option<usize>) -> Self {
-        let admitted = row.admitted_unix_ns.is_some();
+    pub(super) fn of(outcome: &Outcome) -> Self {
+        let Outcome { row, closest, .. } = *outcome;
+        let is_forgotten = closest.is_some_and(|(other, _)| other.is_merged);
+        let closest =
+            closest.filter(|_| !is_forgotten).map(|(other, shared_tokens)| ClosestRequest {
+                cache: String::new(),
+                request_id_sha256: other.id,
+                ordinal: other.ordinal,
+                replay: other.is_replay,
+                shared_tokens,
+                earlier_s: row.time_ns().saturating_sub(other.admitted_ns) as f64 / 1e9,
+                engine: other.engine as usize,
+            });
+        let sampled = outcome.evidence.sample > 1;
         Self {
             cache: String::new(),
-            request_id_sha256: row.request_id(),
+            request_id_sha256: row.request_id_sha256.0,
             ordinal: row.ordinal,
-            admitted,
+            admitted: row.admitted_unix_ns.is_some(),
             prompt_tokens: row.prompt_tokens,
-            cached_tokens: row.observed_effective_cached_tokens,
+            cached_tokens: outcome.cached_tokens,
             block_size: row.block_size.get(),
-            misses: spans.into_iter().filter(|span| admitted && span.tokens() > 0).collect(),
-            closest: None,
-            stored,
+            misses: outcome.spans.to_vec(),
+            closest,
+            sampled,
+            is_comparable: row.has_hashes() && !sampled && !is_forgotten,
+            engine: outcome.engine_index,
         }
     }
 
-    /// Replaces its unexplained tokens with `spans`.
-    pub fn explain(&mut self, spans: &[Span]) {
-        self.misses.retain(|span| span.cause != Cause::Unexplained);
-        self.misses.extend(spans);
-        self.misses.sort_by_key(|span| span.from);
-    }
-}
-
-impl ClosestRequest {
-    /// Looks through all of a server's `engines`, for the request at `index` of `own`.
-    pub fn find(engines: &[Engine], own: &Engine, index: usize) -> Option<Self> {
-        let request = &own.workload.requests[index];
-        let order = request.admission_order();
-        let candidates = engines.iter().flat_map(|engine @ Engine { workload, .. }| {
-            let prompt = own.workload.prompt_of(request).iter();
-            let prompt: Vec<_> = prompt
-                .map_while(|&content| workload.contents.translate(&own.workload.contents, content))
-                .collect();
-            let earlier = workload.requests.iter().filter(|other| other.admission_order() < order);
-            earlier.map(move |other| {
-                let pairs = prompt.iter().zip(workload.blocks_of(other));
-                (pairs.take_while(|(ours, theirs)| ours == theirs).count(), engine, other)
-            })
-        });
-        let (blocks @ 1.., engine, other) = candidates.max_by_key(|&(blocks, engine, other)| {
-            (blocks, std::ptr::eq(engine, own), other.admission_order())
-        })?
-        else {
-            return None;
-        };
-        Some(Self {
-            cache: engine.name.label.clone(),
-            request_id_sha256: other.id,
-            ordinal: other.ordinal,
-            replay: other.is_replay,
-            shared_tokens: blocks as u32 * own.workload.block_size,
-            earlier_s: (request.admitted_ns - other.admitted_ns) as f64 / 1e9,
-        })
+    /// Engines have their labels only once all rows are read.
+    pub(super) fn name_engines(&mut self, names: &[SeriesName]) {
+        self.cache = names[self.engine].label.clone();
+        self.closest.iter_mut().for_each(|other| other.cache = names[other.engine].label.clone());
     }
 }

@@ -3,22 +3,23 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::contents::ContentId;
-use super::workload::Workload;
+use crate::report::analysis::{Analysis, Divergence, Outcome};
 use crate::report::read::HexId;
 
-/// How many prefixes of a cache are reported.
+/// How many prefixes of a server are reported, and how many are kept meanwhile.
 const MAX_PREFIXES: usize = 10;
+const MAX_KEPT: usize = 20_000;
 
 /// A prefix, and what follows it in clients' prompts.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Prefix {
     /// The tokens in its whole blocks. The prompts diverge within the next block.
     pub shared_tokens: u32,
     pub requests: u64,
-    /// How many different blocks follow it. The report calls them variants.
+    /// How many different blocks follow it, on all engines together. The report calls them variants.
     pub branches: u64,
     /// Requests with no whole block after it.
     pub ending: u64,
@@ -28,59 +29,61 @@ pub struct Prefix {
     pub example: Option<HexId>,
 }
 
-/// How many clients' prompts have a block, and whether any of them has another block after it.
-#[derive(Clone, Copy, Default)]
-struct BlockUse {
-    requests: u32,
-    is_continued: bool,
+#[derive(Default)]
+pub struct Prefixes {
+    /// By domain and last block, with the first divergence there.
+    all: HashMap<(usize, Option<u64>), (Prefix, Divergence)>,
+}
+
+impl Prefixes {
+    pub fn add(&mut self, outcome: &Outcome) {
+        let Some(at) = outcome.divergence.filter(|at| at.earlier_requests > 0) else { return };
+        // A conversation's next turn only extends the one before, which is not a divergence.
+        let key = (at.domain, at.last_block);
+        if at.earlier_requests == 1 && !at.was_continued && at.continues {
+            return;
+        }
+        // Until now, every prompt with this prefix continued as the first one did.
+        let (branches, ending) = (at.was_continued.into(), (!at.was_continued).into());
+        let new = || (Prefix { branches, ending, ..Prefix::default() }, at);
+        let (prefix, _) = self.all.entry(key).or_insert_with(new);
+        let uncached =
+            outcome.row.prompt_tokens.saturating_sub(outcome.cached_tokens.max(at.shared_tokens));
+        prefix.shared_tokens = at.shared_tokens;
+        prefix.requests = u64::from(at.earlier_requests) + 1;
+        prefix.branches += u64::from(at.continues);
+        prefix.ending += u64::from(!at.continues);
+        prefix.uncached_tokens_after += u64::from(uncached);
+        prefix.example = outcome.row.request_id_sha256.0;
+        if self.all.len() > MAX_KEPT {
+            let mut weights = Vec::from_iter(self.all.values().map(|(prefix, _)| prefix.weight()));
+            let middle = *weights.select_nth_unstable(MAX_KEPT / 2).1;
+            self.all.retain(|_, (prefix, _)| prefix.weight() > middle);
+        }
+    }
+
+    /// Those that matter most, by the tokens that they could save and that follow them. Unless
+    /// these are all of the server's requests, only those up to the last divergence are counted.
+    pub fn summary(&self, analysis: &Analysis, is_whole: bool) -> Vec<Prefix> {
+        let is_fork = |(prefix, at): &&(Prefix, Divergence)| {
+            prefix.branches > 1 || (prefix.ending > 1 && at.last_block.is_some())
+        };
+        let counted = self.all.values().filter(is_fork).map(|(prefix, first)| {
+            let in_period =
+                (prefix.requests + 1).saturating_sub(first.earlier_requests.into()).max(1);
+            let all = analysis.requests_with(first).unwrap_or(prefix.requests);
+            (
+                Prefix { requests: if is_whole { all } else { in_period }, ..prefix.clone() },
+                first.last_block,
+            )
+        });
+        let ranked = counted.sorted_by_key(|(prefix, hash)| (Reverse(prefix.weight()), *hash));
+        ranked.take(MAX_PREFIXES).map(|(prefix, _)| prefix).collect()
+    }
 }
 
 impl Prefix {
-    /// The prefixes that matter most, by the tokens that they could save and that follow them.
-    pub fn of(workload: &Workload) -> Vec<Self> {
-        let mut requests = Vec::from_iter(workload.requests.iter().filter(|r| !r.is_replay));
-        requests.sort_unstable_by_key(|request| request.admission_order());
-        // The last is the empty prefix, which every prompt has.
-        let root = workload.contents.len() as ContentId;
-        let mut uses = vec![BlockUse::default(); root as usize + 1];
-        let mut prefixes = HashMap::<ContentId, Self>::new();
-        for request in requests {
-            let prompt = workload.prompt_of(request);
-            let is_shared = |&&content: &&ContentId| uses[content as usize].requests > 0;
-            let depth = prompt.iter().take_while(is_shared).count();
-            let last = prompt[..depth].last().copied().unwrap_or(root);
-            let before = uses[last as usize];
-            if before.requests > 0 {
-                let shared_tokens = depth as u32 * workload.block_size;
-                // Until now, every prompt with this prefix continued as the first one did.
-                let prefix = prefixes.entry(last).or_insert(Self {
-                    shared_tokens,
-                    branches: before.is_continued.into(),
-                    ending: (!before.is_continued).into(),
-                    ..Self::default()
-                });
-                prefix.branches += u64::from(depth < prompt.len());
-                prefix.ending += u64::from(depth == prompt.len());
-                let uncached = request.prompt_tokens - request.cached_tokens.max(shared_tokens);
-                prefix.uncached_tokens_after += u64::from(uncached);
-                prefix.example = request.id;
-            }
-            for (depth, &content) in [root].iter().chain(prompt).enumerate() {
-                uses[content as usize].requests += 1;
-                uses[content as usize].is_continued |= depth < prompt.len();
-            }
-        }
-        // A conversation's next turn only extends the one before, which is not a divergence.
-        prefixes.retain(|&last, prefix| prefix.branches > 1 || (prefix.ending > 1 && last != root));
-        let mut prefixes = Vec::from_iter(prefixes);
-        for (last, prefix) in &mut prefixes {
-            prefix.requests = uses[*last as usize].requests.into();
-        }
-        prefixes.sort_unstable_by_key(|(last, prefix)| (Reverse(prefix.weight()), *last));
-        prefixes.into_iter().take(MAX_PREFIXES).map(|(_, prefix)| prefix).collect()
-    }
-
     fn weight(&self) -> u64 {
-        (self.requests - 1) * u64::from(self.shared_tokens) + self.uncached_tokens_after
+        self.requests.saturating_sub(1) * u64::from(self.shared_tokens) + self.uncached_tokens_after
     }
 }

@@ -2,19 +2,20 @@
 
 use serde::Serialize;
 
-use crate::report::read::TraceRow;
-use crate::report::stats::{Histogram, share};
+use crate::report::analysis::Outcome;
+use crate::report::stats::{Histogram, Merge, share};
 
 /// The bands of a prompt's cached share, by which TTFT is grouped.
 pub const HIT_SHARES: [&str; 5] = ["0%", "0-25%", "25-50%", "50-75%", "75-100%"];
 
 /// What some requests found in the cache.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Traffic {
     pub requests: u64,
     pub prompt_tokens: u64,
     /// Those that were cached, a KV connector's share included.
     pub cached_tokens: u64,
+    pub connector_tokens: u64,
     /// Cached tokens over prompt tokens.
     pub hit_rate: Option<f64>,
     /// Cached blocks evicted to make room for them.
@@ -25,11 +26,11 @@ pub struct Traffic {
 }
 
 /// One band for each of [`HIT_SHARES`].
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Bands(pub [Band; HIT_SHARES.len()]);
 
 /// The requests with about the same share of their prompt cached.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Band {
     pub hit_share: &'static str,
     pub requests: u64,
@@ -45,9 +46,25 @@ impl Default for Bands {
 }
 
 impl Traffic {
-    pub fn add(&mut self, row: &TraceRow) {
-        let prompt = u64::from(row.prompt_tokens);
-        let cached = u64::from(row.observed_effective_cached_tokens);
+    pub fn merge(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.prompt_tokens += other.prompt_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.connector_tokens += other.connector_tokens;
+        self.hit_rate = share(self.cached_tokens, self.prompt_tokens);
+        self.evicted_blocks += other.evicted_blocks;
+        self.preemptions += other.preemptions;
+        for (own, other) in self.by_hit_share.0.iter_mut().zip(&other.by_hit_share.0) {
+            own.requests += other.requests;
+            own.prompt_tokens.merge(&other.prompt_tokens);
+            own.ttft_us.merge(&other.ttft_us);
+        }
+    }
+
+    pub fn add(&mut self, outcome: &Outcome) {
+        let row = outcome.row;
+        let (prompt, cached) = (u64::from(row.prompt_tokens), u64::from(outcome.cached_tokens));
+        self.connector_tokens += u64::from(outcome.connector_tokens);
         self.requests += 1;
         self.prompt_tokens += prompt;
         self.cached_tokens += cached;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 
-use super::rows::{BadLine, Row};
+use super::rows::{BadLine, Row, TRACE_OPENING};
 use super::step_line;
 
 /// The prefix of a trace row on a server's standard output.
@@ -27,6 +27,11 @@ pub fn find_row(line: &[u8]) -> Result<FoundRow<'_>, BadLine> {
     // `Row::parse` would find it too, but this way a plain step log skips the searches below.
     if let Some(step) = step_line::parse(line) {
         return Ok(FoundRow { row: Row::Step(step), text: line });
+    }
+    if line.starts_with(TRACE_OPENING)
+        && let Ok(row) = Row::parse(line)
+    {
+        return Ok(FoundRow { row, text: line });
     }
     if let Some(at) = PREFIX.find(line) {
         let rest = &line[at + TRACE_PREFIX.len()..];

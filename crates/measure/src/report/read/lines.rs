@@ -17,6 +17,11 @@ pub struct Lines<R> {
     pub number: u64,
     /// Whether any line was wrapped by a container runtime.
     pub is_from_container: bool,
+    /// Whether a last line with no end is held back, as more of it may come.
+    pub waits_for_line_end: bool,
+    /// The rest of a line of standard output that the file ends in, from the file that follows it.
+    pub continuation: Vec<u8>,
+    is_waiting: bool,
     line: Vec<u8>,
     /// The start of a long line, for standard output and standard error. A runtime stores a line
     /// in pieces of 16 KiB, and the other stream's may come between them.
@@ -33,16 +38,38 @@ struct ContainerLine {
 impl<R: Read> Lines<R> {
     pub fn new(text: R) -> Self {
         let reader = BufReader::with_capacity(64 << 10, text);
-        let (line, unfinished) = Default::default();
-        Self { reader, number: 0, is_from_container: false, line, unfinished }
+        let (line, unfinished, continuation) = Default::default();
+        let (is_from_container, waits_for_line_end, is_waiting) = Default::default();
+        Self {
+            reader,
+            number: 0,
+            is_from_container,
+            waits_for_line_end,
+            continuation,
+            is_waiting,
+            line,
+            unfinished,
+        }
     }
 
     /// The next line, or why it cannot hold a row. `None` at the end.
     pub fn next(&mut self) -> io::Result<Option<Result<&[u8], BadLine>>> {
         loop {
-            self.line.clear();
-            (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut self.line)?;
-            if self.line.is_empty() {
+            if !mem::take(&mut self.is_waiting) {
+                self.line.clear();
+            }
+            let room = MAX_LINE_BYTES - self.line.len();
+            (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.line)?;
+            if self.waits_for_line_end
+                && !self.line.ends_with(b"\n")
+                && self.line.len() < MAX_LINE_BYTES
+            {
+                self.is_waiting = true;
+                return Ok(None);
+            } else if self.line.is_empty() {
+                if !self.unfinished[0].is_empty() {
+                    self.unfinished[0].append(&mut self.continuation);
+                }
                 let Some(last) = self.unfinished.iter_mut().find(|start| !start.is_empty()) else {
                     return Ok(None);
                 };

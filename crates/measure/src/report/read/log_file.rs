@@ -1,18 +1,15 @@
 //! Which files the user's paths stand for, and what each is called in the report.
 
-use std::collections::HashSet;
-use std::io::{self, Read};
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{self, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{FileScan, FoundRow, Occurrence, Row};
+use super::Reader;
 use common::{Error, Result, console, decoded, invalid, open_input};
 
 const STDIN: &str = "-";
-
-/// How far into a file its first step is looked for.
-const PEEK_BYTES: u64 = 256 << 10;
 
 #[derive(Clone)]
 pub struct LogFile {
@@ -21,13 +18,19 @@ pub struct LogFile {
     pub path: PathBuf,
     /// The path without the folders that all the files share.
     pub label: String,
+    /// The same for the files of one folder.
+    pub folder: usize,
+    /// The same for those that the user named by one folder, with its subfolders, or in one.
+    pub run: usize,
 }
 
 impl LogFile {
     /// Expands folders, in name order and without hidden entries. A file named twice counts once.
     pub fn find(paths: &[PathBuf]) -> Result<Vec<Self>> {
         let mut found = Vec::new();
+        let mut runs = HashMap::new();
         for path in paths {
+            let before = found.len();
             if path.is_dir() {
                 walk(path, &mut found)?;
             } else if path.as_os_str() == STDIN || path.try_exists().unwrap_or(true) {
@@ -35,67 +38,72 @@ impl LogFile {
             } else {
                 return Err(invalid!("{} does not exist", path.display()));
             }
+            let run = if path.is_dir() { path::absolute(path)? } else { folder_of(path) };
+            for path in &found[before..] {
+                runs.entry(path.clone()).or_insert_with(|| run.clone());
+            }
         }
         let mut seen = HashSet::new();
         found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
 
         let mut folders = found.first().into_iter().flat_map(|path| path.ancestors().skip(1));
         let shared = folders.find(|folder| found.iter().all(|path| path.starts_with(folder)));
+        let mut numbers = HashMap::new();
+        let mut number = |folder: PathBuf| {
+            let next = numbers.len();
+            *numbers.entry(folder).or_insert(next)
+        };
         let log_file = |(index, path): (usize, &PathBuf)| {
             let short = shared.and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
             let label =
                 if path.as_os_str() == STDIN { "stdin".into() } else { short.to_string_lossy() };
-            Self { index, path: path.clone(), label: console::printable(&label) }
+            let (folder, run) = (number(folder_of(path)), number(runs[path].clone()));
+            Self { index, path: path.clone(), label: console::printable(&label), folder, run }
         };
         Ok(found.iter().enumerate().map(log_file).collect())
     }
 
-    /// The folder that it is in, as an absolute path.
-    pub fn folder(&self) -> PathBuf {
-        let path = path::absolute(&self.path).unwrap_or_default();
-        path.parent().unwrap_or(&path).to_owned()
+    /// A pipe can be read only once.
+    pub(super) fn can_peek(&self) -> bool {
+        self.path.as_os_str() != STDIN && self.path.is_file()
     }
 
-    /// When its first engine step began. The parts of a rotated log are read in this order.
-    pub fn first_step_ns(&self) -> Option<u64> {
-        let mut first = None;
-        let note_first = |found: &FoundRow| {
-            if let Row::Step(step) = &found.row {
-                first = first.or(step.t_unix_ns);
-            }
-            Ok(Occurrence::First)
-        };
-        // A pipe can be read only once.
-        if self.path.as_os_str() != STDIN && self.path.is_file() {
-            self.scan(PEEK_BYTES, note_first).ok()?;
-        }
-        first
-    }
-
-    /// Passes the rows in the file's first `bytes` to `take`, and says what else was there.
-    pub fn scan(
-        &self,
-        bytes: u64,
-        take: impl FnMut(&FoundRow) -> Result<Occurrence>,
-    ) -> Result<FileScan> {
+    /// Opens the first `bytes` of its text.
+    pub(super) fn open(&self, bytes: u64) -> Result<Reader> {
         let name = self.path.display().to_string();
         let stored: Box<dyn Read> = if self.path.as_os_str() == STDIN {
             Box::new(io::stdin().lock())
         } else {
             Box::new(open_input(&self.path)?)
         };
-        match niffler::get_reader(stored) {
-            Ok((text, format)) => {
-                FileScan::read(name, decoded(text.take(bytes)), format != niffler::Format::No, take)
+        let mut stored = BufReader::new(stored);
+        let opened = match stored.fill_buf()? {
+            // pzstd starts with a frame to be skipped, which niffler does not know for zstd.
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                let text: Box<dyn Read> = Box::new(zstd::Decoder::with_buffer(stored)?);
+                Ok((text, niffler::Format::Zstd))
             }
-            Err(niffler::Error::FileTooShort) => Ok(FileScan::skipping(name, "it has no rows")),
+            _ => niffler::get_reader(Box::new(stored)),
+        };
+        match opened {
+            Ok((text, format)) => Ok(Reader::new(
+                name,
+                Box::new(decoded(text.take(bytes))),
+                format != niffler::Format::No,
+            )),
+            Err(niffler::Error::FileTooShort) => Ok(Reader::skipping(name, "it has no rows")),
             Err(niffler::Error::FeatureDisabled) => {
                 let reason = "its compression is neither gzip nor zstd; unpack it into `report -`";
-                Ok(FileScan::skipping(name, reason))
+                Ok(Reader::skipping(name, reason))
             }
             Err(niffler::Error::IOError(error)) => Err(error.into()),
         }
     }
+}
+
+fn folder_of(file: &Path) -> PathBuf {
+    let path = path::absolute(file).unwrap_or_default();
+    path.parent().unwrap_or(&path).to_owned()
 }
 
 fn walk(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {

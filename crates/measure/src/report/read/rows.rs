@@ -3,20 +3,25 @@
 
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_with::SerializeDisplay;
 
+use super::mooncake::MooncakeRow;
 use super::step_line;
+use super::trace_row::TraceRow;
 use crate::files::{self, FORMAT_VERSION};
 use crate::{probe, sweep};
+
+/// How the recorder begins a trace row, which then needs only one pass.
+pub const TRACE_OPENING: &[u8] = br#"{"version":1,"kind":"request","#;
 
 /// A line of any log.
 pub enum Row {
     Step(StepRow),
     Worker(WorkerRow),
     Trace(Box<TraceRow>),
+    Mooncake(MooncakeRow),
     /// A recorder lost this many rows.
     Dropped(u64),
     Sweep(Box<sweep::rows::SweepRow>),
@@ -73,13 +78,28 @@ struct RowHeader {
     event: Option<IgnoredAny>,
     req_id: Option<IgnoredAny>,
     duration_target_s: Option<IgnoredAny>,
+    hash_ids: Option<IgnoredAny>,
 }
 
 impl Row {
+    /// When it was written, roughly. Logs are read in this order.
+    pub fn time_ns(&self) -> Option<u64> {
+        match self {
+            Self::Step(step) => step.t_unix_ns,
+            Self::Trace(row) => Some(row.finished_unix_ns),
+            _ => None,
+        }
+    }
+
     /// Reads a line that holds one row and nothing else.
     pub fn parse(line: &[u8]) -> Result<Self, BadLine> {
         if let Some(step) = step_line::parse(line) {
             return Ok(Self::Step(step));
+        }
+        if line.starts_with(TRACE_OPENING)
+            && let Ok(row) = typed::<Box<TraceRow>>(line)
+        {
+            return row.validated().map(Self::Trace);
         }
         if !line.starts_with(b"{") {
             return Err(BadLine::not_an_object());
@@ -96,6 +116,9 @@ impl Row {
                 |line| typed(line).map(Self::Probe)
             }
             None if head.req_id.is_some() => |line| typed(line).map(Self::Sweep),
+            None if head.hash_ids.is_some() => {
+                return typed::<MooncakeRow>(line)?.validated().map(Self::Mooncake);
+            }
             None if head.duration_target_s.is_some() => |_| Ok(Self::SweepSummary),
             _ => return Err(BadLine::Foreign("not a row of any known `kind`".to_owned())),
         };
@@ -116,10 +139,12 @@ fn typed<T: DeserializeOwned>(line: &[u8]) -> Result<T, BadLine> {
 }
 
 /// The 16 hex digits that name a request, or a session: one engine process, and so one cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay)]
 pub struct HexId(u64);
 
 impl HexId {
+    pub const NONE: Self = Self(0);
+
     pub fn from_hex(digits: &str) -> Option<Self> {
         u64::from_str_radix(digits, 16).ok().map(Self)
     }
@@ -157,6 +182,16 @@ pub struct StepRow {
     pub decode_tokens: u64,
 }
 
+impl StepRow {
+    /// Whether any of it lies between these two times.
+    pub fn is_within(&self, times_ns: Option<(u64, u64)>) -> bool {
+        self.t_unix_ns.zip(times_ns).is_some_and(|(began_ns, (from_ns, to_ns))| {
+            began_ns <= to_ns
+                && from_ns <= began_ns.saturating_add(self.step_us.saturating_mul(1000))
+        })
+    }
+}
+
 /// A row of a worker's step log. `docs/step-timing.md` defines the fields.
 #[derive(Deserialize)]
 pub struct WorkerRow {
@@ -164,84 +199,10 @@ pub struct WorkerRow {
     pub dp_rank: u64,
     pub rank: u64,
     pub step: Option<u64>,
+    pub t_unix_ns: Option<u64>,
     pub execute_us: u64,
     pub sample_us: u64,
     pub device_us: Option<u64>,
-}
-
-/// A row of the cache trace. `docs/cache-trace.md` defines the fields.
-#[derive(Deserialize)]
-pub struct TraceRow {
-    pub trace_session_sha256: HexId,
-    pub dp_rank: u64,
-    pub vllm_version: String,
-    pub engine: String,
-    pub ordinal: u64,
-    pub request_id_sha256: Option<String>,
-    pub trace_request: Option<String>,
-    pub replay: bool,
-    pub prompt_tokens: u32,
-    pub observed_effective_cached_tokens: u32,
-    pub initial_raw_kv_contiguous_hit_blocks: u32,
-    pub block_size: std::num::NonZeroU32,
-    pub capacity_blocks: u32,
-    pub prompt_allocated_blocks: u32,
-    pub allocated_blocks: u32,
-    hash_encoding: Option<String>,
-    #[serde(default, deserialize_with = "from_base64")]
-    block_hashes: Vec<u8>,
-    pub admitted_unix_ns: Option<u64>,
-    pub finished_unix_ns: u64,
-    pub time_in_queue_s: Option<f64>,
-    pub ttft_s: Option<f64>,
-    pub preemptions: u32,
-    pub evicted_blocks: u32,
-    pub cache_resets: u32,
-    pub kv_groups: Option<Vec<KvGroup>>,
-}
-
-/// How much of a prompt was cached in one KV cache group of a hybrid model.
-#[derive(Deserialize)]
-pub struct KvGroup {
-    #[serde(default)]
-    pub kind: String,
-    pub hit_tokens: Option<u32>,
-}
-
-impl TraceRow {
-    pub fn request_id(&self) -> Option<HexId> {
-        HexId::from_hex(self.request_id_sha256.as_ref()?)
-    }
-
-    /// The hash of each full block, unless the trace leaves them out.
-    pub fn hashes(&self) -> Option<impl ExactSizeIterator<Item = u64>> {
-        // The first eight bytes of a hash are enough to distinguish blocks.
-        let start =
-            |hash: &[u8]| hash.iter().take(8).fold(0, |all, &byte| all << 8 | u64::from(byte));
-        Some(self.block_hashes.chunks_exact(self.hash_width()?).map(start))
-    }
-
-    fn hash_width(&self) -> Option<usize> {
-        let width = self.hash_encoding.as_deref()?.strip_prefix("base64:")?;
-        width.parse().ok().filter(|&width| width > 0)
-    }
-
-    fn validated(self: Box<Self>) -> Result<Box<Self>, BadLine> {
-        let whole_hashes = |width| self.block_hashes.len().is_multiple_of(width);
-        let problem = if self.observed_effective_cached_tokens > self.prompt_tokens {
-            "more tokens are cached than the prompt has"
-        } else if self.hash_encoding.is_some() && !self.hash_width().is_some_and(whole_hashes) {
-            "`block_hashes` does not fit `hash_encoding`"
-        } else {
-            return Ok(self);
-        };
-        Err(BadLine::Invalid(problem.to_owned()))
-    }
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
-    BASE64_STANDARD.decode(text).map_err(|_| de::Error::custom("`block_hashes` is not base64"))
 }
 
 /// What the report takes from a probe's identity row.

@@ -1,17 +1,10 @@
-//! Reads one file, passes on its rows, and counts every line that is not a row.
-
-use std::io::Read;
-use std::sync::LazyLock;
+//! What one file held: its rows, and every line that is not a row.
 
 use itertools::chain;
-use regex::bytes::Regex;
 use serde::Serialize;
 
-use super::find_row::{FoundRow, find_row};
-use super::lines::Lines;
-use super::rows::{BadLine, Row};
+use super::rows::BadLine;
 use crate::findings;
-use common::Result;
 use common::table::counted;
 
 /// How many bad rows of a file are named. The rest are counted.
@@ -59,71 +52,22 @@ impl FileScan {
         Self { file, skipped: Some(reason.to_owned()), ..Self::default() }
     }
 
-    /// Reads `text` to its end, and gives each row to `take`.
-    pub(super) fn read(
-        file: String,
-        text: impl Read,
-        is_compressed: bool,
-        mut take: impl FnMut(&FoundRow) -> Result<Occurrence>,
-    ) -> Result<Self> {
-        let mut scan = Self { file, ..Self::default() };
-        let mut lines = Lines::new(text);
-        let mut bad_lines = BadLines::default();
-        let (mut is_first, mut is_servers_log, mut occurrence) = (true, false, Occurrence::First);
-        loop {
-            let line = match lines.next() {
-                Ok(None) => break,
-                Ok(Some(line)) => line,
-                // The error is the decompressor's and not the disk's, so the earlier rows are good.
-                Err(error) if is_compressed && error.raw_os_error().is_none() => {
-                    let cause = format!("the compressed data is cut off or damaged: {error}");
-                    bad_lines.push(lines.number + 1, &BadLine::Invalid(cause));
-                    break;
-                }
-                Err(error) => return Err(error.into()),
-            };
-            // A log that was truncated under its writer starts with NULs, and is still text.
-            if std::mem::take(&mut is_first)
-                && matches!(line, Ok([1..=255, rest @ ..]) if rest.contains(&0))
-            {
-                return Ok(Self::skipping(scan.file, "it is not text"));
-            }
-            let found = line.map(<[u8]>::trim_ascii).and_then(|line| {
-                let found = (!line.is_empty()).then(|| find_row(line)).transpose();
-                is_servers_log = is_servers_log || shows_servers_log(line, &found);
-                found
-            });
-            match found {
-                Ok(None) => {}
-                Ok(Some(found)) => {
-                    // A `dropped` row has no number, so it is a repeat if the row before it is.
-                    if !matches!(found.row, Row::Dropped(_)) {
-                        occurrence = take(&found)?;
-                    }
-                    scan.count(&found.row, occurrence, lines.number);
-                    bad_lines.cut_off = None;
-                }
-                Err(bad_line) => bad_lines.push(lines.number, &bad_line),
-            }
-        }
-        scan.cut_off_line = bad_lines.take_cut_off();
-        scan.conclude(bad_lines, is_servers_log || lines.is_from_container);
-        Ok(scan)
-    }
-
-    fn count(&mut self, row: &Row, occurrence: Occurrence, line: u64) {
+    /// `dropped` is the number in a row that tells of lost ones.
+    pub(super) fn count(&mut self, dropped: u64, occurrence: Occurrence, line: u64) {
         if occurrence == Occurrence::Repeat {
             self.repeated_rows += 1;
             self.first_repeated_line.get_or_insert(line);
             return;
         }
         self.rows += 1;
-        if let Row::Dropped(rows) = row {
-            self.dropped_rows = self.dropped_rows.saturating_add(*rows);
-        }
+        self.dropped_rows = self.dropped_rows.saturating_add(dropped);
     }
 
-    fn conclude(&mut self, BadLines { mut ours, foreign, .. }: BadLines, is_servers_log: bool) {
+    pub(super) fn conclude(
+        &mut self,
+        BadLines { mut ours, foreign, .. }: BadLines,
+        is_servers_log: bool,
+    ) {
         let has_rows = self.rows + self.repeated_rows > 0;
         if has_rows && !is_servers_log {
             ours.count += foreign.count;
@@ -182,27 +126,16 @@ impl FileScan {
     }
 }
 
-/// Whether the line shows that this is a server's log: a row after a prefix, or a vLLM log message.
-fn shows_servers_log(line: &[u8], found: &Result<Option<FoundRow>, BadLine>) -> bool {
-    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)(INFO|WARNING)\S* \S*\d\d-\d\d \d\d:\d\d:\d\d").expect("it is valid")
-    });
-    match found {
-        Ok(found) => found.as_ref().is_some_and(|found| found.text.len() < line.len()),
-        Err(_) => MESSAGE.is_match(line),
-    }
-}
-
 /// The lines that were not rows.
 ///
 /// A foreign line is a bad row in a file of rows, but normal in a server's log. The kind of file is
 /// known only at its end, so such lines are kept apart until then.
 #[derive(Default)]
-struct BadLines {
+pub(super) struct BadLines {
     ours: Problems,
     foreign: Problems,
     /// If the latest line was cut off: its number, and whether it was counted in `ours`.
-    cut_off: Option<(u64, bool)>,
+    pub cut_off: Option<(u64, bool)>,
 }
 
 /// Problems, of which only the first few are kept.
@@ -213,7 +146,12 @@ struct Problems {
 }
 
 impl BadLines {
-    fn push(&mut self, line: u64, bad_line: &BadLine) {
+    /// Those that are marked as rows of ours.
+    pub fn count(&self) -> u64 {
+        self.ours.count
+    }
+
+    pub fn push(&mut self, line: u64, bad_line: &BadLine) {
         let is_ours = matches!(bad_line, BadLine::Invalid(_) | BadLine::CutOff { is_ours: true });
         self.cut_off = matches!(bad_line, BadLine::CutOff { .. }).then_some((line, is_ours));
         let problems = self.problems(is_ours);
@@ -224,7 +162,7 @@ impl BadLines {
     }
 
     /// If the file's last line was cut off, stops counting it as bad and returns its number.
-    fn take_cut_off(&mut self) -> Option<u64> {
+    pub fn take_cut_off(&mut self) -> Option<u64> {
         let (line, is_ours) = self.cut_off?;
         let problems = self.problems(is_ours);
         problems.count -= 1;

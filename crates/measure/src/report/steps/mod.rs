@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use self::cells::{Cell, Grid, Observations};
 use self::cost::CostTracker;
+pub use self::cost::CostedStep;
 use self::phases::ByPhase;
 pub use self::phases::Phase;
 use self::stalls::{StallDetector, Stalls};
@@ -118,33 +119,47 @@ pub struct Bin {
 /// One engine's steps so far.
 #[derive(Default)]
 pub struct Tally {
-    costs: CostTracker,
-    detector: StallDetector,
+    classifier: Classifier,
     cells: Grid,
     capacity_blocks: u64,
     cache_sizes: Option<(u64, u64)>,
+}
+
+/// Gives each of an engine's steps its cost, and tells whether it is a stall.
+#[derive(Default)]
+pub struct Classifier {
+    costs: CostTracker,
+    detector: StallDetector,
     overlapping_steps: u64,
+}
+
+impl Classifier {
+    /// Takes a step, and calls `classified` with each earlier one that is now known to be a stall or not.
+    pub fn push(&mut self, step: &StepRow, classified: impl FnMut(&CostedStep, bool)) {
+        if let Some(costed) = self.costs.push(step) {
+            self.classify(costed, classified);
+        }
+    }
+
+    fn classify(&mut self, costed: CostedStep, classified: impl FnMut(&CostedStep, bool)) {
+        self.overlapping_steps += u64::from(costed.overlaps);
+        self.detector.push(costed, classified);
+    }
 }
 
 impl Tally {
     pub fn add(&mut self, step: &StepRow) {
         widen(&mut self.cache_sizes, step.cache_size, step.cache_size);
         self.capacity_blocks = step.capacity_blocks;
-        if let Some(costed) = self.costs.push(step) {
-            self.classify(costed);
-        }
-    }
-
-    fn classify(&mut self, costed: cost::CostedStep) {
-        self.overlapping_steps += u64::from(costed.overlaps);
-        self.detector.push(costed, |costed, is_stall| self.cells.add(costed, is_stall));
+        self.classifier.push(step, |costed, is_stall| self.cells.add(costed, is_stall));
     }
 
     pub fn summary(mut self) -> Summary {
-        if let Some(last) = self.costs.pending {
-            self.classify(last);
+        let mut add = |costed: &CostedStep, is_stall| self.cells.add(costed, is_stall);
+        if let Some(last) = self.classifier.costs.pending {
+            self.classifier.classify(last, &mut add);
         }
-        let stalls = self.detector.finish(|costed, is_stall| self.cells.add(costed, is_stall));
+        let stalls = self.classifier.detector.finish(add);
         let (mut engine, mut samples, mut batches) = (Cell::default(), Vec::new(), Vec::new());
         for (&batch, cells) in &self.cells.by_batch {
             let (mut whole, mut bins) = (Cell::default(), Vec::new());
@@ -163,7 +178,7 @@ impl Tally {
             capacity_blocks: self.capacity_blocks,
             cache_size_min,
             cache_size_max,
-            overlapping_steps: self.overlapping_steps,
+            overlapping_steps: self.classifier.overlapping_steps,
             stalls,
             trends: Vec::new(),
             all: Trend::of(&engine, &samples),

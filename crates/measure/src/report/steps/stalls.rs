@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Batch;
 use super::cost::CostedStep;
+use crate::report::read::StepRow;
 use crate::report::stats::median;
 
 /// A stall costs at least this much, and this many times what is usual.
@@ -23,11 +24,17 @@ const MIN_STEPS: usize = 3;
 /// How many stalls are named. The rest are counted.
 const MAX_NAMED: usize = 10;
 
+/// How many are kept until it is known which of them were the gate's.
+const MAX_KEPT: usize = 256;
+
 #[derive(Default, Serialize)]
 pub struct Stalls {
     pub count: u64,
     pub total_us: u64,
-    /// Longest first.
+    /// Those of the readiness gate's warm-up, which no client waited for. It takes a trace to tell.
+    pub warm_up_count: u64,
+    pub warm_up_us: u64,
+    /// Longest first, and those of the warm-up last.
     pub longest: Vec<Stall>,
 }
 
@@ -41,6 +48,9 @@ pub struct Stall {
     #[serde(flatten)]
     pub batch: Batch,
     pub scheduled_tokens: u64,
+    pub warm_up: bool,
+    #[serde(skip)]
+    row: StepRow,
 }
 
 #[derive(Default)]
@@ -108,6 +118,17 @@ impl Recent {
 }
 
 impl Stalls {
+    /// Marks those that came while the gate's requests ran, and names only the longest.
+    pub fn conclude(&mut self, warm_up_ns: Option<(u64, u64)>) {
+        for stall in self.longest.iter_mut().filter(|stall| stall.row.is_within(warm_up_ns)) {
+            stall.warm_up = true;
+            self.warm_up_count += 1;
+            self.warm_up_us = self.warm_up_us.saturating_add(stall.cost_us);
+        }
+        self.longest.sort_by_key(|stall| stall.warm_up);
+        self.longest.truncate(MAX_NAMED);
+    }
+
     /// Counts `slow` if it is a stall, and says whether it is.
     fn count_if_stall(&mut self, slow: &CostedStep, usual_us: Option<f64>) -> bool {
         let Some(usual_us) = usual_us.filter(|usual| slow.cost_us as f64 >= STALL_FACTOR * usual)
@@ -123,9 +144,11 @@ impl Stalls {
             usual_us: usual_us as u64,
             batch: Batch::of(&slow.step),
             scheduled_tokens: tokens(slow),
+            warm_up: false,
+            row: slow.step,
         });
         self.longest.sort_by_key(|stall| Reverse(stall.cost_us));
-        self.longest.truncate(MAX_NAMED);
+        self.longest.truncate(MAX_KEPT);
         true
     }
 }

@@ -3,44 +3,43 @@
 use itertools::chain;
 
 use super::{Block, Section, card, cell};
-use crate::report::cache::{CacheSummary, Cause, Explanation, ServerSummary};
-use crate::report::series::Series;
+use crate::report::analysis::{Cause, Pattern};
+use crate::report::cache::{Explanation, ServerSummary};
 use crate::report::stats::share;
 use common::table::{NONE, Table, count, counted, duration, percent};
 
-/// How many of each cache's prefixes are shown. `--json` has more.
+/// How many of each server's prefixes are shown. `--json` has more.
 const SHOWN_PREFIXES: usize = 5;
 
 const PREFIX_NOTE: &str = "Requests share the first tokens, and differ within the block after \
     them. Nearly as many variants as requests means that something there changes each time. \
     `report --request EXAMPLE` explains one.";
 
-fn with_clients(servers: &[ServerSummary]) -> impl Iterator<Item = &ServerSummary> {
-    servers.iter().filter(|server| server.prompt_tokens > 0)
-}
-
 /// Each server's hit rate, the causes of its misses, and the change that would help most.
-pub fn cards(out: &mut Section, servers: &[ServerSummary]) {
-    for server in with_clients(servers) {
+pub fn cards(out: &mut Section, servers: &[&ServerSummary]) {
+    for server in servers {
         out.blocks.push(Block::Card { text: card::text(server), html: card::html(server) });
     }
 }
 
 /// Each server's misses in numbers, and what every cause implies.
-pub fn misses(out: &mut Section, servers: &[ServerSummary]) {
-    for server @ &ServerSummary { ref label, prompt_tokens: all, .. } in with_clients(servers) {
-        let missed = all - server.cached_tokens;
+pub fn misses(out: &mut Section, servers: &[&ServerSummary]) {
+    for server in servers {
+        let (label, all) = (&server.label, server.all.prompt_tokens);
+        let missed = all - server.all.cached_tokens;
         out.text(format!("{label}: {} of {} prompt tokens missed.", count(missed), count(all)));
         let mut table = Table::new(&["cause"], &["tokens", "of the misses", "of prompt tokens"]);
         for cause in Cause::ALL {
-            let tokens = server.misses[cause];
+            let tokens = server.all.misses[cause];
             let shares = [missed, all].map(|whole| percent(share(tokens, whole)));
             if tokens > 0 || cause == Cause::Unexplained {
                 table.push(chain!([cause.name().to_owned(), count(tokens)], shares));
             }
         }
         out.table(table);
-        let terms = server.advice.iter().map(|advice| (advice.cause.name(), advice.text.clone()));
+        let terms = server.advice.iter().map(|advice| {
+            (advice.pattern.map_or(advice.cause.name(), Pattern::name), advice.text.clone())
+        });
         if !server.advice.is_empty() {
             out.blocks.push(Block::Terms(terms.collect()));
         }
@@ -48,15 +47,15 @@ pub fn misses(out: &mut Section, servers: &[ServerSummary]) {
 }
 
 /// The shared prefixes that matter most.
-pub fn prefixes(out: &mut Section, caches: &[Series<CacheSummary>]) {
+pub fn prefixes(out: &mut Section, servers: &[&ServerSummary]) {
     let columns =
         ["shared tokens", "diverge within", "requests", "variants", "uncached after", "example"];
     let mut table = Table::new(&["trace"], &columns);
-    for Series { name, data: cache } in caches {
+    for ServerSummary { label, fleet: cache, .. } in servers {
         for prefix in cache.prefixes.iter().take(SHOWN_PREFIXES) {
             let shared = u64::from(prefix.shared_tokens);
             table.push([
-                name.label.clone(),
+                label.clone(),
                 count(shared),
                 format!("{} to {}", count(shared), count(shared + u64::from(cache.block_size) - 1)),
                 count(prefix.requests),
@@ -73,7 +72,7 @@ pub fn prefixes(out: &mut Section, caches: &[Series<CacheSummary>]) {
 }
 
 /// What each row of one request hit, and why it got no more.
-pub fn request(out: &mut Section, rows: &[Explanation], servers: &[ServerSummary]) {
+pub fn request(out: &mut Section, rows: &[Explanation], servers: &[&ServerSummary]) {
     for row in rows {
         let heading = format!("Request {} of {}", count(row.ordinal), row.cache);
         if !row.admitted {
@@ -87,8 +86,11 @@ pub fn request(out: &mut Section, rows: &[Explanation], servers: &[ServerSummary
         ));
         out.table(spans(row));
         out.text(closest(row));
+        if row.sampled {
+            out.text("Its hashes are sampled, so one request's causes are only a rough guess.");
+        }
     }
-    let met = |server: &&ServerSummary| rows.iter().any(|row| server.caches.contains(&row.cache));
+    let met = |server: &&&ServerSummary| rows.iter().any(|row| server.caches.contains(&row.cache));
     let caveats = servers.iter().filter(met).flat_map(|server| &server.caveats);
     caveats.for_each(|caveat| out.text(caveat));
 }
@@ -109,8 +111,8 @@ fn closest(row: &Explanation) -> String {
     let Some(other) = &row.closest else {
         return if row.prompt_tokens < row.block_size {
             format!("Its prompt is shorter than a block of {} tokens.", row.block_size)
-        } else if row.stored.is_none() {
-            "Without its block hashes, it cannot be compared with earlier requests.".to_owned()
+        } else if !row.is_comparable {
+            "The earlier request that shared most with it is not known.".to_owned()
         } else {
             "No earlier request in the trace has its first block.".to_owned()
         };
@@ -119,7 +121,7 @@ fn closest(row: &Explanation) -> String {
     let divergence = if shared + size > row.prompt_tokens.into() {
         "That is every whole block of the prompt".to_owned()
     } else {
-        format!("They part within tokens {} to {}", count(shared), count(shared + size - 1))
+        format!("They diverge within tokens {} to {}", count(shared), count(shared + size - 1))
     };
     format!(
         "It shared most with request {} of {}{}{}, admitted {} before it: {} tokens. {divergence}.",

@@ -1,10 +1,12 @@
 //! A report for people. It is laid out once, as sections, and then drawn as text or as a page.
 
 mod answers;
+mod area;
 mod axis;
 mod cache;
 mod card;
 mod experiments;
+mod history;
 mod page;
 mod plot;
 mod terminal;
@@ -14,11 +16,14 @@ mod workers;
 pub use self::page::{PAGE_START, page};
 use self::plot::Plot;
 pub use self::terminal::terminal;
-use super::cache::TraceReport;
 use super::stats::Quantiles;
 use super::tally::Report;
 use common::console::printable;
 use common::table::{NONE, Table, duration};
+
+/// From this many engines on, they are shown as one, with at most this many of those that stand out.
+const FLEET: usize = 5;
+const MAX_OUTLIERS: usize = 5;
 
 /// One question and its answer.
 pub struct Section {
@@ -36,21 +41,27 @@ enum Block {
     },
     /// A definition list: terms, each with its explanation.
     Terms(Vec<(&'static str, String)>),
+    /// An SVG as wide as the page. The terminal leaves it out.
+    Picture(String),
     /// Plots side by side, collapsed if they have a heading. The terminal leaves them out.
     Plots(Option<String>, Vec<Plot>),
 }
 
 /// The sections that this report has rows for.
 pub fn sections(report: &Report) -> Vec<Section> {
-    let Report { engines, workers, probes, ledgers, sweeps, .. } = report;
-    let TraceReport { caches, servers, requests } = &report.traces;
+    let Report { engines, workers, probes, ledgers, sweeps, traces, .. } = report;
+    let servers =
+        &Vec::from_iter(traces.servers.iter().filter(|server| server.all.prompt_tokens > 0));
     let all = [
-        Section::new("Request", |out| answers::request(out, requests, servers)),
+        Section::new("Request", |out| answers::request(out, &traces.requests, servers)),
+        Section::new("Comparison", |out| history::comparison(out, servers)),
         Section::new("Answers", |out| answers::cards(out, servers)),
+        Section::new("Hit rate over time", |out| history::over_time(out, servers)),
         Section::new("Misses by cause", |out| answers::misses(out, servers)),
-        Section::new("Where prompts diverge", |out| answers::prefixes(out, caches)),
-        Section::new("Cache hits", |out| cache::hits(out, caches)),
-        Section::new("Hit rate against cache capacity", |out| cache::capacity(out, caches)),
+        Section::new("Where prompts diverge", |out| answers::prefixes(out, servers)),
+        Section::new("Engines that stand out", |out| cache::outliers(out, traces)),
+        Section::new("Cache hits", |out| cache::hits(out, traces)),
+        Section::new("Hit rate against cache capacity", |out| cache::capacity(out, traces)),
         Section::new("Step time against cache size", |out| timing::engines(out, engines)),
         Section::new("Workers", |out| workers::workers(out, workers)),
         Section::new("Probe: what a hit saves", |out| experiments::probes(out, probes)),

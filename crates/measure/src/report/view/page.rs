@@ -60,6 +60,7 @@ fn block_html(block: &Block) -> String {
     match block {
         Block::Text(text) => format!("<p>{}</p>", escaped(text)),
         Block::Table(table) => table_html(table),
+        Block::Picture(svg) => format!("<div class=\"picture\">\n{svg}\n</div>"),
         Block::Card { html, .. } => html.clone(),
         Block::Terms(terms) => format!("<dl>\n{}\n</dl>", terms.iter().map(term).join("\n")),
         Block::Plots(heading, plots) => {

@@ -8,7 +8,8 @@ use common::console::{BOLD, paint, printable};
 /// The sections without their plots.
 pub fn terminal(sections: &[Section]) -> String {
     let mut paragraphs = sections.iter().flat_map(|Section { title, blocks }| {
-        chain!([paint(BOLD, title)], blocks.iter().filter_map(paragraph))
+        let paragraphs = Vec::from_iter(blocks.iter().filter_map(paragraph));
+        chain!((!paragraphs.is_empty()).then(|| paint(BOLD, title)), paragraphs)
     });
     paragraphs.join("\n\n")
 }
@@ -20,6 +21,6 @@ fn paragraph(block: &Block) -> Option<String> {
         Block::Table(table) => Some(table.to_string()),
         Block::Card { text, .. } => Some(text.clone()),
         Block::Terms(terms) => Some(terms.iter().map(term).join("\n")),
-        Block::Plots(..) => None,
+        Block::Plots(..) | Block::Picture(_) => None,
     }
 }

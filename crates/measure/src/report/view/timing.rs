@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use itertools::{Itertools, chain};
 
 use super::plot::Plot;
-use super::{Section, cell, micros, time_cells};
+use super::{FLEET, MAX_OUTLIERS, Section, cell, micros, time_cells};
 use crate::report::series::Series;
 use crate::report::stats::Slope;
 use crate::report::steps::{self, Batch, Phase};
@@ -21,6 +21,8 @@ const OVERLAP_NOTE: &str = " Its steps overlap, as with async scheduling, so a s
 
 /// Each engine's phases and batch sizes, then plots with the engines overlaid.
 pub fn engines(out: &mut Section, engines: &[Series<steps::Summary>]) {
+    let engines =
+        &if engines.len() < FLEET { engines.iter().collect() } else { fleet(out, engines) };
     for Series { name, data: engine } in engines {
         out.text(format!(
             "{}: {}, with {} to {} of {} blocks cached.{}",
@@ -45,10 +47,48 @@ pub fn engines(out: &mut Section, engines: &[Series<steps::Summary>]) {
     }
 }
 
+/// A row for the fleet, and one for each engine that stands out. Returns the engine to show in full.
+fn fleet<'a>(
+    out: &mut Section,
+    engines: &'a [Series<steps::Summary>],
+) -> Vec<&'a Series<steps::Summary>> {
+    let cost_us = |one: &Series<steps::Summary>| {
+        one.data.all.times.steady_us[Phase::Cost].map_or(0, |cost| cost.p50)
+    };
+    let stalled_us =
+        |one: &Series<steps::Summary>| one.data.stalls.total_us - one.data.stalls.warm_up_us;
+    let by_cost = engines.iter().sorted_by_key(|one| cost_us(one)).collect_vec();
+    let typical = by_cost[by_cost.len() / 2];
+    let usual_stalls_us =
+        engines.iter().map(stalled_us).sorted().nth(engines.len() / 2).unwrap_or(0);
+    let stands_out = |one: &&&Series<_>| {
+        cost_us(one) / 3 > cost_us(typical) / 2
+            || stalled_us(one) / 3 > usual_stalls_us.max(1_000_000)
+    };
+    let outliers = by_cost.iter().rev().filter(stands_out).collect_vec();
+    out.text(format!(
+        "Of {} engines, {} have steps half as long again as the median engine's, or stall far more. That engine is shown in full, and --json has all.",
+        engines.len(),
+        outliers.len()
+    ));
+    let mut table = Table::new(&["engine"], &["steps", "step p50", "p90", "p99", "stalled"]);
+    for &engine in chain!([&typical], outliers.into_iter().take(MAX_OUTLIERS)) {
+        let times = &engine.data.all.times;
+        let cells = [engine.name.label.clone(), count(times.steps)];
+        table.push(chain!(
+            cells,
+            time_cells(times.steady_us[Phase::Cost]),
+            [micros(stalled_us(engine))]
+        ));
+    }
+    out.table(table);
+    vec![typical]
+}
+
 /// Each batch and its number of steps, the commonest first. But steps at one cache size plot as a
 /// single dot. So the very first is the batch with the most steps outside its fullest bin, among
 /// those with at least a quarter of the commonest one's steps.
-fn batches_to_plot(engines: &[Series<steps::Summary>]) -> impl Iterator<Item = (Batch, u64)> {
+fn batches_to_plot(engines: &[&Series<steps::Summary>]) -> impl Iterator<Item = (Batch, u64)> {
     let mut counts = BTreeMap::<Batch, (u64, u64)>::new();
     for summary in engines.iter().flat_map(|engine| &engine.data.batches) {
         let (steps, spread) = counts.entry(summary.batch).or_default();
@@ -95,15 +135,23 @@ fn stalls(out: &mut Section, steps::Summary { stalls, .. }: &steps::Summary) {
         return;
     }
     let (number, total) = (counted(stalls.count, "stall"), micros(stalls.total_us));
+    let warm_up = match stalls.warm_up_count {
+        0 => String::new(),
+        some => format!(
+            " Of those, {} came in the gate's warm-up, and took {}.",
+            count(some),
+            micros(stalls.warm_up_us)
+        ),
+    };
     out.text(format!(
-        "{number} took {total} in all. Stalls are left out of the times, slopes and plots below."
+        "{number} took {total} in all.{warm_up} Stalls are left out of the times, slopes and plots below."
     ));
     let mut table = Table::new(&["stall at", "batch"], &["step", "tokens", "took", "usually"]);
     for stall in &stalls.longest {
         let time = stall.t_unix_ns.map(|ns| UNIX_EPOCH + Duration::from_nanos(ns));
         table.push([
             cell(time, |time| humantime::format_rfc3339_millis(time).to_string()),
-            stall.batch.to_string(),
+            format!("{}{}", stall.batch, if stall.warm_up { " (warm-up)" } else { "" }),
             cell(stall.step, count),
             count(stall.scheduled_tokens),
             micros(stall.cost_us),
@@ -145,7 +193,7 @@ fn slope_cell(slope: Option<Slope>) -> String {
     cell(slope, |slope| figure(slope.estimate))
 }
 
-fn phase_plot(engines: &[Series<steps::Summary>], batch: Batch, phase: Phase) -> Plot {
+fn phase_plot(engines: &[&Series<steps::Summary>], batch: Batch, phase: Phase) -> Plot {
     let mut plot = Plot::new(format!("{} time ({batch})", name(phase)), "cached blocks", "ms");
     for (index, Series { name, data: engine }) in engines.iter().enumerate() {
         let is_shown = engine.phases().any(|shown| shown == phase);

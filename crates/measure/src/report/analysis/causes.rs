@@ -9,23 +9,31 @@ use serde::{Serialize, Serializer};
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     FirstSeen,
+    PrefixChanged,
     Evicted,
     Reset,
     InFlight,
     OtherEngine,
     KvGroup,
+    Window,
+    Speculative,
+    CachingOff,
     PartialBlock,
     Unexplained,
 }
 
 impl Cause {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 12] = [
         Self::FirstSeen,
+        Self::PrefixChanged,
         Self::Evicted,
         Self::Reset,
         Self::InFlight,
         Self::OtherEngine,
         Self::KvGroup,
+        Self::Window,
+        Self::Speculative,
+        Self::CachingOff,
         Self::PartialBlock,
         Self::Unexplained,
     ];
@@ -34,11 +42,15 @@ impl Cause {
     pub fn name(self) -> &'static str {
         match self {
             Self::FirstSeen => "never seen before",
+            Self::PrefixChanged => "prefix changed",
             Self::Evicted => "evicted",
             Self::Reset => "lost in a reset",
             Self::InFlight => "still being computed",
             Self::OtherEngine => "on another engine",
             Self::KvGroup => "held back by a KV group",
+            Self::Window => "outside a sliding window",
+            Self::Speculative => "speculative decoding",
+            Self::CachingOff => "caching is off",
             Self::PartialBlock => "partial last block",
             Self::Unexplained => "unexplained",
         }
@@ -68,10 +80,8 @@ impl Misses {
         self.0[span.cause as usize] += span.tokens();
     }
 
-    /// Gives a cause to tokens that were counted as unexplained.
-    pub fn explain(&mut self, span: Span) {
-        self.0[Cause::Unexplained as usize] -= span.tokens();
-        self.add(span);
+    pub fn merge(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own += other);
     }
 }
 
