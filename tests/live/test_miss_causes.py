@@ -1,4 +1,4 @@
-"""Each cause of a miss, brought about on purpose on a real server with two engines."""
+"""Causes of a miss, each brought about on purpose on a real server with two engines."""
 
 from collections import Counter
 from types import SimpleNamespace
@@ -35,6 +35,8 @@ MODELS = {
     },
 }
 TAIL = 5
+#: These need other settings, or the changed prompts of `test_agent_faults.py`.
+NOT_CAUSED = {"prefix_changed", "window", "speculative", "caching_off", "unexplained"}
 
 
 def text(name, blocks):
@@ -134,7 +136,7 @@ def test_every_uncached_token_has_the_cause_that_it_was_given(run):
     assert misses == {rank: +expected for rank, expected in enumerate(run.expected)}
     (server,) = report["servers"]
     absent = {cause for cause, tokens in server["misses"].items() if not tokens}
-    assert absent == ({"unexplained"} if run.is_hybrid else {"unexplained", "kv_group"})
+    assert absent == NOT_CAUSED | (set() if run.is_hybrid else {"kv_group"})
     assert sum(server["misses"].values()) == server["prompt_tokens"] - server["cached_tokens"]
     assert server["caveats"] == []
 
