@@ -20,6 +20,8 @@ PROGRAMS = {
     "ip": "apt-get install iproute2",
     "logrotate": "apt-get install logrotate",
     "openssl": "apt-get install openssl",
+    "prometheus": "apt-get install prometheus",
+    "promtool": "apt-get install prometheus",
     "setpriv": "apt-get install util-linux",
     "strace": "apt-get install strace",
     "unshare": "apt-get install util-linux",

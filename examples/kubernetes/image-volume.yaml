@@ -11,6 +11,7 @@ spec:
   template:
     metadata:
       labels: {app: vllm}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
       # A Service named `vllm` would set VLLM_PORT, which vLLM reads.
       enableServiceLinks: false
@@ -24,6 +25,9 @@ spec:
             - {name: HOME, value: /home/vllm}
             - {name: WARMUP_BRIDGE, value: "1"}
             - {name: WARMUP_REQUIRE, value: "1"}
+            - {name: VPATCH_CACHE_TRACE, value: /logs/trace.jsonl}
+            - {name: VPATCH_STEP_LOG, value: /logs/steps.jsonl}
+            - {name: VPATCH_LOG_MAX_MB, value: "100"}
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
           resources:
             limits: {nvidia.com/gpu: 1}
@@ -45,6 +49,16 @@ spec:
             - {name: home, mountPath: /home/vllm}
             - {name: tmp, mountPath: /tmp}
             - {name: shm, mountPath: /dev/shm}
+            - {name: logs, mountPath: /logs}
+        # Serves the logs as Prometheus metrics. It has no probe, so the pod's readiness does not wait for them.
+        - name: watch
+          image: registry.example.com/vllm-patch
+          command: [/vllm-patch, watch, /logs, --listen, "0.0.0.0:9464"]
+          securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
+          ports:
+            - {name: metrics, containerPort: 9464}
+          volumeMounts:
+            - {name: logs, mountPath: /logs, readOnly: true}
       volumes:
         - {name: tool, image: {reference: registry.example.com/vllm-patch}}
         - {name: patches, configMap: {name: vllm-patches}}
@@ -52,3 +66,4 @@ spec:
         - {name: home, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - {name: shm, emptyDir: {medium: Memory}}
+        - {name: logs, emptyDir: {}}

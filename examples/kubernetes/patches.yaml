@@ -6,6 +6,8 @@ metadata:
 data:
   series: |
     precache-gate
+    cache-trace
+    step-timing
     longer-handshake.toml
   longer-handshake.toml: |
     name = "longer-handshake"
