@@ -67,11 +67,11 @@ fn a_running_request_keeps_its_blocks_though_its_row_comes_last() {
 }
 
 #[test]
-fn a_request_waits_when_the_running_ones_fill_the_cache() {
+fn what_has_ended_is_kept_only_in_the_room_that_running_requests_leave() {
     let mut rows = in_turn(&["abc", "xyz", "xyz"]);
     change(&mut rows, 0, json!({ "finished_unix_ns": 999 }));
     rows.rotate_left(1);
-    assert_eq!(hits(&rows, 5), 3);
+    assert_eq!([5, 7, 9].map(|capacity| hits(&rows, capacity)), [0, 1, 3]);
 }
 
 #[test]
@@ -99,9 +99,9 @@ fn the_curve_says_when_it_is_not_to_be_trusted() {
     let huge = with(request(3, "a", 0), json!({ "allocated_blocks": 4_000_000_000_u64 }));
     for (rows, flags, caveat) in [
         (in_turn(&["abc", "abc"]), "", "the model is 48.4 points from the server"),
-        (vec![request(7, "a", 0)], "", "whose blocks the replay cannot see: 6"),
+        (vec![request(7, "a", 0)], "", "whose blocks the model cannot see: 6"),
         (vec![request(1, "abc", 0)], "--capacity 2", "Under 5 blocks"),
-        (vec![request(1, "b", 0), huge], "", "Only the first 1 requests"),
+        (vec![request(1, "b", 0), huge], "--capacity 9", "Under 4,000,000,001 blocks"),
     ] {
         let caveats = cache(rows, flags)["capacity_curve"]["caveats"].to_string();
         assert!(caveats.contains(caveat), "{caveats}");

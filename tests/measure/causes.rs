@@ -11,7 +11,7 @@ fn causes(cache: &Value) -> Value {
     let mut misses = cache["misses"].as_object().unwrap().clone();
     let tokens = |field: &str| cache["live"][field].as_u64().unwrap();
     let sum: u64 = misses.values().map(|tokens| tokens.as_u64().unwrap()).sum();
-    assert_eq!((misses.len(), sum), (8, tokens("prompt_tokens") - tokens("cached_tokens")));
+    assert_eq!((misses.len(), sum), (12, tokens("prompt_tokens") - tokens("cached_tokens")));
     misses.retain(|_, tokens| *tokens != 0);
     misses.into()
 }
@@ -161,7 +161,7 @@ fn replicas_are_one_server_and_restarts_and_other_folders_are_not() {
 #[test]
 fn engines_that_share_no_block_may_hash_differently() {
     let text = |blocks| summary([request(1, "abc", 0), on("b", 1, 2, request(1, blocks, 0))], "");
-    assert_has(&text("ABC"), "log dp1: it has no block in common with another engine");
+    assert_has(&text("ABC"), "log dp0: it has no block in common with another engine");
     assert!(!text("aBC").contains("PYTHONHASHSEED"));
 }
 
@@ -256,7 +256,9 @@ fn one_request_is_explained_by_any_of_its_names() {
   never seen before           30  49      20
   partial last block          50  50       1
 
-  It shared most with request 1 of log ({}), admitted 0.200 µs before it: 30 tokens. They part within tokens 30 to 39.
+  It shared most with request 1 of log ({}), admitted 0.200 µs before it: 30 tokens. They diverge within tokens 30 to 39.
+
+  log: an earlier cache-trace wrote it, with no fingerprints or settings, so text that follows a change in a prompt counts as never seen, and speculative decoding does not show.
 ",
         digest(0)
     );

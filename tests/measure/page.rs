@@ -19,11 +19,11 @@ fn the_page_opens_with_each_runs_hit_rate_causes_and_best_change() {
     scratch.run("report <before> after --html page.html").succeeds();
 
     let page = scratch.read("page.html");
-    let cards = Vec::from_iter(page.split("<h2").nth(1).unwrap().split("<section").skip(1));
+    let cards = Vec::from_iter(page.split("<h2").nth(2).unwrap().split("<section").skip(1));
     assert_eq!(cards.len(), 2);
     assert_has(cards[0], "<b>0.0%</b> hit rate <strong>&#60;before&#62;/trace");
     assert_has(cards[0], r#"<i style="width:24.19%;background:#d55e00" title="evicted: 24.2%">"#);
-    assert_has(cards[0], "most:</b> Give the cache 10 more blocks, 15 in all.");
+    assert_has(cards[0], "most:</b> Give the cache 10 more blocks, 15 in all, or offload");
     assert_has(cards[1], "<b>48.4%</b> hit rate <strong>after/trace");
     assert_has(cards[1], "shows no change that would add a point");
 }

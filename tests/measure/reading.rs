@@ -123,7 +123,10 @@ fn rows_that_are_given_twice_count_once_and_are_named() {
     let all = Vec::from_iter(log.split_inclusive('\n'));
     scratch.write("log", all[..75].concat());
     scratch.write("later", docker(&all[20..].concat()));
-    let run = scratch.run("report log later --json").ends(0, "later: skipped 55 repeated rows");
+    let run = scratch.run("report log later --json").ends(0, "repeated rows");
+    let found = run.json();
+    let repeats = list(&found, "/files").iter().map(|file| file["repeated_rows"].as_u64());
+    assert_eq!(repeats.sum::<Option<u64>>(), Some(55));
     assert_eq!(figures(run.json()), clean);
 
     let sweep = std::fs::read_to_string(format!("{FIXTURES}/sweep/requests.jsonl")).unwrap();

@@ -59,7 +59,10 @@ impl Follower {
     pub fn poll(&mut self, monitor: &mut Monitor) -> Result<()> {
         interrupt::check()?;
         let mut present = HashSet::new();
-        for path in Vec::from_iter(self.paths.iter().flat_map(|path| files(path))) {
+        let mut paths = Vec::from_iter(self.paths.iter().flat_map(|path| files(path)));
+        // A rotation's copy comes before its original, while that is known as it was.
+        paths.sort_by_cached_key(|path| Path::new(&written_as(path)) == path);
+        for path in paths {
             match self.look_at(&path) {
                 Ok(id) => _ = present.insert(id),
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
@@ -80,7 +83,8 @@ impl Follower {
                 interrupt::check()?;
                 Ok(monitor.add(name, found))
             })?;
-            let before = std::mem::replace(losses, reader.losses());
+            let before = *losses;
+            *losses = [0, 1].map(|kind| before[kind].max(reader.losses()[kind]));
             monitor.count_losses(name, [0, 1].map(|kind| losses[kind] - before[kind]));
             *time_ns = reached_ns.unwrap_or(*time_ns);
             Ok(reached_ns)
@@ -106,10 +110,10 @@ impl Follower {
         let file = File::open(path)?;
         let (id, head, reader) =
             (id_of(&file.metadata()?), head(&file)?, Reader::following(file.try_clone()?));
-        self.logs.insert(
-            id,
-            Log { name: written_as(path), file, head, reader, time_ns: 0, losses: [0; 2] },
-        );
+        let is_original = |log: &&Log| !log.head.is_empty() && head.starts_with(&log.head);
+        let losses = self.logs.values().find(is_original).map_or([0; 2], |log| log.losses);
+        self.logs
+            .insert(id, Log { name: written_as(path), file, head, reader, time_ns: 0, losses });
         Ok(id)
     }
 }

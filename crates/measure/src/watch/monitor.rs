@@ -176,6 +176,17 @@ fn count(sessions: &mut HashMap<usize, Session>, outcome: &Outcome) {
     sum.is_sampled |= outcome.evidence.sample > 1;
 }
 
+/// Counts an ordinary step, and puts a stall in `stalls`.
+fn sorter(
+    source: &Source,
+    stalls: &mut VecDeque<(CostedStep, Instant)>,
+) -> impl FnMut(&CostedStep, bool) {
+    |costed, is_stall| match is_stall {
+        true => stalls.push_back((*costed, Instant::now())),
+        false => source.count_step(costed),
+    }
+}
+
 impl Session {
     fn new(index: usize) -> Self {
         let (requests, seen_steps, stalls, window) = Default::default();
@@ -185,14 +196,14 @@ impl Session {
     fn add_step(&mut self, step: &StepRow, source: impl FnOnce() -> Source) {
         let (source, classifier) =
             self.steps.get_or_insert_with(|| (source(), Classifier::default()));
-        classifier.push(step, |costed, is_stall| match is_stall {
-            true => self.stalls.push_back((*costed, Instant::now())),
-            false => source.count_step(costed),
-        });
+        classifier.push(step, sorter(source, &mut self.stalls));
     }
 
     /// The gate's request that stalled has its row only once it has ended, so a stall waits for that.
     fn count_stalls(&mut self, warm_up_ns: Option<(u64, u64)>, is_first: bool) {
+        if let Some((source, classifier)) = &mut self.steps {
+            classifier.settle(sorter(source, &mut self.stalls));
+        }
         while let Some((stall, _)) =
             self.stalls.pop_front_if(|(_, found)| is_first || found.elapsed() >= DELAY)
         {

@@ -3,7 +3,7 @@
 use super::SMALL_BLOCK;
 use super::capacities::Prediction;
 use super::causes::{Cause, Misses, Span};
-use super::chunks::Repeat;
+use super::chunks::{Moves, Repeat};
 use super::domain::Domain;
 use super::engine::Engine;
 use super::estimate::{Carry, take};
@@ -17,6 +17,9 @@ use crate::report::read::TraceRow;
 /// of its tokens are the passage's.
 const EDGE_TOKENS: u32 = 16;
 
+/// Where reordered parts meet, up to this many tokens are in chunks that no other order has.
+const SEAM_TOKENS: u32 = 128;
+
 /// No more prompts than this share a prefix that is one conversation's own.
 const CONVERSATION_REQUESTS: u32 = 32;
 
@@ -25,6 +28,7 @@ const CONVERSATION_REQUESTS: u32 = 32;
 pub struct Attributor {
     walk: Walk,
     repeats: Vec<Repeat>,
+    moves: Moves,
     spans: Vec<Span>,
     changes: Vec<(Pattern, u32, u32)>,
     predictions: Vec<Prediction>,
@@ -122,7 +126,7 @@ impl Attributor {
                 &mut self.predictions,
             );
             self.repeats.clear();
-            domain.chunks.touch(row, layout.open.from, &mut self.repeats);
+            self.moves = domain.chunks.touch(row, layout.open.from, &mut self.repeats);
             let chunk_rate = if row.has_chunks() { domain.chunks.sample.rate() } else { 1 };
             sample = domain.blocks.sample.rate().max(chunk_rate);
             if sample == 1 {
@@ -203,6 +207,8 @@ impl Attributor {
         let fork = from;
         from = self.spans.last().map_or(from, |last| last.to.max(from));
         self.repeats.retain(|one| one.tokens_within(from, open.to) > 0);
+        let pattern = (!self.repeats.is_empty()).then(|| self.pattern(domain, row, fork));
+        let seam = if pattern == Some(Pattern::Reordered) { SEAM_TOKENS } else { 0 };
         let mut changed = 0;
         for index in 0..self.repeats.len() {
             let touches = |a: usize, b: usize| {
@@ -211,15 +217,15 @@ impl Attributor {
             let is_passage = touches(index.wrapping_sub(1), index) || touches(index, index + 1);
             let (one, edge) = (&self.repeats[index], if is_passage { EDGE_TOKENS } else { 0 });
             let start = one.start.saturating_sub(edge).clamp(from, open.to);
+            let start = if start - from <= seam { from } else { start };
             let to = one.end.saturating_add(edge).clamp(start, open.to);
             self.push(Span { from, to: start, cause: Cause::FirstSeen });
             self.push(Span { from: start, to, cause: Cause::PrefixChanged });
             (changed, from) = (changed + to - start, to);
         }
         self.push(Span { from, to: open.to, cause: Cause::FirstSeen });
-        if changed > 0 {
-            self.changes.push((self.pattern(domain, row, fork), changed, fork));
-        }
+        self.changes
+            .extend(pattern.filter(|_| changed > 0).map(|pattern| (pattern, changed, fork)));
         row.has_chunks().then_some(gain)
     }
 
@@ -291,6 +297,7 @@ impl Attributor {
             previous: known.latest.map(|id| &domain.holders[id as usize]),
             requests: known.uses.requests,
             rate: domain.chunks.sample.rate(),
+            moves: self.moves,
         };
         Pattern::of(&fork, &self.repeats)
     }

@@ -55,6 +55,18 @@ impl Repeat {
     }
 }
 
+/// Text that has moved by no more tokens than this stands where it stood. A value's length varies.
+pub const SLACK: u32 = 24;
+
+/// Where in a prompt text has moved that an earlier request has had.
+#[derive(Clone, Copy, Default)]
+pub struct Moves {
+    /// Whether some is later than it last was, and whether some is earlier.
+    pub directions: [bool; 2],
+    pub from: Option<u32>,
+    pub to: u32,
+}
+
 pub struct Chunks {
     pub sample: Sample,
     table: HashTable<Chunk>,
@@ -74,7 +86,8 @@ impl Chunks {
 
     /// Remembers a request's chunks. Those that were known, and have a part of its prompt from
     /// token `from` on, are added to `repeats`.
-    pub fn touch(&mut self, row: &TraceRow, from: u32, repeats: &mut Vec<Repeat>) {
+    pub fn touch(&mut self, row: &TraceRow, from: u32, repeats: &mut Vec<Repeat>) -> Moves {
+        let mut moves = Moves::default();
         self.request = self.request.wrapping_add(1);
         if self.marks.back().is_none_or(|&(ns, _)| row.time_ns() > ns.saturating_add(MARK_NS)) {
             self.marks.push_back((row.time_ns(), self.request));
@@ -89,12 +102,17 @@ impl Chunks {
             let chunk = entry.or_insert_with(new).into_mut();
             let is_twice = chunk.request == self.request;
             let uses = (chunk.state & Repeat::MANY).saturating_sub(is_twice.into());
-            if uses > 0 && end > from && index < in_prompt {
+            if uses > 0 && index < in_prompt {
                 let ([low, middle, high], request) = (chunk.start, chunk.request);
                 let is_placed = !is_twice && chunk.state & IS_TWICE == 0;
                 let earlier_start = is_placed.then(|| u32::from_le_bytes([low, middle, high, 0]));
+                if let Some(earlier) = earlier_start.filter(|old| old.abs_diff(start) > SLACK) {
+                    moves.directions[usize::from(start < earlier)] = true;
+                    (moves.from, moves.to) = (moves.from.or(Some(start)), end);
+                }
                 let was_tail = chunk.state & IS_TAIL != 0 && !is_twice;
-                repeats.push(Repeat { hash, start, end, request, earlier_start, uses, was_tail });
+                let repeat = Repeat { hash, start, end, request, earlier_start, uses, was_tail };
+                repeats.extend((end > from).then_some(repeat));
             }
             let [low, middle, high, _] = start.to_le_bytes();
             (chunk.request, chunk.start) = (self.request, [low, middle, high]);
@@ -102,6 +120,7 @@ impl Chunks {
                 | if is_twice { IS_TWICE } else { 0 }
                 | if index + TAIL_CHUNKS >= in_prompt { IS_TAIL } else { 0 };
         }
+        moves
     }
 
     /// Keeps half of the chunks.

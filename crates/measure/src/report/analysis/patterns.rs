@@ -5,11 +5,8 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::chunks::Repeat;
+use super::chunks::{Moves, Repeat, SLACK};
 use super::recency::Holder;
-
-/// Text that has moved by no more tokens than this stands where it stood. A value's length varies.
-const SLACK: u32 = 24;
 
 /// Only one conversation has had a chunk of so few uses.
 const FEW_USES: u8 = 3;
@@ -38,6 +35,7 @@ pub struct Fork<'a> {
     pub requests: u32,
     /// How many chunks each repeat stands for.
     pub rate: u64,
+    pub moves: Moves,
 }
 
 impl Pattern {
@@ -74,11 +72,12 @@ impl Pattern {
                 && tokens(run) >= u64::from(2 * PASSAGE)
         };
         let is_continuation = repeats.iter().any(|one| one.was_tail && one.uses <= FEW_USES);
+        let is_in_place = shift(&longest[0]).is_some_and(|by| by.unsigned_abs() <= SLACK.into());
         if fork.is_in_answer() {
             Self::Answer
-        } else if is_reordered(&runs, fork.rate) {
+        } else if is_reordered(&runs, fork.rate) || (is_in_place && fork.is_among_moves()) {
             Self::Reordered
-        } else if shift(&longest[0]).is_some_and(|shift| shift.unsigned_abs() <= SLACK.into()) {
+        } else if is_in_place {
             Self::VaryingValue
         } else if is_continuation && !(is_fixed(runs[0]) && runs[0][0].uses == Repeat::MANY) {
             Self::History
@@ -91,6 +90,14 @@ impl Pattern {
 }
 
 impl Fork<'_> {
+    /// Whether parts have changed places here, or shortly before: their order may be a known one.
+    fn is_among_moves(&self) -> bool {
+        let Moves { directions, from, to } = self.moves;
+        let extent = to - from.unwrap_or(to);
+        let has_moved_here = from.is_some_and(|from| from <= self.at.saturating_add(extent));
+        directions == [true; 2] && has_moved_here && self.at <= to.saturating_add(extent)
+    }
+
     /// Whether the prompt has all of the previous one's whole blocks, and leaves its answer.
     fn is_in_answer(&self) -> bool {
         self.previous.filter(|previous| !previous.is_merged).is_some_and(|previous| {

@@ -13,6 +13,9 @@ const MAX_PLACES: usize = 256;
 /// A pattern's place leaves out this share of its tokens at each end.
 const OUTLIERS: f64 = 0.1;
 
+/// Reordered parts take over a pattern in their midst if they have this many times its tokens.
+const OUTWEIGHS: u64 = 5;
+
 /// For each pattern, its tokens by the first token of the block that differed.
 #[derive(Clone, Default)]
 pub struct Changes([BTreeMap<u32, u64>; Pattern::ALL.len()]);
@@ -41,6 +44,28 @@ impl Changes {
         }
     }
 
+    /// Now and then, reordered parts leave a prompt that looks like another pattern. So where they
+    /// far outweigh one, it counts as theirs.
+    fn settled(&self, block_size: u32) -> Self {
+        let (mut settled, reordered) = (self.clone(), &self.0[Pattern::Reordered as usize]);
+        let Some((&first, &last)) = reordered.keys().next().zip(reordered.keys().next_back())
+        else {
+            return settled;
+        };
+        let zone = first.saturating_sub(block_size)..=last.saturating_add(block_size);
+        for pattern in [Pattern::VaryingValue, Pattern::History, Pattern::Passages] {
+            let within = self.0[pattern as usize].range(zone.clone());
+            let tokens: u64 = within.clone().map(|(_, tokens)| tokens).sum();
+            if tokens * OUTWEIGHS <= reordered.values().sum() {
+                for (&at, &tokens) in within {
+                    settled.0[pattern as usize].remove(&at);
+                    settled.add(Pattern::Reordered, tokens, at);
+                }
+            }
+        }
+        settled
+    }
+
     /// The costliest first.
     pub fn summary(&self, block_size: u32) -> Vec<Change> {
         let of = |(pattern, places): (_, &BTreeMap<u32, u64>)| {
@@ -56,7 +81,8 @@ impl Changes {
             let to_token = place(1.0 - OUTLIERS)? + u64::from(block_size) - 1;
             Some(Change { pattern, tokens, from_token: place(OUTLIERS)?, to_token })
         };
-        let mut all = Vec::from_iter(Pattern::ALL.into_iter().zip(&self.0).filter_map(of));
+        let settled = self.settled(block_size);
+        let mut all = Vec::from_iter(Pattern::ALL.into_iter().zip(&settled.0).filter_map(of));
         all.sort_by_key(|change| Reverse(change.tokens));
         all
     }

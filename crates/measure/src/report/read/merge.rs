@@ -59,7 +59,10 @@ pub fn read_all(
     raise_file_limit();
     let mut starts = Vec::from_iter(logs.iter().map(|log| Start::of(log).unwrap_or_default()));
     let mut rotated = Vec::from_iter(logs);
-    rotated.sort_by_key(|log| (log.folder, starts[log.index].time_ns));
+    rotated.sort_by_key(|log| {
+        let start = &starts[log.index];
+        (log.folder, start.time_ns, start.orphan.is_some())
+    });
     let mut continuations = vec![None; logs.len()];
     for pair in rotated.windows(2).filter(|pair| pair[0].folder == pair[1].folder) {
         continuations[pair[0].index] = starts[pair[1].index].orphan.take();

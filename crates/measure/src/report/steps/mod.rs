@@ -141,6 +141,11 @@ impl Classifier {
         }
     }
 
+    /// Classifies the slow steps that wait for more of their size.
+    pub fn settle(&mut self, classified: impl FnMut(&CostedStep, bool)) {
+        self.detector.settle(classified);
+    }
+
     fn classify(&mut self, costed: CostedStep, classified: impl FnMut(&CostedStep, bool)) {
         self.overlapping_steps += u64::from(costed.overlaps);
         self.detector.push(costed, classified);

@@ -91,19 +91,27 @@ impl StallDetector {
         }
     }
 
-    /// Classifies the steps of sizes that never filled their window. Most steps of such a size may
+    /// Classifies the steps of sizes that have not filled their window. Most steps of such a size may
     /// be stalls, so the other sizes limit its usual cost too: a larger size by its own usual cost,
     /// and a smaller one by that cost scaled up to this size.
-    pub fn finish(mut self, mut classified: impl FnMut(&CostedStep, bool)) -> Stalls {
-        for (&(_, size), recent) in &self.sizes {
-            let bounds = self.sizes.iter().filter_map(|(&(_, other_size), other)| {
-                Some(other.usual_us()? * f64::from(size.saturating_sub(other_size)).exp2())
+    pub fn settle(&mut self, mut classified: impl FnMut(&CostedStep, bool)) {
+        let usual = self.sizes.iter().filter_map(|(&(_, size), one)| Some((size, one.usual_us()?)));
+        let usual = Vec::from_iter(usual);
+        for (&(_, size), recent) in self.sizes.iter_mut().filter(|_| !usual.is_empty()) {
+            let bounds = usual.iter().map(|&(other_size, usual_us)| {
+                usual_us * f64::from(size.saturating_sub(other_size)).exp2()
             });
             let usual_us = bounds.reduce(f64::min);
-            for slow in &recent.waiting {
-                classified(slow, self.stalls.count_if_stall(slow, usual_us));
+            for slow in recent.waiting.drain(..) {
+                classified(&slow, self.stalls.count_if_stall(&slow, usual_us));
             }
         }
+    }
+
+    /// With no usual cost at all, no step is a stall.
+    pub fn finish(mut self, mut classified: impl FnMut(&CostedStep, bool)) -> Stalls {
+        self.settle(&mut classified);
+        self.sizes.values().flat_map(|one| &one.waiting).for_each(|slow| classified(slow, false));
         self.stalls
     }
 }
