@@ -119,12 +119,7 @@ def test_rows_count_once_through_each_rotation_and_a_half_written_line(log):
         assert [labels["log"] for labels, _ in watch.samples("requests_total")] == [str(log)]
 
 
-COUNTED_AGAIN = pytest.mark.xfail(strict=True, reason="the copy's losses are counted again")
-
-
-@pytest.mark.parametrize(
-    "rotate", [rename, delete, pytest.param(copy_and_truncate, marks=COUNTED_AGAIN)]
-)
+@pytest.mark.parametrize("rotate", [rename, delete, copy_and_truncate])
 def test_losses_count_once(log, rotate):
     log.write_text(line("dropped", rows=7) + rows(1) + line("step", session="?") + rows(2))
     with watching(log) as watch:
@@ -161,7 +156,6 @@ def test_a_stall_is_counted_and_is_not_a_steps_cost(log):
         assert watch.total("step_seconds_sum") == pytest.approx(19 * 0.002)
 
 
-@pytest.mark.xfail(strict=True, reason="it waits for nine steps of its size")
 def test_a_stall_of_a_rare_size_is_counted(log):
     rare = step(20, cost_us=30_000_000, prefill_tokens=64)
     log.write_text("".join([*map(step, range(1, 20)), rare, *map(step, range(900, 920))]))
