@@ -80,6 +80,7 @@ class LogFile:
             with suppress(PermissionError, FileNotFoundError):
                 return io.FileIO(self._path, "a")
             time.sleep(0.1)
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
         return io.FileIO(self._path, "a")
 
     def _is_at_path(self, file: io.FileIO) -> bool:

@@ -1,5 +1,6 @@
 """An agent's workload on a real server: clean, with each fault planted in turn, and replayed."""
 
+import functools
 import os
 import random
 import subprocess
@@ -107,13 +108,17 @@ def run_phase(server, name):
 def run(lab):
     env = {"VPATCH_CACHE_TRACE": "trace.jsonl", "VPATCH_TRACE_KEY": "agent-faults" * 4}
     with lab.serve(NEWEST, *FLAGS, env=env, patches=["cache-trace"]) as server:
-        phases = {name: run_phase(server, name) for name in [*CLEAN, *FAULTS]}
-        yield SimpleNamespace(server=server, trace=server.work / "trace.jsonl", phases=phases)
+        phase = functools.cache(functools.partial(run_phase, server))
+        yield SimpleNamespace(server=server, trace=server.work / "trace.jsonl", phase=phase)
+
+
+def slow(name):
+    return pytest.param(name, marks=pytest.mark.full)
 
 
 def summary(run, name):
     """The report on one phase, which must count what the responses counted."""
-    phase = run.phases[name]
+    phase = run.phase(name)
     (server,) = tool("report", run.trace, *phase.window)["servers"]
     assert server["prompt_tokens"] == phase.prompt_tokens
     assert server["cached_tokens"] == phase.cached_tokens
@@ -121,18 +126,18 @@ def summary(run, name):
     return server
 
 
-@pytest.mark.parametrize("name", CLEAN)
+@pytest.mark.parametrize("name", ["terse", slow("wordy")])
 def test_a_clean_workload_is_accused_of_no_fault(run, name):
     server = summary(run, name)
     assert server["prefix_changes"] == []
     assert "prefix_changed" not in [advice["cause"] for advice in server["advice"]]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", ["varying_value", "reordered", "history", slow("answer")])
 def test_the_best_advice_names_the_fault_and_predicts_its_gain(run, fault):
     server = summary(run, fault)
     best = max(server["advice"], key=lambda advice: advice["gain"] or 0)
-    measured = run.phases[FAULTS[fault]].hit_rate - run.phases[fault].hit_rate
+    measured = run.phase(FAULTS[fault]).hit_rate - run.phase(fault).hit_rate
     print(
         f"{fault}: predicted {best['gain']:.1%} for {best.get('pattern')}, measured {measured:.1%}"
     )
@@ -174,14 +179,14 @@ def replayed_hit_rate(run, phase, work):
 
 @pytest.mark.full
 def test_an_export_replays_with_the_traced_hit_rate(run, tmp_path):
-    phase = run.phases["terse"]
+    phase = run.phase("terse")
     assert replayed_hit_rate(run, phase, tmp_path) == pytest.approx(phase.hit_rate, abs=0.02)
 
 
 @pytest.mark.full
 def test_a_replay_loses_only_the_hits_on_generated_tokens(run, tmp_path):
     """The benchmark makes up each prompt's tokens, so no prompt has what the server answered."""
-    phase = run.phases["wordy"]
+    phase = run.phase("wordy")
     assert phase.answers_share > 0.05
     expected = phase.hit_rate - phase.answers_share
     assert replayed_hit_rate(run, phase, tmp_path) == pytest.approx(expected, abs=0.02)

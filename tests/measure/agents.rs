@@ -53,6 +53,24 @@ fn a_varying_value_is_placed_within_its_block() {
 }
 
 #[test]
+fn retrieved_documents_are_not_taken_for_a_history() {
+    let (mut fleet, mut random) = (Fleet::new(1, AMPLE, 1), fastrand::Rng::with_seed(1));
+    let (system, mut documents) = (fleet.new_text(200), [300; 30].map(|size| fleet.new_text(size)));
+    for _ in 0..60 {
+        random.shuffle(&mut documents);
+        let prompt = [&system[..], &documents[..3].concat(), &fleet.new_text(20)].concat();
+        fleet.serve(0, &prompt, 10);
+    }
+    let changes = server(&fleet.rows)["prefix_changes"].take();
+    let tokens = |pattern: &str| {
+        let found = changes.as_array().unwrap().iter().find(|one| one["pattern"] == pattern);
+        found.map_or(0, |one| one["tokens"].as_u64().unwrap())
+    };
+    assert_eq!(changes[0]["pattern"], "passages", "{changes}");
+    assert!(10 * (tokens("history") + tokens("varying_value")) < tokens("passages"), "{changes}");
+}
+
+#[test]
 fn no_smaller_block_is_advised_where_nothing_is_shared() {
     let mut fleet = Fleet::new(1, AMPLE, 1);
     for _ in 0..20 {

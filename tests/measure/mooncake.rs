@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::logs::{lines, report};
+use crate::logs::{lines, list, report};
 use crate::model::{Fault, Fleet, run_agent};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, column};
 
 fn agent(sample: u64) -> (Scratch, Fleet) {
     let (scratch, mut fleet) = (Scratch::new(), Fleet::new(1, 100_000, sample));
@@ -36,4 +36,19 @@ fn an_export_gives_the_traced_hit_rate_and_replaces_no_file() {
 #[test]
 fn a_sampled_trace_is_not_exported() {
     agent(4).0.run("report trace --export-mooncake out").ends(2, "needs every block's hash");
+}
+
+#[test]
+fn two_mooncake_traces_are_two_runs() {
+    let (scratch, _) = agent(1);
+    for name in ["a", "b"] {
+        scratch.run(&format!("report trace --export-mooncake {name}")).succeeds();
+    }
+    let found = scratch.run("report a b --json").succeeds().json();
+    assert_eq!(column(list(&found, "/servers"), "requests"), json!([24, 24]));
+}
+
+#[test]
+fn the_page_does_not_replace_the_export() {
+    agent(1).0.run("report trace --export-mooncake out --html out").ends(2, "would replace out");
 }

@@ -118,3 +118,13 @@ def test_a_size_that_makes_no_sense_stops_start_up(tmp_path, monkeypatch, size):
     monkeypatch.setenv("VPATCH_LOG_MAX_MB", size)
     with pytest.raises(SettingError, match="VPATCH_LOG_MAX_MB"):
         open_log(tmp_path / "log")
+
+
+def test_a_folder_that_was_moved_away_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(sinks, "REOPEN_S", 0.0)
+    (tmp_path / "logs").mkdir()
+    log = open_log(tmp_path / "logs/log")
+    (tmp_path / "logs").rename(tmp_path / "old")
+    log.add(1)
+    log.close()
+    assert values(tmp_path / "logs") == [1]

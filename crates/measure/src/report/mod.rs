@@ -121,6 +121,7 @@ pub(super) fn run(args: &Args) -> Result<CommandResult<Report>> {
         }
     }
     if let Some(path) = &args.html {
+        ensure_replaceable(path)?; // The export may have taken its name.
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         fs_err::write(path, view::page(&sections, &report.files))?;
         findings::note("written", format_args!("wrote {}", path.display()));

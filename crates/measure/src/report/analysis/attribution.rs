@@ -194,8 +194,8 @@ impl Attributor {
         }
         let mut gain = 0;
         if same_to - from.min(same_to) < size {
-            gain = if from == open.from {
-                same_to.saturating_sub(from) / SMALL_BLOCK * SMALL_BLOCK
+            gain = if from == open.from && same_to > from {
+                (same_to - from + EDGE_TOKENS).min(size - 1) / SMALL_BLOCK * SMALL_BLOCK
             } else {
                 0
             };

@@ -20,12 +20,13 @@ struct Chunk {
     request: u32,
     /// Its first token in that request, little-endian.
     start: [u8; 3],
-    /// The requests that have had it, up to [`Repeat::MANY`], and the two flags.
+    /// The requests that have had it, up to [`Repeat::MANY`], and the three flags.
     state: u8,
 }
 
 const IS_TAIL: u8 = 0x80;
 const IS_TWICE: u8 = 0x40;
+const HAS_MOVED: u8 = 0x20;
 
 /// A chunk of a request that earlier requests have had too.
 pub struct Repeat {
@@ -39,11 +40,13 @@ pub struct Repeat {
     pub uses: u8,
     /// Whether it was in that request's tail.
     pub was_tail: bool,
+    /// Whether they have had it in different places.
+    pub had_moved: bool,
 }
 
 impl Repeat {
     /// Uses are counted no further.
-    pub const MANY: u8 = 0x3f;
+    pub const MANY: u8 = 0x1f;
 
     pub fn is_in_place(&self) -> bool {
         self.earlier_start == Some(self.start)
@@ -102,21 +105,26 @@ impl Chunks {
             let chunk = entry.or_insert_with(new).into_mut();
             let is_twice = chunk.request == self.request;
             let uses = (chunk.state & Repeat::MANY).saturating_sub(is_twice.into());
+            let mut has_moved = chunk.state & HAS_MOVED != 0;
             if uses > 0 && index < in_prompt {
+                let had_moved = has_moved;
                 let ([low, middle, high], request) = (chunk.start, chunk.request);
                 let is_placed = !is_twice && chunk.state & IS_TWICE == 0;
                 let earlier_start = is_placed.then(|| u32::from_le_bytes([low, middle, high, 0]));
                 if let Some(earlier) = earlier_start.filter(|old| old.abs_diff(start) > SLACK) {
+                    has_moved = true;
                     moves.directions[usize::from(start < earlier)] = true;
                     (moves.from, moves.to) = (moves.from.or(Some(start)), end);
                 }
                 let was_tail = chunk.state & IS_TAIL != 0 && !is_twice;
-                let repeat = Repeat { hash, start, end, request, earlier_start, uses, was_tail };
+                let repeat =
+                    Repeat { hash, start, end, request, earlier_start, uses, was_tail, had_moved };
                 repeats.extend((end > from).then_some(repeat));
             }
             let [low, middle, high, _] = start.to_le_bytes();
             (chunk.request, chunk.start) = (self.request, [low, middle, high]);
             chunk.state = (uses + 1).min(Repeat::MANY)
+                | if has_moved { HAS_MOVED } else { 0 }
                 | if is_twice { IS_TWICE } else { 0 }
                 | if index + TAIL_CHUNKS >= in_prompt { IS_TAIL } else { 0 };
         }

@@ -71,17 +71,31 @@ impl Pattern {
             least >= Some((fork.requests / 2).clamp(2, Repeat::MANY.into()))
                 && tokens(run) >= u64::from(2 * PASSAGE)
         };
-        let is_continuation = repeats.iter().any(|one| one.was_tail && one.uses <= FEW_USES);
-        let is_in_place = shift(&longest[0]).is_some_and(|by| by.unsigned_abs() <= SLACK.into());
+        // The next turn has the end of the last, which is where most of its known text comes from.
+        let last_turn = longest[0].request;
+        let from_last_turn = runs.iter().filter(|run| run[0].request == last_turn);
+        let is_its_end = |one: &Repeat| one.was_tail && one.uses <= FEW_USES && !one.had_moved;
+        let is_continuation = from_last_turn.clone().any(|run| run.iter().any(is_its_end))
+            && 4 * from_last_turn.map(|run| tokens(run)).sum::<u64>() >= 3 * tokens(repeats);
+        let stays =
+            |run: &[Repeat]| shift(&run[0]).is_some_and(|by| by.unsigned_abs() <= SLACK.into());
+        // A retrieved document may be in its place by chance, far behind the fork or another prefix.
+        let first = &runs[0][0];
+        let follows_value = stays(runs[0])
+            && !first.had_moved
+            && u64::from(first.start.saturating_sub(fork.at)) <= fork.reach()
+            && u32::from(first.uses) <= fork.requests;
+        let is_tied = stays(longest)
+            && (follows_value || is_fixed(longest) || longest.iter().any(is_its_end));
         if fork.is_in_answer() {
             Self::Answer
-        } else if is_reordered(&runs, fork.rate) || (is_in_place && fork.is_among_moves()) {
+        } else if is_reordered(&runs, fork.rate) || (is_tied && fork.is_among_moves()) {
             Self::Reordered
-        } else if is_in_place {
+        } else if stays(longest) && follows_value {
             Self::VaryingValue
         } else if is_continuation && !(is_fixed(runs[0]) && runs[0][0].uses == Repeat::MANY) {
             Self::History
-        } else if is_fixed(runs[0]) {
+        } else if is_fixed(runs[0]) && fork.requests > FEW_USES.into() {
             Self::VaryingValue
         } else {
             Self::Passages
@@ -90,6 +104,11 @@ impl Pattern {
 }
 
 impl Fork<'_> {
+    /// How soon known text is found again behind a value.
+    fn reach(&self) -> u64 {
+        (u64::from(self.block_size) + 2 * u64::from(PASSAGE)) * self.rate
+    }
+
     /// Whether parts have changed places here, or shortly before: their order may be a known one.
     fn is_among_moves(&self) -> bool {
         let Moves { directions, from, to } = self.moves;

@@ -152,7 +152,7 @@ impl Adviser<'_> {
             ),
         };
         let share = self.share(tokens);
-        let outcome = if gain { "That would add up to" } else { "At stake are" };
+        let outcome = if gain { "That would add roughly" } else { "At stake are" };
         let advice =
             self.plain(Cause::PrefixChanged, format!("{change}. {outcome} {}.", points(share)));
         let advice = Advice { pattern: Some(pattern), tokens, ..advice };
@@ -288,8 +288,8 @@ impl Adviser<'_> {
             );
         }
         let text = format!(
-            "Use a {flag} of {SMALL_BLOCK} in place of {tokens}, since only whole blocks hit. That \
-             would add roughly {}.",
+            "Use a {flag} of {SMALL_BLOCK} in place of {tokens}, if the attention backend takes it, since \
+             only whole blocks hit. That would add roughly {}.",
             points(gain)
         );
         self.plain(cause, text).with_gain(gain)

@@ -107,7 +107,7 @@ pub fn replica_elsewhere(
     index: usize,
 ) -> Option<String> {
     let engine = &analysis.engines[index];
-    let (from_ns, to_ns) = engine.span_ns?;
+    let (from_ns, to_ns) = engine.span_ns.filter(|_| engine.capacity_blocks > 0)?;
     let (name, _) = names.iter().zip(&analysis.engines).find(|(name, other)| {
         name.folder != names[index].folder
             && other.server != engine.server

@@ -13,8 +13,9 @@ const MAX_PLACES: usize = 256;
 /// A pattern's place leaves out this share of its tokens at each end.
 const OUTLIERS: f64 = 0.1;
 
-/// Reordered parts take over a pattern in their midst if they have this many times its tokens.
-const OUTWEIGHS: u64 = 5;
+/// By chance, text that moves about leaves some prompts that look like another pattern. So these
+/// take over one in their midst, if they have this many times its tokens.
+const ABSORBING: [(Pattern, u64); 2] = [(Pattern::Reordered, 2), (Pattern::Passages, 1)];
 
 /// For each pattern, its tokens by the first token of the block that differed.
 #[derive(Clone, Default)]
@@ -44,30 +45,29 @@ impl Changes {
         }
     }
 
-    /// Now and then, reordered parts leave a prompt that looks like another pattern. So where they
-    /// far outweigh one, it counts as theirs.
-    fn settled(&self, block_size: u32) -> Self {
-        let (mut settled, reordered) = (self.clone(), &self.0[Pattern::Reordered as usize]);
-        let Some((&first, &last)) = reordered.keys().next().zip(reordered.keys().next_back())
-        else {
-            return settled;
+    /// Gives `major` the tokens of each other pattern in its midst, if it has `factor` times as many.
+    fn absorb(&mut self, major: Pattern, factor: u64, precision: u32) {
+        let places = &self.0[major as usize];
+        let Some((&first, &last)) = places.keys().next().zip(places.keys().next_back()) else {
+            return;
         };
-        let zone = first.saturating_sub(block_size)..=last.saturating_add(block_size);
-        for pattern in [Pattern::VaryingValue, Pattern::History, Pattern::Passages] {
-            let within = self.0[pattern as usize].range(zone.clone());
-            let tokens: u64 = within.clone().map(|(_, tokens)| tokens).sum();
-            if tokens * OUTWEIGHS <= reordered.values().sum() {
-                for (&at, &tokens) in within {
-                    settled.0[pattern as usize].remove(&at);
-                    settled.add(Pattern::Reordered, tokens, at);
+        let zone = first.saturating_sub(precision)..=last.saturating_add(precision);
+        let weight: u64 = places.values().sum();
+        for minor in Pattern::ALL.into_iter().filter(|&one| one != major && one != Pattern::Answer)
+        {
+            let within = self.0[minor as usize].range(zone.clone());
+            let within = Vec::from_iter(within.map(|(&at, &tokens)| (at, tokens)));
+            if within.iter().map(|(_, tokens)| tokens * factor).sum::<u64>() <= weight {
+                for (at, tokens) in within {
+                    self.0[minor as usize].remove(&at);
+                    self.add(major, tokens, at);
                 }
             }
         }
-        settled
     }
 
-    /// The costliest first.
-    pub fn summary(&self, block_size: u32) -> Vec<Change> {
+    /// The costliest first. A place is known to within `precision` tokens.
+    pub fn summary(&self, precision: u32) -> Vec<Change> {
         let of = |(pattern, places): (_, &BTreeMap<u32, u64>)| {
             let tokens: u64 = places.values().sum();
             let place = |share: f64| {
@@ -78,10 +78,11 @@ impl Changes {
                 })?;
                 Some(u64::from(at))
             };
-            let to_token = place(1.0 - OUTLIERS)? + u64::from(block_size) - 1;
+            let to_token = place(1.0 - OUTLIERS)? + u64::from(precision) - 1;
             Some(Change { pattern, tokens, from_token: place(OUTLIERS)?, to_token })
         };
-        let settled = self.settled(block_size);
+        let mut settled = self.clone();
+        ABSORBING.into_iter().for_each(|(major, factor)| settled.absorb(major, factor, precision));
         let mut all = Vec::from_iter(Pattern::ALL.into_iter().zip(&settled.0).filter_map(of));
         all.sort_by_key(|change| Reverse(change.tokens));
         all

@@ -76,7 +76,9 @@ impl Export {
         let (rows, path) = (counted(self.rows, "request"), self.path.display());
         findings::note(
             "written",
-            format_args!("wrote {rows} to {path}, with blocks of {size} tokens"),
+            format_args!(
+                "wrote {rows} to {path}, with blocks of {size} tokens; a replay loses the hits on earlier answers"
+            ),
         );
         Ok(())
     }

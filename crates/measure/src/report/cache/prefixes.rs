@@ -33,10 +33,12 @@ pub struct Prefix {
 pub struct Prefixes {
     /// By domain and last block, with the first divergence there.
     all: HashMap<(usize, Option<u64>), (Prefix, Divergence)>,
+    requests: u64,
 }
 
 impl Prefixes {
     pub fn add(&mut self, outcome: &Outcome) {
+        self.requests += 1;
         let Some(at) = outcome.divergence.filter(|at| at.earlier_requests > 0) else { return };
         // A conversation's next turn only extends the one before, which is not a divergence.
         let key = (at.domain, at.last_block);
@@ -69,8 +71,9 @@ impl Prefixes {
             prefix.branches > 1 || (prefix.ending > 1 && at.last_block.is_some())
         };
         let counted = self.all.values().filter(is_fork).map(|(prefix, first)| {
-            let in_period =
-                (prefix.requests + 1).saturating_sub(first.earlier_requests.into()).max(1);
+            let in_period = (prefix.requests + 1)
+                .saturating_sub(first.earlier_requests.into())
+                .clamp(1, self.requests);
             let all = analysis.requests_with(first).unwrap_or(prefix.requests);
             (
                 Prefix { requests: if is_whole { all } else { in_period }, ..prefix.clone() },

@@ -189,12 +189,13 @@ impl ServerSummary {
         let timeline = whole.timeline.intervals();
         timeline.iter().for_each(|interval| all.merge(interval));
         let fleet = CacheSummary::of(&tally, &engines, prefixes, capacities);
-        let prefix_changes = tally.changes.summary(fleet.block_size);
+        let sample = tally.evidence.sample.max(1);
+        let precision = u64::from(fleet.block_size).saturating_mul(sample);
+        let prefix_changes = tally.changes.summary(precision.try_into().unwrap_or(u32::MAX));
         let advice =
             Adviser { tally: &tally, cache: &fleet, engines: &engines, changes: &prefix_changes }
                 .advise();
         let error = tally.evidence.spreads.iter().map(|spread| spread.error()).fold(0.0, f64::max);
-        let sample = tally.evidence.sample.max(1);
         let sampling_error = (sample > 1).then(|| error / all.prompt_tokens.max(1) as f64);
         let labels = members.iter().map(|one| one.name.label.as_str()).zip(engines).collect_vec();
         let first = &members[0].name;

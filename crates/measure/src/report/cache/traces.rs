@@ -103,7 +103,9 @@ impl<'a> Traces<'a> {
 
     pub fn add(&mut self, origin: &RowOrigin, row: Box<TraceRow>) -> Result<Occurrence> {
         let Some(engine) = self.series.place_if_new(origin)? else { return Ok(Occurrence::Repeat) };
-        let arrival = Arrival { engine, folder: origin.log.folder, tag: origin.log.index, row };
+        // Mooncake traces' ids and times are each one's own, so no two are one server.
+        let folder = if row.is_simulated { usize::MAX - engine } else { origin.log.folder };
+        let arrival = Arrival { engine, folder, tag: origin.log.index, row };
         self.analysis.push(arrival, &mut |outcome| self.counts.add(outcome));
         Ok(Occurrence::First)
     }
