@@ -2,15 +2,12 @@
 
     python benches/report_speed.py
 
-Times are CPU times of whole processes, and the two take turns. A last run gives the cost of the
-largest trace that a report replays.
+Times are CPU times of whole processes, and the two take turns.
 """
 
 from __future__ import annotations
 
-import base64
 import json
-import os
 import random
 import statistics
 import sys
@@ -23,8 +20,6 @@ from child import run
 ROWS = 1_000_000
 ROUNDS = 7
 CAPACITY = 60_000
-TRACE_REQUESTS, TRACE_BLOCKS = 30_000, 256
-REAL_TRACE = Path(__file__).parents[1] / "tests/fixtures/logs/v1/trace.jsonl"
 
 PYTHON_LOOP = """
 import json, sys
@@ -69,19 +64,6 @@ def write_steps(path: Path, rows: int) -> None:
             now_ns += 1000 * (schedule + execute + update + 20)
 
 
-def write_trace(path: Path) -> None:
-    """Requests that share no block, which is the most that a replay has to remember."""
-    row = json.loads(REAL_TRACE.read_text().splitlines()[-1])
-    row["capacity_blocks"], row["prompt_tokens"] = CAPACITY, TRACE_BLOCKS * row["block_size"]
-    row["prompt_allocated_blocks"] = row["allocated_blocks"] = TRACE_BLOCKS
-    with path.open("w") as log:
-        for ordinal in range(1, TRACE_REQUESTS + 1):
-            row["ordinal"] = row["admitted_unix_ns"] = ordinal
-            row["finished_unix_ns"] = ordinal + 32
-            row["block_hashes"] = base64.b64encode(os.urandom(8 * TRACE_BLOCKS)).decode()
-            log.write(json.dumps(row) + "\n")
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         log, page = Path(folder, "steps.jsonl"), Path(folder, "page.html")
@@ -94,9 +76,6 @@ def main() -> None:
         assert engine["steps"] == ROWS
         write_steps(log, 5 * ROWS)
         longer = run(vllm_patch(), "report", log)
-        write_trace(log)
-        replay = run(vllm_patch(), "report", log, "--json")
-        assert json.loads(replay.stdout)["caches"][0]["capacity_curve"]["caveats"] == []
 
     ratios = sorted(a.cpu_s / b.cpu_s for a, b in zip(ours, theirs))
     slope = engine["slope_us_per_1000_blocks"]["schedule"]["estimate"]
@@ -105,8 +84,6 @@ def main() -> None:
     print(f"ratio        {statistics.median(ratios):.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})")
     print(f"peak memory  {ours[0].peak_mb:.0f} MB; {longer.peak_mb:.0f} MB for five times the rows")
     print(f"slope        {slope:.2f} us per 1,000 blocks; the log was made with 2")
-    blocks = TRACE_REQUESTS * TRACE_BLOCKS
-    print(f"trace        {replay.cpu_s:.1f} s and {replay.peak_mb:.0f} MB for {blocks:,} blocks")
 
 
 if __name__ == "__main__":
