@@ -15,7 +15,8 @@ fn site(count: usize) -> Site {
 /// In `script`, `has NAME` tells whether that patch is in force.
 fn bisect(site: &Site, flags: &str, script: &str) -> Run {
     site.write("try.sh", format!("has() {{ test -e \"$PYTHONPATH/vllm/$1.py\"; }}\n{script}\n"));
-    site.shell(&format!("$0 bisect series --root site {flags} -- sh try.sh"))
+    // The tests themselves may run under `nohup`.
+    site.shell(&format!("env --default-signal $0 bisect series --root site {flags} -- sh try.sh"))
 }
 
 #[test]

@@ -110,10 +110,11 @@ impl Follower {
         let file = File::open(path)?;
         let (id, head, reader) =
             (id_of(&file.metadata()?), head(&file)?, Reader::following(file.try_clone()?));
-        let is_original = |log: &&Log| !log.head.is_empty() && head.starts_with(&log.head);
+        let name = written_as(path);
+        let is_original =
+            |log: &&Log| log.name == name && !log.head.is_empty() && head.starts_with(&log.head);
         let losses = self.logs.values().find(is_original).map_or([0; 2], |log| log.losses);
-        self.logs
-            .insert(id, Log { name: written_as(path), file, head, reader, time_ns: 0, losses });
+        self.logs.insert(id, Log { name, file, head, reader, time_ns: 0, losses });
         Ok(id)
     }
 }
