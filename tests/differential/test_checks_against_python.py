@@ -42,7 +42,9 @@ def judge(python, sites):
     return map(json.loads, subprocess.check_output(command, text=True).splitlines())
 
 
-@pytest.mark.parametrize("minor", range(10, 15))
+@pytest.mark.parametrize(
+    "minor", [10, 12, 14, *(pytest.param(minor, marks=pytest.mark.full) for minor in (11, 13))]
+)
 def test_no_error_is_false_and_few_failures_are_missed(tmp_path, minor):
     need("time")
     python = interpreter(f"3.{minor}")

@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 
+import pytest
 from harness import NEWEST
 from install_rig import PREVIOUS, manifest, release, replace, run, snapshot, tool, unpack
 
@@ -65,6 +66,7 @@ def marks(site):
     return sorted(found.stdout.replace("# ", "").split())
 
 
+@pytest.mark.full
 def test_a_stacks_life(scratch):
     old, new = (unpack(release(version), scratch / version) for version in (OLD, NEWEST))
     names, stock = write_stack(scratch / "patches", old, new), snapshot(new)
