@@ -137,6 +137,7 @@ def test_rebase_carries_more_than_git():
     assert sum(row["flagged"] for row in rows) == 0
 
 
+@pytest.mark.full
 def test_rebase_rescues_edits_and_misplaces_none():
     need("downloads")
     bench = [sys.executable, REPO / "benches/rebase.py", "--edits=60", "--json"]

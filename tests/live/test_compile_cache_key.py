@@ -106,6 +106,7 @@ print(json.dumps([repr(weights), repr(LocalSnapshotTools()._environment_identity
 """
 
 
+@pytest.mark.full
 def test_a_snapshot_and_the_weight_cache_are_keyed_too(tmp_path):
     install, keys = Install(tmp_path), []
     for revision in (FIRST, REVISED):
